@@ -1,0 +1,200 @@
+package sdk
+
+import (
+	"context"
+	"encoding/binary"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/berth-scheduler/berth/abi"
+)
+
+// A Batch is the candidates of one call, and the request they are weighed for.
+//
+// Its columns have one element per candidate. Each is fetched when first asked
+// for. It is good until the hook returns, and must not be changed.
+type Batch struct {
+	source  abi.Source
+	n       int
+	request Request
+	floats  buffers[float64]
+	ints    buffers[int64]
+	codes   buffers[uint32]
+	rand    *rand.Rand
+	pcg     rand.PCG
+	seeded  bool
+}
+
+// Reset is for hosts: it makes the batch that of a new call over n candidates,
+// and keeps its buffers.
+func (b *Batch) Reset(source abi.Source, n int) {
+	b.source, b.n, b.seeded = source, n, false
+	b.floats.used, b.ints.used, b.codes.used = 0, 0, 0
+	b.request.reset(source)
+}
+
+// Source is for hosts: it returns what the batch reads from.
+func (b *Batch) Source() abi.Source { return b.source }
+
+// Len returns the number of candidates, which is at least 1.
+func (b *Batch) Len() int { return b.n }
+
+// Request returns the request being decided.
+func (b *Batch) Request() *Request { return &b.request }
+
+// Context ends when the decision is no longer wanted. A native plugin that may
+// block should watch it; a guest is stopped by its host.
+func (b *Batch) Context() context.Context { return b.source.Context() }
+
+// Now returns the time of the cycle, which is virtual in a simulation.
+func (b *Batch) Now() time.Time { return time.Unix(0, int64(b.request.number(abi.FieldTime, ""))) }
+
+// Rand returns the call's random numbers. In a seeded run they depend on the
+// seed and the request's id, and not on which instance takes the call.
+func (b *Batch) Rand() *rand.Rand {
+	if b.rand == nil {
+		b.rand = rand.New(&b.pcg)
+	}
+	if !b.seeded {
+		seed := b.request.number(abi.FieldSeed, "")
+		b.pcg.Seed(seed, seed)
+		b.seeded = true
+	}
+	return b.rand
+}
+
+// Capacity returns how much of a resource each candidate has; 0 if it lists none.
+func (b *Batch) Capacity(resource string) []float64 { return b.float64s(abi.ColumnCapacity, resource) }
+
+// Taken returns how much of a resource is used or reserved. It includes the
+// request's members that are already placed, and may exceed the capacity.
+func (b *Batch) Taken(resource string) []float64 { return b.float64s(abi.ColumnTaken, resource) }
+
+// ExactCapacity is [Batch.Capacity] in exact thousandths.
+func (b *Batch) ExactCapacity(resource string) []int64 {
+	return b.int64s(abi.ColumnExactCapacity, resource)
+}
+
+// ExactTaken is [Batch.Taken] in exact thousandths.
+func (b *Batch) ExactTaken(resource string) []int64 { return b.int64s(abi.ColumnExactTaken, resource) }
+
+// Resources returns, sorted, the names with the prefix that any candidate, in
+// the batch or not, lists in its capacity.
+func (b *Batch) Resources(prefix string) []string {
+	var names []string
+	data, _ := b.request.field(abi.FieldResources, prefix)
+	for len(data) > 0 {
+		end := 4 + binary.LittleEndian.Uint32(data)
+		names, data = append(names, string(data[4:end])), data[end:]
+	}
+	return names
+}
+
+// Metric returns a metric of each candidate: NaN where it is missing or stale.
+func (b *Batch) Metric(name string) []float64 { return b.float64s(abi.ColumnMetric, name) }
+
+// Label returns a label of each candidate.
+func (b *Batch) Label(key string) Labels {
+	return Labels{Dictionary{b, abi.ColumnLabel, key}, abi.ColumnLabelOrder}
+}
+
+// IDs returns the id of each candidate.
+func (b *Batch) IDs() Labels { return Labels{Dictionary{b, abi.ColumnID, ""}, abi.ColumnIDOrder} }
+
+// Set returns a set of each candidate; a missing set is empty.
+func (b *Batch) Set(name string) Sets {
+	column := b.uint32s(abi.ColumnSet, name)
+	return Sets{Dictionary{b, abi.ColumnSet, name}, column[:b.n+1], column[b.n+1:]}
+}
+
+// Serials returns, for each candidate, a number that no other will ever have.
+// A candidate that is removed and added again gets a new one.
+func (b *Batch) Serials() []int64 { return b.int64s(abi.ColumnSerial, "") }
+
+// MemberQuery says which members [Batch.Members] counts. The zero query counts
+// all members on the candidate itself.
+type MemberQuery = abi.MemberQuery
+
+// Members counts the members that are on each candidate, or in its domain.
+func (b *Batch) Members(q MemberQuery) []uint32 {
+	buffer, fresh := b.codes.get(columnKey{members: q}, b.n)
+	if fresh {
+		b.source.Members(q, buffer.values)
+	}
+	return buffer.values
+}
+
+// Room returns how many members fit on each candidate, which is at least 1.
+// For a request without demand it is the request's count.
+func (b *Batch) Room() []uint32 { return b.uint32s(abi.ColumnRoom, "") }
+
+// Totals returns, to a picker, each candidate's weighted score, from 0 to 1.
+func (b *Batch) Totals() []float64 { return b.float64s(abi.ColumnTotal, "") }
+
+// Affected returns, to Placed and Released, how many members came to or left
+// each candidate.
+func (b *Batch) Affected() []uint32 { return b.uint32s(abi.ColumnAffected, "") }
+
+func (b *Batch) float64s(c abi.Column, name string) []float64 {
+	buffer, fresh := b.floats.get(columnKey{column: c, name: name}, b.n)
+	if fresh {
+		b.source.Float64s(c, name, buffer.values)
+	}
+	return buffer.values
+}
+
+func (b *Batch) int64s(c abi.Column, name string) []int64 {
+	buffer, fresh := b.ints.get(columnKey{column: c, name: name}, b.n)
+	if fresh {
+		b.source.Int64s(c, name, buffer.values)
+	}
+	return buffer.values
+}
+
+func (b *Batch) uint32s(c abi.Column, name string) []uint32 {
+	buffer, fresh := b.codes.get(columnKey{column: c, name: name}, b.n)
+	for fresh {
+		offered := buffer.values[:cap(buffer.values)]
+		length := b.source.Uint32s(c, name, offered)
+		buffer.values, fresh = resized(offered, length), length > len(offered)
+	}
+	return buffer.values
+}
+
+type columnKey struct {
+	column  abi.Column
+	name    string
+	members MemberQuery
+}
+
+type buffer[T any] struct {
+	key    columnKey
+	values []T
+}
+
+// buffers holds the columns of one call, and their memory for the next: a call
+// that allocates nothing never wakes a guest's collector.
+type buffers[T any] struct {
+	all  []buffer[T]
+	used int
+}
+
+// get returns the key's buffer; a fresh one has n elements and is yet to be filled.
+func (bs *buffers[T]) get(key columnKey, n int) (b *buffer[T], fresh bool) {
+	for i := range bs.used {
+		if b = &bs.all[i]; b.key.column == key.column && b.key.name == key.name && b.key.members == key.members {
+			return b, false
+		}
+	}
+	if bs.used == len(bs.all) {
+		bs.all = append(bs.all, buffer[T]{})
+	}
+	b = &bs.all[bs.used]
+	bs.used++
+	b.key, b.values = key, resized(b.values, n)
+	return b, true
+}
+
+// resized returns n elements of undefined content, in s's memory if it is enough.
+func resized[T any](s []T, n int) []T { return slices.Grow(s[:0], n)[:n] }

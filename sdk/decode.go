@@ -1,0 +1,90 @@
+package sdk
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"reflect"
+	"strings"
+)
+
+// Config holds a plugin's settings as a JSON object; it is empty if none were given.
+type Config []byte
+
+// Decode reads the settings into the value that target points to, as
+// encoding/json does. A key that target has no field for is an error that
+// names it. Without settings, target stays as it is.
+func (c Config) Decode(target any) error {
+	if len(c) == 0 {
+		return nil
+	}
+	return decodeStrictly("config", c, target)
+}
+
+// A Spec reads one key of the request's spec into a T. It remembers what it
+// has decoded, because requests repeat and decoding is dear in a guest. Keep
+// it in a field of the plugin; the zero value is ready.
+//
+// If *T has a method Validate() error, a value that fails it is a bad request.
+type Spec[T any] struct {
+	key     string
+	decoded map[string]*T
+	bytes   int
+}
+
+// Read returns the key's value, which the caller must not change, or nil if the
+// request has none. The error is a [BadRequest] that names the key.
+func (s *Spec[T]) Read(b *Batch, key string) (*T, error) {
+	const maxEntries, maxBytes = 256, 1 << 16
+	raw := b.Request().Spec(key)
+	if raw == nil || string(raw) == "null" {
+		return nil, nil
+	}
+	if value, ok := s.decoded[string(raw)]; ok && s.key == key {
+		return value, nil
+	}
+	value := new(T)
+	if err := decodeStrictly("spec."+key, raw, value); err != nil {
+		return nil, err
+	}
+	if s.decoded == nil || s.key != key || len(s.decoded) == maxEntries || s.bytes > maxBytes {
+		*s = Spec[T]{key: key, decoded: map[string]*T{}}
+	}
+	s.decoded[string(raw)] = value
+	s.bytes += len(raw)
+	return value, nil
+}
+
+func decodeStrictly(path string, data []byte, target any) error {
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	decoder.DisallowUnknownFields()
+	err := decoder.Decode(target)
+	if v, ok := target.(interface{ Validate() error }); ok && err == nil {
+		err = v.Validate()
+	}
+	if err == nil {
+		return nil
+	}
+	if e, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		return BadRequest("%s: found %s; want %s", strings.TrimSuffix(path+"."+e.Field, "."), e.Value, describeType(e.Type))
+	}
+	return BadRequest("%s: %s", path, strings.Replace(err.Error(), "json: unknown field", "unknown key", 1))
+}
+
+func describeType(t reflect.Type) string {
+	switch kind := t.Kind(); {
+	case kind == reflect.Bool:
+		return "true or false"
+	case kind >= reflect.Int && kind <= reflect.Int64:
+		return "a whole number"
+	case kind >= reflect.Uint && kind <= reflect.Uint64:
+		return "a whole number, 0 or more"
+	case kind == reflect.Float32 || kind == reflect.Float64:
+		return "a number"
+	case kind == reflect.String:
+		return "a string"
+	case kind == reflect.Slice || kind == reflect.Array:
+		return "a list"
+	}
+	return "an object"
+}

@@ -1,0 +1,91 @@
+package sdk
+
+import (
+	"encoding/binary"
+
+	"github.com/berth-scheduler/berth/abi"
+)
+
+// A Request gives the parts of the request being decided, each on demand.
+type Request struct {
+	source      abi.Source
+	fetched     []byte // every field of this call, so that earlier ones stay good
+	demands     []Demand
+	haveDemands bool
+}
+
+// A Demand is what one member takes of one resource.
+type Demand struct {
+	Resource string
+	Amount   Amount
+}
+
+func (r *Request) reset(source abi.Source) {
+	r.source, r.fetched, r.haveDemands = source, r.fetched[:0], false
+}
+
+// ID returns the request's id.
+func (r *Request) ID() string {
+	id, _ := r.field(abi.FieldID, "")
+	return string(id)
+}
+
+// Count returns the number of members that are still to be placed.
+func (r *Request) Count() int { return int(r.number(abi.FieldCount, "")) }
+
+// Demand returns what each member takes of a resource.
+func (r *Request) Demand(resource string) Amount {
+	return Milli(int64(r.number(abi.FieldDemand, resource)))
+}
+
+// Demands returns each member's demands above 0, sorted by resource. The slice
+// is good until the hook returns.
+func (r *Request) Demands() []Demand {
+	if r.haveDemands {
+		return r.demands
+	}
+	data, _ := r.field(abi.FieldDemands, "")
+	previous := r.demands
+	r.demands, r.haveDemands = r.demands[:0], true
+	for i := 0; len(data) > 0; i++ {
+		end := 12 + binary.LittleEndian.Uint32(data[8:])
+		demand := Demand{Amount: Milli(int64(binary.LittleEndian.Uint64(data)))}
+		if name := data[12:end]; i < len(previous) && previous[i].Resource == string(name) {
+			demand.Resource = previous[i].Resource // spares an allocation
+		} else {
+			demand.Resource = string(name)
+		}
+		r.demands, data = append(r.demands, demand), data[end:]
+	}
+	return r.demands
+}
+
+// Label returns one of the request's labels.
+func (r *Request) Label(key string) (value string, ok bool) {
+	data, ok := r.field(abi.FieldLabel, key)
+	return string(data), ok
+}
+
+// Spec returns one key of the request's spec as JSON, or nil. The bytes are
+// good until the hook returns. [Spec] decodes them.
+func (r *Request) Spec(key string) []byte {
+	data, _ := r.field(abi.FieldSpec, key)
+	return data
+}
+
+func (r *Request) field(f abi.Field, name string) (data []byte, ok bool) {
+	start := len(r.fetched)
+	if r.fetched, ok = r.source.AppendField(r.fetched, f, name); !ok {
+		return nil, false
+	}
+	return r.fetched[start:len(r.fetched):len(r.fetched)], true
+}
+
+// number reads a field of four or eight bytes; 0 if it is absent.
+func (r *Request) number(f abi.Field, name string) uint64 {
+	data, _ := r.field(f, name)
+	r.fetched = r.fetched[:len(r.fetched)-len(data)]
+	var wide [8]byte
+	copy(wide[:], data)
+	return binary.LittleEndian.Uint64(wide[:])
+}
