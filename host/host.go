@@ -1,0 +1,248 @@
+// Package host runs WebAssembly plugins in a sandbox.
+//
+// [Host.Load] turns a module into an [sdk.Plugin], the same kind of value that
+// a natively linked plugin is. A guest has no files, network or environment,
+// a deadline on every call, and caps on its memory, tables and stack.
+package host
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/tetratelabs/wazero"
+	"github.com/tetratelabs/wazero/api"
+	"github.com/tetratelabs/wazero/experimental"
+
+	"github.com/berth-scheduler/berth/abi"
+	"github.com/berth-scheduler/berth/host/internal/meter"
+	"github.com/berth-scheduler/berth/sdk"
+)
+
+// Defaults and bounds of the sandbox.
+const (
+	DefaultTimeout = 250 * time.Millisecond
+	DefaultMemory  = 128 << 20
+	MinMemory      = pageSize
+	MaxMemory      = 2 << 30
+	MaxModuleSize  = 64 << 20
+)
+
+const pageSize = 64 << 10
+
+// Options configure a [Host]. The zero value caches and logs nothing.
+type Options struct {
+	// CacheDir keeps compiled code between runs. If it cannot be written, the
+	// host says so once and runs without it.
+	CacheDir string
+	// Logger takes the host's own lines, and those of its guests.
+	Logger hclog.Logger
+}
+
+// Limits bound each instance of a plugin. A zero field takes its default.
+type Limits struct {
+	// Timeout is the deadline of one call.
+	Timeout time.Duration
+	// Memory caps linear memory, in bytes. It rounds down to 64 KiB pages.
+	Memory int64
+}
+
+// A Host loads modules. It is safe for concurrent use.
+type Host struct {
+	logger hclog.Logger
+	cache  cache
+
+	mu       sync.Mutex
+	compiled map[codeKey]*code
+}
+
+// New returns a host. It holds nothing until modules are loaded.
+func New(o Options) *Host {
+	logger := cmp.Or(o.Logger, hclog.NewNullLogger())
+	return &Host{logger: logger, cache: cache{dir: o.CacheDir, logger: logger}, compiled: map[codeKey]*code{}}
+}
+
+// A Module is a loaded plugin.
+type Module struct {
+	host    *Host
+	code    *code
+	timeout time.Duration
+	log     *guestLog
+	memory  atomic.Int64
+	closed  sync.Once
+}
+
+// ReadFile reads a module, and refuses one over [MaxModuleSize] without reading on.
+func ReadFile(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	binary, err := io.ReadAll(io.LimitReader(file, MaxModuleSize+1))
+	if len(binary) > MaxModuleSize {
+		return nil, fmt.Errorf("%s: %w", path, errTooLarge)
+	}
+	return binary, err
+}
+
+var errTooLarge = fmt.Errorf("the module is over the limit of %d MiB", MaxModuleSize>>20)
+
+// Load checks, meters and compiles a module, and reads its manifest. The name
+// stands for the plugin in the log. Loads of the same bytes share their code.
+func (h *Host) Load(ctx context.Context, name string, binary []byte, limits Limits) (*Module, error) {
+	limits = Limits{cmp.Or(limits.Timeout, DefaultTimeout), cmp.Or(limits.Memory, DefaultMemory)}
+	switch {
+	case len(binary) > MaxModuleSize:
+		return nil, errTooLarge
+	case limits.Timeout < 0:
+		return nil, fmt.Errorf("timeout is %v; want more than 0", limits.Timeout)
+	case limits.Memory < MinMemory || limits.Memory > MaxMemory:
+		return nil, fmt.Errorf("memory is %d bytes; want from 64KiB to 2GiB", limits.Memory)
+	}
+	m := &Module{
+		host:    h,
+		code:    h.retain(codeKey{sha256.Sum256(binary), uint32(limits.Memory / pageSize)}),
+		timeout: limits.Timeout,
+		log:     &guestLog{logger: h.logger.With("plugin", name)},
+	}
+	if err := m.prepare(ctx, binary); err != nil {
+		return nil, errors.Join(err, m.Close())
+	}
+	return m, nil
+}
+
+// Plugin returns the plugin. Each instance that it starts has a memory of its own.
+func (m *Module) Plugin() sdk.Plugin { return sdk.Plugin{Manifest: m.code.manifest, Start: m.start} }
+
+// Digest returns the SHA-256 of the module's bytes, in hexadecimal.
+func (m *Module) Digest() string { return hex.EncodeToString(m.code.key.digest[:]) }
+
+// Memory returns the bytes of linear memory that the module's instances hold.
+func (m *Module) Memory() int64 { return m.memory.Load() }
+
+// Close frees the module's code. Its instances must have been closed.
+func (m *Module) Close() (err error) {
+	m.closed.Do(func() { err = m.host.release(m.code) })
+	return err
+}
+
+// The memory limit belongs to a runtime, so it is part of what loads share.
+type codeKey struct {
+	digest [sha256.Size]byte
+	pages  uint32
+}
+
+// code is a compiled module with a runtime of its own.
+type code struct {
+	key   codeKey
+	users int // guarded by the host's mutex
+
+	mu         sync.Mutex // held by the load that prepares it
+	ready      bool
+	runtime    wazero.Runtime
+	cache      wazero.CompilationCache
+	compiled   wazero.CompiledModule
+	initialize bool // it exports _initialize
+	manifest   abi.Manifest
+	// spare is the instance that gave the manifest, kept for the first start.
+	spare atomic.Pointer[instance]
+}
+
+func (h *Host) retain(key codeKey) *code {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	c := h.compiled[key]
+	if c == nil {
+		c = &code{key: key}
+		h.compiled[key] = c
+	}
+	c.users++
+	return c
+}
+
+func (h *Host) release(c *code) error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if c.users--; c.users > 0 {
+		return nil
+	}
+	delete(h.compiled, c.key)
+	return c.close()
+}
+
+func (m *Module) prepare(ctx context.Context, binary []byte) error {
+	c := m.code
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.ready {
+		return nil
+	}
+	metered, err := meter.Rewrite(binary)
+	if err != nil {
+		return err
+	}
+	if err := checkShape(metered, c.key.pages); err != nil {
+		return err
+	}
+	_, c.initialize = metered.Exports[initializeExport]
+	err = m.host.cache.compile(metered.Binary, func(dir string) error { return c.compile(ctx, metered.Binary, dir) })
+	if err != nil {
+		return err
+	}
+	if c.manifest, err = m.readManifest(ctx); err != nil {
+		return err
+	}
+	err = checkHooks(metered, c.manifest)
+	c.ready = err == nil
+	return err
+}
+
+// compile replaces whatever an earlier attempt left. If dir is set, wazero
+// reads the machine code from there, or writes it there.
+func (c *code) compile(ctx context.Context, binary []byte, dir string) (err error) {
+	defer func() {
+		if r := recover(); r != nil {
+			err = fmt.Errorf("the compiler failed: %v", r)
+		}
+	}()
+	if err := c.close(); err != nil {
+		return err
+	}
+	config := wazero.NewRuntimeConfig().WithCoreFeatures(api.CoreFeaturesV2).WithMemoryLimitPages(c.key.pages)
+	if dir != "" {
+		if c.cache, err = wazero.NewCompilationCacheWithDir(dir); err != nil {
+			return err
+		}
+		config = config.WithCompilationCache(c.cache)
+	}
+	c.runtime = wazero.NewRuntimeWithConfig(ctx, config)
+	c.compiled, err = c.runtime.CompileModule(experimental.WithCompilationWorkers(ctx, runtime.GOMAXPROCS(0)), binary)
+	if err != nil {
+		return cmp.Or(ctx.Err(), fmt.Errorf("the module is invalid: %w", err))
+	}
+	return provideImports(ctx, c.runtime)
+}
+
+// close frees each part by itself: with a cache, closing the runtime leaves the code.
+func (c *code) close() error {
+	var errs []error
+	for _, part := range []api.Closer{c.compiled, c.runtime, c.cache} {
+		if part != nil {
+			errs = append(errs, part.Close(context.Background()))
+		}
+	}
+	c.compiled, c.runtime, c.cache = nil, nil, nil
+	c.spare.Store(nil)
+	return errors.Join(errs...)
+}
