@@ -1,0 +1,44 @@
+package engine
+
+import (
+	"cmp"
+
+	"github.com/berth-scheduler/berth/sdk"
+)
+
+// Resources holds an amount for each resource, by name.
+type Resources map[string]sdk.Amount
+
+// A Candidate is something that can take requests: a node, a model server, a worker.
+type Candidate struct {
+	ID     string            `json:"id"`
+	Labels map[string]string `json:"labels,omitempty"`
+	// Capacity is 0 for a resource that it doesn't list.
+	Capacity Resources `json:"capacity,omitempty"`
+	// Used is what is taken outside Berth. Reservations come on top of it.
+	Used Resources `json:"used,omitempty"`
+	// Metrics that are not finite count as missing.
+	Metrics map[string]float64  `json:"metrics,omitempty"`
+	Sets    map[string][]string `json:"sets,omitempty"`
+	// Cordoned keeps new work off the candidate.
+	Cordoned bool `json:"cordoned,omitempty"`
+}
+
+// A CandidateState is a candidate with what the engine has put on it.
+type CandidateState struct {
+	Candidate
+	Reserved Resources `json:"reserved"`
+	Members  int       `json:"members"`
+}
+
+// Validate returns the first thing that is wrong with the candidate, as an [ErrInvalid].
+func (c *Candidate) Validate() error {
+	return cmp.Or(
+		checkID(c.ID),
+		checkMap("labels", c.Labels, MaxEntries, checkText),
+		checkMap("capacity", c.Capacity, MaxEntries, checkAmount),
+		checkMap("used", c.Used, MaxEntries, checkAmount),
+		checkMap("metrics", c.Metrics, MaxEntries, nil),
+		checkMap("sets", c.Sets, MaxEntries, checkSet),
+	)
+}

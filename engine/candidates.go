@@ -1,0 +1,158 @@
+package engine
+
+import (
+	"fmt"
+	"iter"
+	"maps"
+	"slices"
+
+	"github.com/berth-scheduler/berth/abi"
+)
+
+// Put adds candidates, or replaces those of the same id: all of them, or none
+// if one is invalid. A candidate that is replaced keeps its reservations, even
+// if they no longer fit, and keeps its metrics if Metrics is nil.
+func (e *Engine) Put(candidates ...Candidate) error {
+	now := e.now()
+	records := make([]*record, len(candidates))
+	for i := range candidates {
+		if err := candidates[i].Validate(); err != nil {
+			return fmt.Errorf("candidate %.100q: %w", candidates[i].ID, err)
+		}
+		records[i] = newRecord(&candidates[i], now)
+	}
+	return e.change(func(t *table, _ int64) error {
+		for i, r := range records {
+			t.put(r, candidates[i].Metrics == nil)
+		}
+		return nil
+	})
+}
+
+// SetMetrics sets some metrics of a candidate and leaves the others. A value
+// that is not finite deletes its metric. It never waits for a cycle, and never
+// makes one run again.
+func (e *Engine) SetMetrics(id string, metrics map[string]float64) error {
+	if err := checkMap("metrics", metrics, MaxEntries, nil); err != nil {
+		return err
+	}
+	now, t := e.now(), &e.table
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	r := t.records[id]
+	if r == nil {
+		return noCandidate(id)
+	}
+	if len(r.metrics)+len(metrics) > MaxEntries {
+		merged := mapOf(r.metrics, func(m reading) float64 { return m.value })
+		maps.Copy(merged, metrics)
+		maps.DeleteFunc(merged, func(_ string, value float64) bool { return !isFinite(value) })
+		if err := checkMap("metrics", merged, MaxEntries, nil); err != nil {
+			return err
+		}
+	}
+	for name, value := range metrics {
+		r.setMetric(name, reading{value, now})
+		t.grid.storeOne(columnKey{kindMetric, name}, r)
+	}
+	return nil
+}
+
+// SetCordoned keeps new work off a candidate, or lets it on again. Nothing is
+// placed on a candidate after it has been cordoned.
+func (e *Engine) SetCordoned(id string, cordoned bool) error {
+	return e.change(func(t *table, _ int64) error {
+		r := t.records[id]
+		if r == nil {
+			return noCandidate(id)
+		}
+		r.cordoned = cordoned
+		t.grid.store(r)
+		return nil
+	})
+}
+
+// Remove deletes a candidate and takes its part out of each reservation. It
+// returns, sorted, the requests that lost members.
+func (e *Engine) Remove(id string) (requests []string, err error) {
+	err = e.change(func(t *table, now int64) error {
+		r := t.records[id]
+		if r == nil {
+			return noCandidate(id)
+		}
+		requests = slices.Sorted(r.requestIDs)
+		for _, request := range requests {
+			t.release(t.reservations[request], abi.CauseRemoved, now, func(p *part) int {
+				if p.record == r {
+					return p.Count
+				}
+				return 0
+			})
+		}
+		t.remove(r)
+		return nil
+	})
+	return requests, err
+}
+
+func (r *record) requestIDs(yield func(string) bool) {
+	for res := range r.reservations {
+		if !yield(res.request.ID) {
+			return
+		}
+	}
+}
+
+// Candidate returns a copy of a candidate.
+func (e *Engine) Candidate(id string) (CandidateState, error) {
+	t := e.lockCurrent()
+	defer t.mu.RUnlock()
+	if r := t.records[id]; r != nil {
+		return r.state(), nil
+	}
+	return CandidateState{}, noCandidate(id)
+}
+
+// A Page is a part of a list that is sorted by id. The zero page is the whole list.
+type Page struct {
+	After string // the last id of the page before
+	Limit int    // 0 for no limit
+}
+
+// Candidates returns copies of a page of the candidates.
+func (e *Engine) Candidates(page Page) []CandidateState {
+	t := e.lockCurrent()
+	defer t.mu.RUnlock()
+	states := []CandidateState{}
+	for _, id := range page.of(maps.Keys(t.records)) {
+		states = append(states, t.records[id].state())
+	}
+	return states
+}
+
+// of selects the page's ids without sorting them all.
+func (p Page) of(ids iter.Seq[string]) []string {
+	var kept []string
+	var bound string // once a page's worth is known, none past its last can be on the page
+	trim := func() {
+		if slices.Sort(kept); p.Limit > 0 && len(kept) > p.Limit {
+			kept, bound = kept[:p.Limit], kept[p.Limit-1]
+		}
+	}
+	for id := range ids {
+		if id > p.After && (bound == "" || id < bound) {
+			if kept = append(kept, id); p.Limit > 0 && len(kept)/2 >= p.Limit {
+				trim()
+			}
+		}
+	}
+	trim()
+	return kept
+}
+
+// Size returns the numbers of candidates and of reservations.
+func (e *Engine) Size() (candidates, reservations int) {
+	t := e.lockCurrent()
+	defer t.mu.RUnlock()
+	return len(t.records), len(t.reservations)
+}

@@ -1,0 +1,91 @@
+package engine
+
+import "maps"
+
+// A Status is the outcome of a decision.
+type Status string
+
+// The statuses.
+const (
+	StatusPlaced        Status = "placed"
+	StatusUnschedulable Status = "unschedulable"
+	StatusError         Status = "error"
+)
+
+// A Decision answers a request.
+type Decision struct {
+	Request string `json:"request"`
+	Status  Status `json:"status"`
+	// Reason says why the request was not placed.
+	Reason string `json:"reason,omitempty"`
+	// Placements keeps the picker's order. A candidate stands once for each
+	// distinct allocation.
+	Placements []Placement `json:"placements,omitempty"`
+	// Fallbacks lists candidates to try next, in order. Nothing is reserved on them.
+	Fallbacks []string `json:"fallbacks,omitempty"`
+	// Warnings names each plugin that was skipped, and why.
+	Warnings []string     `json:"warnings,omitempty"`
+	Explain  *Explanation `json:"explain,omitempty"`
+}
+
+// A Placement puts members on a candidate.
+type Placement struct {
+	Candidate string `json:"candidate"`
+	Count     int    `json:"count"`
+	// Score is the candidate's total when the first of these members was placed.
+	Score float64 `json:"score"`
+	// Allocations holds, by claim, what each member takes beyond the request's demand.
+	Allocations map[string]Allocation `json:"allocations,omitempty"`
+}
+
+// An Allocation is what one member takes for one claim.
+type Allocation struct {
+	Choice string    `json:"choice,omitempty"`
+	Demand Resources `json:"demand,omitempty"`
+}
+
+func (p Placement) clone() Placement {
+	p.Allocations = maps.Clone(p.Allocations)
+	for claim, a := range p.Allocations {
+		p.Allocations[claim] = Allocation{a.Choice, maps.Clone(a.Demand)}
+	}
+	return p
+}
+
+// An Explanation accounts for every candidate. Of a gang it covers the first round.
+type Explanation struct {
+	// Candidates lists the survivors, best first, and then the rejected.
+	Candidates []Verdict `json:"candidates"`
+}
+
+// Who rejects a candidate, when it is not a plugin.
+const (
+	RejectedByRequest  = "request" // its only or exclude
+	RejectedByCordon   = "cordon"
+	RejectedByCapacity = "capacity"
+)
+
+// A Verdict is how one candidate fared: it has a total, or was rejected.
+type Verdict struct {
+	ID    string   `json:"id"`
+	Total *float64 `json:"total,omitempty"`
+	// Scores has an entry for each scorer that answered.
+	Scores     map[string]Score `json:"scores,omitempty"`
+	RejectedBy string           `json:"rejected_by,omitempty"`
+	Reason     string           `json:"reason,omitempty"`
+}
+
+// A Score is one scorer's part in a total.
+type Score struct {
+	// Raw is what the plugin returned: nil if that was not finite.
+	Raw *float64 `json:"raw"`
+	// Score is what was weighed, from 0 to 1.
+	Score  float64 `json:"score"`
+	Weight float64 `json:"weight"`
+}
+
+// An Evaluation is a cycle's view of the candidates, short of a pick.
+type Evaluation struct {
+	Explanation
+	Warnings []string `json:"warnings,omitempty"`
+}

@@ -1,0 +1,139 @@
+// Package engine decides which candidates get a request, and keeps the
+// reservations. It knows plugins as values of package sdk, and nothing of
+// WebAssembly. Most programs use it through the root package.
+//
+// Every method is safe for concurrent use. The engine starts no goroutines.
+package engine
+
+import (
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// Options configure an [Engine]. The zero value is ready.
+type Options struct {
+	// Seed, if set, makes the random numbers of plugins a function of it and
+	// the request's id, so that a run repeats.
+	Seed *uint64
+	// MetricsTTL, if set, is the age past which a metric counts as missing.
+	MetricsTTL time.Duration
+	// Now is the clock for leases, the age of metrics and plugins; default: [time.Now].
+	Now      func() time.Time
+	Observer Observer
+}
+
+// An Engine holds candidates, profiles and reservations.
+type Engine struct {
+	options  Options
+	table    table
+	profiles atomic.Pointer[profileSet]
+	// turn is shared by whatever could make a cycle lose its race. A cycle's
+	// last attempt takes it alone.
+	turn   sync.RWMutex
+	cycles sync.Pool
+}
+
+// New returns an engine without candidates or profiles.
+func New(o Options) *Engine {
+	if o.Now == nil {
+		o.Now = time.Now
+	}
+	e := &Engine{options: o}
+	e.table.init()
+	e.profiles.Store(new(profileSet))
+	e.cycles.New = func() any { return new(cycle) }
+	return e
+}
+
+// A profileSet is locked for reading by each cycle that runs on it, and for
+// writing, for good, once it has been replaced.
+type profileSet struct {
+	inUse  sync.RWMutex
+	byName map[string]*profile
+	closed bool
+}
+
+// SetProfiles replaces all profiles at once, or none if one is invalid. Cycles
+// under way finish on the old ones, and it returns when they have, so the
+// caller may then close the plugins that are no longer used.
+func (e *Engine) SetProfiles(profiles map[string]Profile) error {
+	next := &profileSet{byName: map[string]*profile{}}
+	for name, p := range profiles {
+		if err := p.Validate(); err != nil {
+			return fmt.Errorf("profile %s: %w", name, err)
+		}
+		next.byName[name] = p.compile(name)
+	}
+	return e.replaceProfiles(next)
+}
+
+// Close waits for the cycles under way, and makes later ones fail with
+// [ErrClosed]. The plugins are the caller's to close.
+func (e *Engine) Close() {
+	_ = e.replaceProfiles(&profileSet{closed: true}) // it fails only if that was done before
+}
+
+func (e *Engine) replaceProfiles(next *profileSet) error {
+	for {
+		old := e.profiles.Load()
+		if old.closed {
+			return ErrClosed
+		}
+		if e.profiles.CompareAndSwap(old, next) {
+			old.inUse.Lock()
+			return nil
+		}
+	}
+}
+
+// lockProfiles returns the present profiles, locked for reading.
+func (e *Engine) lockProfiles() *profileSet {
+	for {
+		// Only a set that has been replaced refuses the lock.
+		if set := e.profiles.Load(); set.inUse.TryRLock() {
+			return set
+		}
+	}
+}
+
+func (e *Engine) now() int64 { return e.options.Now().UnixNano() }
+
+// change runs f with the table locked and leases expired, and then tells
+// stateful plugins what happened.
+func (e *Engine) change(f func(t *table, now int64) error) error {
+	e.turn.RLock()
+	informed, err := e.changeInTurn(f)
+	e.turn.RUnlock()
+	e.deliver(informed)
+	return err
+}
+
+func (e *Engine) changeInTurn(f func(t *table, now int64) error) (informed []*Plugin, err error) {
+	t := &e.table
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	now := e.now()
+	t.expire(now)
+	err = f(t, now)
+	informed, t.informed = t.informed, nil
+	return informed, err
+}
+
+// Expire ends the leases that have run out. Every other method does so by
+// itself; this is for callers whose plugins should hear of it on time.
+func (e *Engine) Expire() { e.expireBy(e.now()) }
+
+func (e *Engine) expireBy(now int64) {
+	if e.table.leases.next.Load() <= now {
+		_ = e.change(func(*table, int64) error { return nil })
+	}
+}
+
+// lockCurrent returns the table, with no lease overdue, locked for reading.
+func (e *Engine) lockCurrent() *table {
+	e.Expire()
+	e.table.mu.RLock()
+	return &e.table
+}

@@ -1,0 +1,155 @@
+package engine
+
+import (
+	"math"
+	"slices"
+
+	"github.com/berth-scheduler/berth/abi"
+)
+
+// gather copies a column's elements at the ascending rows.
+func gather[T any](dst, column []T, rows []uint32) {
+	if first := rows[0]; int(rows[len(rows)-1]-first) == len(rows)-1 {
+		copy(dst, column[first:int(first)+len(rows)])
+		return
+	}
+	dst = dst[:len(rows)]
+	for i, row := range rows {
+		dst[i] = column[row]
+	}
+}
+
+// resized returns n elements of undefined content, in s's memory if it is enough.
+func resized[T any](s []T, n int) []T { return slices.Grow(s[:0], n)[:n] }
+
+func fill[T any](s []T, value T) {
+	for i := range s {
+		s[i] = value
+	}
+}
+
+func (src *source) lockResource(name string) *resourceColumn {
+	src.readLoad()
+	return lockColumn[*resourceColumn](src.table, src.grid, columnKey{kindResource, name})
+}
+
+func (src *source) Float64s(c abi.Column, name string, dst []float64) {
+	switch {
+	case c == abi.ColumnCapacity:
+		gather(dst, src.lockResource(name).floatCapacity, src.rows)
+		src.table.mu.RUnlock()
+	case c == abi.ColumnTaken:
+		column := src.lockResource(name)
+		defer src.table.mu.RUnlock()
+		gather(dst, column.floatTaken, src.rows)
+		for i, h := range src.holds.among(src.rows) {
+			dst[i] = float64(saturatingSum(column.taken[h.row], h.takes.get(name))) / 1000
+		}
+	case c == abi.ColumnMetric:
+		src.metric(name, dst)
+	case c == abi.ColumnTotal && src.hook == abi.HookPick:
+		copy(dst, src.totals)
+	case c == abi.ColumnScore && src.hook == abi.HookNormalize:
+		copy(dst, src.scores)
+	default:
+		clear(dst)
+	}
+}
+
+func (src *source) metric(name string, dst []float64) {
+	column := lockColumn[*metricColumn](src.table, src.grid, columnKey{kindMetric, name})
+	defer src.table.mu.RUnlock()
+	gather(dst, column.values, src.rows)
+	if ttl := int64(src.engine.options.MetricsTTL); ttl > 0 {
+		for i, row := range src.rows {
+			if src.now-column.at[row] > ttl {
+				dst[i] = math.NaN()
+			}
+		}
+	}
+}
+
+func (src *source) Int64s(c abi.Column, name string, dst []int64) {
+	switch c {
+	case abi.ColumnExactCapacity:
+		gather(dst, src.lockResource(name).capacity, src.rows)
+	case abi.ColumnExactTaken:
+		gather(dst, src.lockResource(name).taken, src.rows)
+		for i, h := range src.holds.among(src.rows) {
+			dst[i] = saturatingSum(dst[i], h.takes.get(name))
+		}
+	default:
+		src.table.mu.RLock()
+		for i, row := range src.rows {
+			dst[i] = src.grid.records[row].serial
+		}
+	}
+	src.table.mu.RUnlock()
+}
+
+func (src *source) Uint32s(c abi.Column, name string, dst []uint32) int {
+	n := len(src.rows)
+	switch c {
+	case abi.ColumnLabel, abi.ColumnID, abi.ColumnLabelOrder, abi.ColumnIDOrder:
+		column, _ := src.lockPinned(c, name).(*labelColumn)
+		defer src.table.mu.RUnlock()
+		gather(dst, column.codes, src.rows)
+		if c == abi.ColumnLabelOrder || c == abi.ColumnIDOrder {
+			ranks := column.ranks()
+			for i, code := range dst[:n] {
+				dst[i] = ranks[code]
+			}
+		}
+	case abi.ColumnSet:
+		return src.sets(name, dst)
+	case abi.ColumnRoom:
+		src.room(dst[:n])
+	default:
+		clear(dst[copy(dst[:n], src.affected):n])
+	}
+	return n
+}
+
+func (src *source) sets(name string, dst []uint32) int {
+	column, _ := src.lockPinned(abi.ColumnSet, name).(*setColumn)
+	defer src.table.mu.RUnlock()
+	n := len(src.rows)
+	length := n + 1
+	for _, row := range src.rows {
+		length += len(column.sets[row])
+	}
+	if length > len(dst) {
+		return length
+	}
+	codes, offset := dst[n+1:], 0
+	for i, row := range src.rows {
+		dst[i] = uint32(offset)
+		offset += copy(codes[offset:], column.sets[row])
+	}
+	dst[n] = uint32(offset)
+	return length
+}
+
+// room is worked out only when a plugin asks: Fit itself needs no division.
+func (src *source) room(dst []uint32) {
+	if len(src.demands) == 0 {
+		fill(dst, uint32(src.remaining))
+	} else {
+		fill(dst, math.MaxUint32)
+	}
+	for _, d := range src.demands {
+		column := src.lockResource(d.name)
+		// A row that has filled up since Fit shows 1; choosing it loses the race.
+		lower := func(i int, free int64) { dst[i] = uint32(min(max(free/d.value, 1), int64(dst[i]))) }
+		for i, row := range src.rows {
+			lower(i, column.capacity[row]-column.taken[row])
+		}
+		for i, h := range src.holds.among(src.rows) {
+			lower(i, max(column.capacity[h.row]-column.taken[h.row], 0)-h.takes.get(d.name))
+		}
+		src.table.mu.RUnlock()
+	}
+	for i, limit := range src.caps {
+		dst[i] = min(dst[i], limit)
+	}
+}

@@ -1,0 +1,164 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime"
+	"runtime/debug"
+	"sync"
+
+	"github.com/berth-scheduler/berth/abi"
+	"github.com/berth-scheduler/berth/sdk"
+)
+
+// A Plugin is a configured plugin and its pool of instances. It may stand in
+// several roles, and outlive the profiles that use it.
+type Plugin struct {
+	name       string
+	definition sdk.Plugin
+	config     sdk.Config
+	// slots holds a token for each instance in use, and so bounds the pool.
+	slots  chan struct{}
+	closed chan struct{}
+	close  sync.Once
+
+	mu    sync.Mutex
+	idle  []*sdk.Instance // the last used comes first, as its memory is warm
+	ended int             // instances that have yet to be replaced
+	inbox []notice
+
+	health
+}
+
+// NewPlugin starts a plugin's first instance, which checks the configuration.
+// The name stands for it in explanations and events.
+func NewPlugin(ctx context.Context, name string, definition sdk.Plugin, config sdk.Config) (*Plugin, error) {
+	if err := checkName(name); err != nil {
+		return nil, fmt.Errorf("the plugin's name %w", err)
+	}
+	if definition.Start == nil {
+		return nil, errors.New("the plugin cannot be started; make it with sdk.Define")
+	}
+	if err := definition.Manifest.Validate(); err != nil {
+		return nil, err
+	}
+	// More instances than cores let calls pass a few that run into their deadline.
+	instances := max(4, runtime.GOMAXPROCS(0))
+	if definition.Manifest.Class == abi.Stateful {
+		instances = 1
+	}
+	p := &Plugin{name: name, definition: definition, config: config, slots: make(chan struct{}, instances), closed: make(chan struct{})}
+	first, err := p.start(ctx)
+	if err != nil {
+		return nil, err
+	}
+	p.idle = append(p.idle, first)
+	return p, nil
+}
+
+// Name returns the name that the plugin was given.
+func (p *Plugin) Name() string { return p.name }
+
+// Manifest returns the plugin's manifest.
+func (p *Plugin) Manifest() abi.Manifest { return p.definition.Manifest }
+
+// CheckHook returns an error unless the plugin has the hook.
+func (p *Plugin) CheckHook(hook abi.Hook) error {
+	if m := p.Manifest(); !m.Has(hook) {
+		return fmt.Errorf("the plugin has no %s hook; it has %v", hook, m.Hooks)
+	}
+	return nil
+}
+
+// Close waits for the calls under way, and ends every instance.
+func (p *Plugin) Close() (err error) {
+	p.close.Do(func() {
+		close(p.closed)
+		for range cap(p.slots) {
+			p.slots <- struct{}{}
+		}
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		for _, in := range p.idle {
+			err = errors.Join(err, closeInstance(in))
+		}
+		p.idle, p.inbox = nil, nil
+	})
+	return err
+}
+
+func (p *Plugin) start(ctx context.Context) (in *sdk.Instance, err error) {
+	defer recoverFault(&err)
+	if in, err = p.definition.Start(ctx, p.config); err != nil {
+		return nil, errors.Join(err, closeInstance(in))
+	}
+	return in, nil
+}
+
+func closeInstance(in *sdk.Instance) (err error) {
+	defer recoverFault(&err)
+	if in == nil || in.Closer == nil {
+		return nil
+	}
+	return in.Closer.Close()
+}
+
+// recoverFault turns a native plugin's panic into the trap that a guest's would be.
+func recoverFault(err *error) {
+	if r := recover(); r != nil {
+		*err = &sdk.Fault{Kind: sdk.FaultTrap, Message: oneLine(fmt.Sprint("panic: ", r)), Stack: string(debug.Stack())}
+	}
+}
+
+// enter waits until the pool has a slot free. It is undone by leave.
+func (p *Plugin) enter(ctx context.Context) error {
+	select {
+	case p.slots <- struct{}{}:
+		return nil
+	default:
+	}
+	select {
+	case p.slots <- struct{}{}:
+		return nil
+	case <-p.closed:
+		return ErrClosed
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (p *Plugin) leave() { <-p.slots }
+
+// take gives the holder of a slot an instance.
+func (p *Plugin) take(ctx context.Context) (in *sdk.Instance, restarted bool, err error) {
+	p.mu.Lock()
+	if last := len(p.idle) - 1; last >= 0 {
+		in, p.idle = p.idle[last], p.idle[:last]
+		p.mu.Unlock()
+		return in, false, nil
+	}
+	p.mu.Unlock()
+	if in, err = p.start(ctx); err != nil {
+		return nil, false, err
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if restarted = p.ended > 0; restarted {
+		p.ended--
+	}
+	return in, restarted, nil
+}
+
+func (p *Plugin) giveBack(in *sdk.Instance) {
+	p.mu.Lock()
+	p.idle = append(p.idle, in)
+	p.mu.Unlock()
+}
+
+func (p *Plugin) discard(in *sdk.Instance) {
+	_ = closeInstance(in) // the failure that ended it is the one to report
+	p.mu.Lock()
+	p.ended++
+	p.mu.Unlock()
+}

@@ -1,0 +1,201 @@
+package engine
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/berth-scheduler/berth/abi"
+)
+
+// A Profile is a policy: which plugins decide a request, and how their scores
+// count. The zero profile places on any candidate with room.
+type Profile struct {
+	Filters []Filter
+	Scorers []Scorer
+	Picker  Picker
+}
+
+// OnError says what a request gets when a plugin fails.
+type OnError string
+
+// The choices on error.
+const (
+	OnErrorFail OnError = "fail" // an error; the default for filters and pickers
+	OnErrorSkip OnError = "skip" // a decision without the plugin, and a warning; the default for scorers
+)
+
+// Validate returns an error unless o is a choice or empty.
+func (o OnError) Validate() error {
+	if o == "" || o == OnErrorFail || o == OnErrorSkip {
+		return nil
+	}
+	return fmt.Errorf(`on_error is %q; want "fail" or "skip"`, string(o))
+}
+
+// OutOfRange says what becomes of a score outside its range.
+type OutOfRange string
+
+// The choices for a score out of range.
+const (
+	OutOfRangeClamp OutOfRange = "clamp" // the default
+	OutOfRangeError OutOfRange = "error" // the plugin has failed
+)
+
+// Validate returns an error unless o is a choice or empty.
+func (o OutOfRange) Validate() error {
+	if o == "" || o == OutOfRangeClamp || o == OutOfRangeError {
+		return nil
+	}
+	return fmt.Errorf(`out_of_range is %q; want "clamp" or "error"`, string(o))
+}
+
+// A Filter is a plugin in the role of a filter.
+type Filter struct {
+	Plugin  *Plugin
+	OnError OnError
+}
+
+// A Picker is a plugin in the role of the picker. Without a plugin, one member
+// a round goes to the highest total.
+type Picker struct {
+	Plugin  *Plugin
+	OnError OnError
+}
+
+// A Scorer is a plugin in the role of a scorer.
+type Scorer struct {
+	Plugin  *Plugin
+	OnError OnError
+	Scoring
+}
+
+// Scoring says how a scorer's raw scores count. What is not set comes from the
+// plugin's manifest.
+type Scoring struct {
+	// Weight 0 runs and shows the scorer without counting it.
+	Weight *float64
+	// Normalize, even "none", takes the place of the plugin's normalize hook.
+	Normalize abi.Normalizer
+	// Range maps to [0, 1], unless the host normalizes.
+	Range      *abi.Range
+	OutOfRange OutOfRange
+	// Reverse turns a score s into 1 − s.
+	Reverse bool
+}
+
+// Validate returns all that is wrong with the settings.
+func (s Scoring) Validate() error {
+	errs := []error{s.Normalize.Validate(), s.OutOfRange.Validate()}
+	if s.Weight != nil {
+		errs = append(errs, abi.ValidateWeight(*s.Weight))
+	}
+	if s.Range != nil {
+		errs = append(errs, s.Range.Validate())
+	}
+	return errors.Join(errs...)
+}
+
+// Validate returns all that is wrong with the profile.
+func (p Profile) Validate() error {
+	var errs []error
+	listed := map[[2]string]bool{}
+	check := func(role string, hook abi.Hook, plugin *Plugin, settings error) {
+		if plugin == nil {
+			errs = append(errs, fmt.Errorf("a %s has no plugin", role))
+			return
+		}
+		err := errors.Join(settings, plugin.CheckHook(hook))
+		if listed[[2]string{role, plugin.name}] {
+			err = errors.Join(err, errors.New("it is listed twice; give each a name of its own"))
+		}
+		if listed[[2]string{role, plugin.name}] = true; err != nil {
+			errs = append(errs, fmt.Errorf("%s %s: %w", role, plugin.name, err))
+		}
+	}
+	for _, f := range p.Filters {
+		check(roleFilter, abi.HookFilter, f.Plugin, f.OnError.Validate())
+	}
+	for _, s := range p.Scorers {
+		check(roleScorer, abi.HookScore, s.Plugin, errors.Join(s.OnError.Validate(), s.Scoring.Validate()))
+	}
+	if p.Picker.Plugin != nil {
+		check(rolePicker, abi.HookPick, p.Picker.Plugin, p.Picker.OnError.Validate())
+	}
+	return errors.Join(errs...)
+}
+
+// What messages call a plugin.
+const (
+	roleFilter    = "filter"
+	roleScorer    = "scorer"
+	rolePicker    = "picker"
+	roleAllocator = "allocator"
+	roleListener  = "listener"
+)
+
+// A profile is a [Profile] with its defaults filled in.
+type profile struct {
+	name                           string
+	filters, allocators, listeners []*step
+	scorers                        []*scorer
+	picker                         *step // nil for the highest total
+}
+
+// A step is a plugin in a role.
+type step struct {
+	PluginRef
+	plugin    *Plugin
+	role      string
+	skippable bool
+}
+
+type scorer struct {
+	step
+	weight        float64
+	normalizeHook bool
+	normalizer    abi.Normalizer
+	span          abi.Range
+	strict        bool
+	reverse       bool
+}
+
+func (p Profile) compile(name string) *profile {
+	compiled := &profile{name: name}
+	var plugins []*Plugin
+	newStep := func(plugin *Plugin, role string, skippable bool) *step {
+		if !slices.Contains(plugins, plugin) {
+			plugins = append(plugins, plugin)
+		}
+		return &step{PluginRef{name, plugin.name}, plugin, role, skippable}
+	}
+	for _, f := range p.Filters {
+		compiled.filters = append(compiled.filters, newStep(f.Plugin, roleFilter, f.OnError == OnErrorSkip))
+	}
+	for _, s := range p.Scorers {
+		m, one := s.Plugin.Manifest(), 1.0
+		compiled.scorers = append(compiled.scorers, &scorer{
+			step:          *newStep(s.Plugin, roleScorer, s.OnError != OnErrorFail),
+			weight:        *cmp.Or(s.Weight, m.Weight, &one),
+			normalizeHook: s.Normalize == "" && m.Has(abi.HookNormalize),
+			normalizer:    cmp.Or(s.Normalize, m.Normalize, abi.NormalizeNone),
+			span:          *cmp.Or(s.Range, m.Range, &abi.Range{0, 1}),
+			strict:        s.OutOfRange == OutOfRangeError,
+			reverse:       s.Reverse,
+		})
+	}
+	if p.Picker.Plugin != nil {
+		compiled.picker = newStep(p.Picker.Plugin, rolePicker, p.Picker.OnError == OnErrorSkip)
+	}
+	for _, plugin := range plugins {
+		m := plugin.Manifest()
+		if m.Has(abi.HookAllocate) {
+			compiled.allocators = append(compiled.allocators, newStep(plugin, roleAllocator, false))
+		}
+		if m.Has(abi.HookPlaced) || m.Has(abi.HookReleased) {
+			compiled.listeners = append(compiled.listeners, newStep(plugin, roleListener, false))
+		}
+	}
+	return compiled
+}

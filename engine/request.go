@@ -1,0 +1,121 @@
+package engine
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/berth-scheduler/berth/abi"
+)
+
+// DefaultProfile decides the requests that name no profile.
+const DefaultProfile = "default"
+
+// A Request asks for room for one or more members.
+type Request struct {
+	ID      string `json:"id"`
+	Profile string `json:"profile,omitempty"`
+	// Count is the number of members, placed all or none. 0 stands for 1.
+	Count int `json:"count,omitempty"`
+	// Demand is what each member takes. An amount of 0 is no demand.
+	Demand Resources         `json:"demand,omitempty"`
+	Labels map[string]string `json:"labels,omitempty"`
+	// Spec belongs to the plugins, a key each.
+	Spec map[string]json.RawMessage `json:"spec,omitempty"`
+	// Only, unless it is nil, lists the ids of the candidates to consider.
+	Only []string `json:"only,omitzero"`
+	// Exclude lists the ids of candidates to leave out.
+	Exclude []string `json:"exclude,omitempty"`
+	// TTL, if set, makes the reservation a lease that ends unless it is renewed.
+	TTL Duration `json:"ttl,omitzero"`
+}
+
+// A Duration is a [time.Duration] that JSON spells like "30s".
+type Duration time.Duration
+
+// MarshalText implements [encoding.TextMarshaler].
+func (d Duration) MarshalText() ([]byte, error) { return []byte(time.Duration(d).String()), nil }
+
+// UnmarshalText implements [encoding.TextUnmarshaler].
+func (d *Duration) UnmarshalText(text []byte) error {
+	parsed, err := time.ParseDuration(string(text))
+	if err != nil {
+		return fmt.Errorf(`%.40q is not a duration; want one such as "30s" or "250ms"`, text)
+	}
+	*d = Duration(parsed)
+	return nil
+}
+
+// Validate returns the first thing that is wrong with the request, as an [ErrInvalid].
+func (r *Request) Validate() error {
+	specBytes := 0
+	for _, value := range r.Spec {
+		specBytes += len(value)
+	}
+	switch {
+	case r.Count < 0 || r.Count > MaxCount:
+		return failure(ErrInvalid, "count is %d; want 1 to %d", r.Count, MaxCount)
+	case r.TTL < 0:
+		return failure(ErrInvalid, "ttl is %v; want more than 0", time.Duration(r.TTL))
+	case specBytes > MaxSpecBytes:
+		return failure(ErrInvalid, "spec has %d bytes; the limit is %d", specBytes, MaxSpecBytes)
+	case len(r.Only) > MaxListedIDs || len(r.Exclude) > MaxListedIDs:
+		return failure(ErrInvalid, "only or exclude lists over %d ids, which is the limit", MaxListedIDs)
+	}
+	return cmp.Or(
+		checkID(r.ID),
+		checkMap("demand", r.Demand, abi.MaxDemands, checkAmount),
+		checkMap("labels", r.Labels, MaxEntries, checkText),
+		checkMap("spec", r.Spec, MaxEntries, checkJSON),
+	)
+}
+
+func checkJSON(value json.RawMessage) error {
+	if !json.Valid(value) {
+		return errors.New("is not valid JSON")
+	}
+	return nil
+}
+
+func (r *Request) profile() string { return cmp.Or(r.Profile, DefaultProfile) }
+
+func (r *Request) count() int { return max(r.Count, 1) }
+
+func (r *Request) clone() Request {
+	c := *r
+	c.Demand, c.Labels, c.Spec = maps.Clone(r.Demand), maps.Clone(r.Labels), maps.Clone(r.Spec)
+	c.Only, c.Exclude = slices.Clone(r.Only), slices.Clone(r.Exclude)
+	for key, value := range c.Spec {
+		c.Spec[key] = bytes.Clone(value)
+	}
+	return c
+}
+
+// sameAs reports whether two requests ask the same, however they are spelled.
+func (r *Request) sameAs(other *Request) bool {
+	return r.profile() == other.profile() && r.count() == other.count() && r.TTL == other.TTL &&
+		slices.Equal(demandsOf(nil, r.Demand), demandsOf(nil, other.Demand)) &&
+		maps.Equal(r.Labels, other.Labels) &&
+		maps.EqualFunc(r.Spec, other.Spec, sameJSON) &&
+		(r.Only == nil) == (other.Only == nil) &&
+		slices.Equal(sortedSet(r.Only), sortedSet(other.Only)) &&
+		slices.Equal(sortedSet(r.Exclude), sortedSet(other.Exclude))
+}
+
+func sameJSON(a, b json.RawMessage) bool {
+	decode := func(data []byte) (value any) {
+		decoder := json.NewDecoder(bytes.NewReader(data))
+		decoder.UseNumber()
+		_ = decoder.Decode(&value) // the request has been validated
+		return value
+	}
+	return bytes.Equal(a, b) || reflect.DeepEqual(decode(a), decode(b))
+}
+
+func sortedSet(texts []string) []string { return slices.Compact(slices.Sorted(slices.Values(texts))) }

@@ -1,0 +1,166 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+)
+
+// maxLostRaces is how often a cycle runs beside others before it runs alone.
+const maxLostRaces = 3
+
+// An Option changes one call of [Engine.Schedule].
+type Option struct{ explain, dryRun bool }
+
+// Explain adds an [Explanation] to the decision, and changes nothing else.
+func Explain() Option { return Option{explain: true} }
+
+// DryRun decides without reserving, as if the request's id were new.
+func DryRun() Option { return Option{dryRun: true} }
+
+// Schedule decides a request and reserves its placements. The error is not nil
+// exactly when the decision's status is [StatusError].
+//
+// While its reservation lives, the same request gets the same placements and
+// reserves nothing more. Another request under that id gets [ErrConflict].
+func (e *Engine) Schedule(ctx context.Context, r Request, options ...Option) (Decision, error) {
+	var began time.Time
+	if e.options.Observer.Decided != nil {
+		began = time.Now()
+	}
+	c := e.newCycle(ctx, r)
+	defer c.finish()
+	for _, o := range options {
+		c.explaining, c.dryRun = c.explaining || o.explain, c.dryRun || o.dryRun
+	}
+
+	err := c.prepare()
+	if err == nil {
+		err = c.decide()
+	}
+	d, err := c.decision(err)
+	if e.options.Observer.Decided != nil {
+		event := DecisionEvent{Status: d.Status, DryRun: c.dryRun, LostRaces: c.lostRaces, Duration: time.Since(began)}
+		if c.profile != nil {
+			event.Profile = c.profile.name
+		}
+		e.options.Observer.Decided(event)
+	}
+	return d, err
+}
+
+// Evaluate runs a cycle up to its totals. It picks and reserves nothing.
+func (e *Engine) Evaluate(ctx context.Context, r Request) (Evaluation, error) {
+	c := e.newCycle(ctx, r)
+	defer c.finish()
+	c.explaining = true
+	if err := c.prepare(); err != nil {
+		return Evaluation{}, err
+	}
+	c.beginAttempt()
+	if err := c.evaluate(); err != nil {
+		return Evaluation{}, err
+	}
+	return Evaluation{*c.explanation, c.warnings}, nil
+}
+
+func (e *Engine) newCycle(ctx context.Context, r Request) *cycle {
+	c, _ := e.cycles.Get().(*cycle)
+	c.errand = errand{asked: r, profiles: e.lockProfiles()}
+	c.engine, c.table, c.ctx, c.now, c.request = e, &e.table, ctx, e.now(), &c.asked
+	return c
+}
+
+func (c *cycle) finish() {
+	c.profiles.inUse.RUnlock()
+	c.errand, c.ctx, c.callCtx, c.grid = errand{}, nil, nil, nil
+	c.engine.cycles.Put(c)
+}
+
+func (c *cycle) prepare() error {
+	if c.profiles.closed {
+		return ErrClosed
+	}
+	if err := c.request.Validate(); err != nil {
+		return err
+	}
+	if c.profile = c.profiles.byName[c.request.profile()]; c.profile == nil {
+		names := slices.Sorted(maps.Keys(c.profiles.byName))
+		if len(names) == 0 {
+			names = []string{"none"}
+		}
+		return failure(ErrInvalid, "there is no profile %.100q; the profiles are: %s", c.request.profile(), strings.Join(names, ", "))
+	}
+	c.demands = demandsOf(c.demands[:0], c.request.Demand)
+	c.engine.expireBy(c.now)
+	return nil
+}
+
+// decide runs the cycle until it doesn't lose a race.
+func (c *cycle) decide() error {
+	if repeated, err := c.lookForRepeat(); repeated {
+		return err
+	}
+	err := c.run()
+	for errors.Is(err, errLostRace) {
+		if c.lostRaces++; c.lostRaces < maxLostRaces {
+			err = c.run()
+		} else {
+			err = c.runAlone()
+		}
+	}
+	c.engine.deliver(c.informed)
+	if err != nil {
+		// The same request, sent twice at once, may have taken the room itself.
+		if repeated, err := c.lookForRepeat(); repeated {
+			return err
+		}
+	}
+	return err
+}
+
+func (c *cycle) runAlone() error {
+	c.engine.turn.Lock()
+	defer c.engine.turn.Unlock()
+	c.alone = true
+	return c.run()
+}
+
+func (c *cycle) lookForRepeat() (repeated bool, err error) {
+	if c.dryRun {
+		return false, nil
+	}
+	c.table.mu.RLock()
+	defer c.table.mu.RUnlock()
+	return c.answerRepeat()
+}
+
+// answerRepeat answers from the reservation under the request's id, if there is one.
+func (c *cycle) answerRepeat() (repeated bool, err error) {
+	res := c.table.reservations[c.request.ID]
+	if res == nil {
+		return false, nil
+	}
+	c.fallbacks, c.warnings, c.explanation = nil, nil, nil
+	if !res.request.sameAs(c.request) {
+		return true, conflict(c.request.ID)
+	}
+	c.placements = res.placements()
+	return true, nil
+}
+
+func (c *cycle) decision(outcome error) (Decision, error) {
+	d := Decision{Request: c.request.ID, Warnings: c.warnings, Explain: c.explanation}
+	if outcome == nil {
+		d.Status, d.Placements, d.Fallbacks = StatusPlaced, c.placements, c.fallbacks
+		return d, nil
+	}
+	d.Status, d.Reason = StatusError, outcome.Error()
+	if _, ok := errors.AsType[refusal](outcome); ok {
+		d.Status, outcome = StatusUnschedulable, nil
+	}
+	return d, outcome
+}
