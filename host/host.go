@@ -57,6 +57,17 @@ type Limits struct {
 	Memory int64
 }
 
+// Validate returns an error unless each limit is 0 or within its bounds.
+func (l Limits) Validate() error {
+	switch {
+	case l.Timeout < 0:
+		return fmt.Errorf("timeout is %v; want more than 0", l.Timeout)
+	case l.Memory != 0 && (l.Memory < MinMemory || l.Memory > MaxMemory):
+		return fmt.Errorf("memory is %d bytes; want from 64KiB to 2GiB", l.Memory)
+	}
+	return nil
+}
+
 // A Host loads modules. It is safe for concurrent use.
 type Host struct {
 	logger hclog.Logger
@@ -101,15 +112,13 @@ var errTooLarge = fmt.Errorf("the module is over the limit of %d MiB", MaxModule
 // Load checks, meters and compiles a module, and reads its manifest. The name
 // stands for the plugin in the log. Loads of the same bytes share their code.
 func (h *Host) Load(ctx context.Context, name string, binary []byte, limits Limits) (*Module, error) {
-	limits = Limits{cmp.Or(limits.Timeout, DefaultTimeout), cmp.Or(limits.Memory, DefaultMemory)}
-	switch {
-	case len(binary) > MaxModuleSize:
+	if len(binary) > MaxModuleSize {
 		return nil, errTooLarge
-	case limits.Timeout < 0:
-		return nil, fmt.Errorf("timeout is %v; want more than 0", limits.Timeout)
-	case limits.Memory < MinMemory || limits.Memory > MaxMemory:
-		return nil, fmt.Errorf("memory is %d bytes; want from 64KiB to 2GiB", limits.Memory)
 	}
+	if err := limits.Validate(); err != nil {
+		return nil, err
+	}
+	limits = Limits{cmp.Or(limits.Timeout, DefaultTimeout), cmp.Or(limits.Memory, DefaultMemory)}
 	m := &Module{
 		host:    h,
 		code:    h.retain(codeKey{sha256.Sum256(binary), uint32(limits.Memory / pageSize)}),

@@ -1,0 +1,137 @@
+// Package berth embeds a scheduler whose policies are WebAssembly plugins.
+//
+// [Open] makes a [Scheduler] from a TOML file, and [New] from Go values. Give it
+// candidates with Put, ask it with Schedule, and give room back with Release.
+// Those and its other methods are documented on [engine.Engine].
+package berth
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/berth-scheduler/berth/abi"
+	"github.com/berth-scheduler/berth/engine"
+	"github.com/berth-scheduler/berth/host"
+	"github.com/berth-scheduler/berth/sdk"
+)
+
+// A Scheduler is an engine with the plugins of a configuration loaded into it.
+// It is safe for concurrent use.
+type Scheduler struct {
+	*engine.Engine
+	options options
+	host    *host.Host
+
+	changing sync.Mutex
+	plugins  atomic.Pointer[[]*plugin]
+}
+
+// An Option changes how a [Scheduler] is made.
+type Option func(*options)
+
+type options struct {
+	engine   engine.Options
+	logger   hclog.Logger
+	builtins map[string]sdk.Plugin
+}
+
+// WithLogger sends the scheduler's log, and that of its plugins, to a logger.
+// Without it nothing is logged.
+func WithLogger(l hclog.Logger) Option { return func(o *options) { o.logger = l } }
+
+// WithSeed makes the random choices of plugins repeat from run to run.
+func WithSeed(seed uint64) Option { return func(o *options) { o.engine.Seed = &seed } }
+
+// WithClock replaces the clock for leases, the age of metrics and plugins.
+func WithClock(now func() time.Time) Option { return func(o *options) { o.engine.Now = now } }
+
+// WithObserver has an observer told of decisions, calls, clamps and faults.
+func WithObserver(observer Observer) Option { return func(o *options) { o.engine.Observer = observer } }
+
+// WithBuiltin lets a configuration name a native plugin of the program's own as
+// "builtin:NAME", with the name from its manifest.
+func WithBuiltin(p sdk.Plugin) Option { return func(o *options) { o.builtins[p.Manifest.Name] = p } }
+
+// Open reads a TOML file, and makes a scheduler as [New] does.
+func Open(ctx context.Context, path string, opts ...Option) (*Scheduler, error) {
+	config, err := ReadConfig(path)
+	if err != nil {
+		return nil, err
+	}
+	return New(ctx, config, opts...)
+}
+
+// New loads the plugins that the configuration names, side by side. Its error
+// tells of all that is wrong, a line each. The context bounds only the loading.
+func New(ctx context.Context, config Config, opts ...Option) (*Scheduler, error) {
+	s := &Scheduler{options: options{builtins: map[string]sdk.Plugin{}}}
+	for _, p := range Builtins() {
+		WithBuiltin(p)(&s.options)
+	}
+	for _, option := range opts {
+		option(&s.options)
+	}
+	s.options.logger = cmp.Or(s.options.logger, hclog.NewNullLogger())
+	s.options.engine.MetricsTTL = config.MetricsTTL
+	s.Engine = engine.New(s.options.engine)
+	s.host = host.New(host.Options{CacheDir: cmp.Or(config.CacheDir, DefaultCacheDir()), Logger: s.options.logger})
+	s.plugins.Store(new([]*plugin))
+	if err := s.install(ctx, config); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+// DefaultCacheDir is where compiled code is kept unless a configuration says
+// otherwise. It is empty if the user has no cache folder.
+func DefaultCacheDir() string {
+	dir, err := os.UserCacheDir()
+	if err != nil {
+		return ""
+	}
+	return filepath.Join(dir, "berth")
+}
+
+// Close waits for the decisions under way, and frees the plugins.
+func (s *Scheduler) Close() error {
+	s.changing.Lock()
+	defer s.changing.Unlock()
+	s.Engine.Close()
+	var errs []error
+	for _, p := range *s.plugins.Swap(new([]*plugin)) {
+		errs = append(errs, p.close())
+	}
+	return errors.Join(errs...)
+}
+
+// PluginInfo describes a loaded plugin.
+type PluginInfo struct {
+	Profile string `json:"profile"`
+	Name    string `json:"name"`
+	// Roles holds "filter", "scorer" and "picker", as far as the plugin is each.
+	Roles []string `json:"roles"`
+	// Source is a file's path or "builtin:NAME"; empty for a plugin given as a Go value.
+	Source string `json:"source,omitempty"`
+	// SHA256 and Memory, the bytes that its instances hold, are those of a WebAssembly plugin.
+	SHA256   string        `json:"sha256,omitempty"`
+	Memory   int64         `json:"memory_bytes,omitempty"`
+	Manifest abi.Manifest  `json:"manifest"`
+	Health   engine.Health `json:"health"`
+}
+
+// Plugins describes the loaded plugins, by profile and in the order of the cycle.
+func (s *Scheduler) Plugins() []PluginInfo {
+	infos := []PluginInfo{}
+	for _, p := range *s.plugins.Load() {
+		infos = append(infos, p.info())
+	}
+	return infos
+}

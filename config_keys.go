@@ -1,0 +1,88 @@
+package berth
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/berth-scheduler/berth/abi"
+	"github.com/berth-scheduler/berth/engine"
+)
+
+// This file lists the keys of berth.toml. A key that is not read here is an error.
+
+func readConfig(t *table) Config {
+	defer t.finish()
+	c := Config{
+		PluginDir:  t.path("plugin_dir", defaultPluginDir),
+		CacheDir:   t.path("cache_dir", ""),
+		MetricsTTL: t.duration("metrics_ttl"),
+		Limits:     readLimitsTable(t),
+		Server:     readServer(t.table("server")),
+		Profiles:   map[string]Profile{},
+	}
+	profiles := t.table("profiles")
+	for _, name := range slices.Sorted(maps.Keys(profiles.values)) {
+		c.Profiles[name] = readProfile(profiles.table(name))
+	}
+	return c
+}
+
+func readLimitsTable(parent *table) Limits {
+	t := parent.table("limits")
+	defer t.finish()
+	return readLimits(t)
+}
+
+func readLimits(t *table) Limits {
+	return Limits{Timeout: t.duration("timeout"), Memory: t.size("memory")}
+}
+
+func readServer(t *table) ServerConfig {
+	defer t.finish()
+	return ServerConfig{
+		Listen:     t.text("listen"),
+		StateDir:   t.path("state_dir", ""),
+		Candidates: t.path("candidates", ""),
+		TokenFile:  t.path("token_file", ""),
+		TLSCert:    t.path("tls_cert", ""),
+		TLSKey:     t.path("tls_key", ""),
+	}
+}
+
+func readProfile(t *table) (p Profile) {
+	defer t.finish()
+	for _, filter := range t.tables("filters") {
+		p.Filters = append(p.Filters, readEntry(filter))
+	}
+	for _, scorer := range t.tables("scorers") {
+		p.Scorers = append(p.Scorers, readEntry(scorer))
+	}
+	if picker := t.table("picker"); picker.values != nil {
+		p.Picker = new(readEntry(picker))
+	}
+	return p
+}
+
+func readEntry(t *table) Entry {
+	defer t.finish()
+	own, nested := readLimits(t), readLimitsTable(t)
+	e := Entry{
+		Plugin:     t.text("plugin"),
+		Name:       t.text("name"),
+		Config:     t.json("config"),
+		Limits:     Limits{Timeout: cmp.Or(own.Timeout, nested.Timeout), Memory: cmp.Or(own.Memory, nested.Memory)},
+		SHA256:     t.text("sha256"),
+		OnError:    engine.OnError(t.text("on_error")),
+		Weight:     t.number("weight"),
+		Normalize:  abi.Normalizer(t.text("normalize")),
+		Range:      (*abi.Range)(t.pair("range")),
+		OutOfRange: engine.OutOfRange(t.text("out_of_range")),
+		Reverse:    t.boolean("reverse"),
+	}
+	if own.Timeout != 0 && nested.Timeout != 0 || own.Memory != 0 && nested.Memory != 0 {
+		t.found.add(t.key, fmt.Errorf("a limit is set both on the entry and in its limits; keep one"))
+	}
+	return e
+}

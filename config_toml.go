@@ -1,0 +1,213 @@
+package berth
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/BurntSushi/toml"
+
+	"github.com/berth-scheduler/berth/sdk"
+)
+
+// A table reads the keys of a TOML table by type. Unlike decoding into a struct,
+// it goes on after an error, matches keys exactly, and knows each one's path.
+type table struct {
+	key    string
+	values map[string]any // nil if the table is absent
+	known  []string
+	found  *problems
+}
+
+func parseTOML(text string, found *problems) *table {
+	t := &table{found: found}
+	if line, deep := tooDeep(text); deep {
+		found.add(fmt.Sprint("line ", line), fmt.Errorf("tables and lists are nested over %d deep, which is the limit", maxNesting))
+		return t
+	}
+	if _, err := toml.Decode(text, &t.values); err != nil {
+		key := ""
+		if syntax, ok := errors.AsType[toml.ParseError](err); ok {
+			key, err = fmt.Sprint("line ", syntax.Position.Line), errors.New(syntax.Message)
+		}
+		found.add(key, err)
+		t.values = nil
+	}
+	return t
+}
+
+func (t *table) keyOf(name string) string {
+	return strings.TrimPrefix(t.key+"."+toml.Key{name}.String(), ".")
+}
+
+func (t *table) wrong(name, want string) {
+	spelled, err := json.Marshal(t.values[name])
+	if err != nil {
+		spelled = fmt.Append(nil, t.values[name])
+	}
+	t.found.add(t.keyOf(name), fmt.Errorf("found %.60s; want %s", spelled, want))
+}
+
+// read converts a key's value. It gives the zero value if the key is absent or wrong.
+func read[T any](t *table, name, want string, convert func(any) (T, bool)) (result T) {
+	t.known = append(t.known, name)
+	if value, present := t.values[name]; present {
+		if converted, ok := convert(value); ok {
+			return converted
+		}
+		t.wrong(name, want)
+	}
+	return result
+}
+
+func as[T any](value any) (T, bool) {
+	typed, ok := value.(T)
+	return typed, ok
+}
+
+func asNumber(value any) (float64, bool) {
+	if whole, ok := value.(int64); ok {
+		return float64(whole), true
+	}
+	return as[float64](value)
+}
+
+func (t *table) boolean(name string) bool { return read(t, name, "true or false", as[bool]) }
+
+func (t *table) text(name string) string {
+	return read(t, name, "a string that is not empty", func(value any) (string, bool) {
+		text, _ := value.(string)
+		return text, text != ""
+	})
+}
+
+func (t *table) number(name string) *float64 {
+	return read(t, name, "a number", func(value any) (*float64, bool) {
+		number, ok := asNumber(value)
+		return &number, ok
+	})
+}
+
+func (t *table) pair(name string) *[2]float64 {
+	return read(t, name, "two numbers, such as [0, 100]", func(value any) (*[2]float64, bool) {
+		list, _ := value.([]any)
+		if len(list) != 2 {
+			return nil, false
+		}
+		first, ok := asNumber(list[0])
+		second, also := asNumber(list[1])
+		return &[2]float64{first, second}, ok && also
+	})
+}
+
+func (t *table) duration(name string) time.Duration {
+	return read(t, name, `a duration above 0, such as "250ms" or "10s"`, func(value any) (time.Duration, bool) {
+		text, _ := value.(string)
+		d, err := time.ParseDuration(text)
+		return d, err == nil && d > 0
+	})
+}
+
+func (t *table) size(name string) int64 {
+	return read(t, name, `a size above 0, such as "128MiB"`, func(value any) (int64, bool) {
+		bytes, err := sdk.ParseAmount(strings.TrimSuffix(strings.ReplaceAll(fmt.Sprint(value), " ", ""), "B"))
+		return bytes.Milli() / 1000, err == nil && bytes.Milli() >= 1000
+	})
+}
+
+// path resolves a path against the folder of the file.
+func (t *table) path(name, fallback string) string {
+	path := t.text(name)
+	if path == "" {
+		path = fallback
+	}
+	if rest, ok := strings.CutPrefix(path, "~/"); ok {
+		home, err := os.UserHomeDir()
+		t.found.add(t.keyOf(name), err)
+		return filepath.Join(home, rest)
+	}
+	if path == "" || filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.Join(filepath.Dir(t.found.path), path)
+}
+
+func (t *table) table(name string) *table {
+	return &table{key: t.keyOf(name), values: read(t, name, "a table, such as { key = value }", as[map[string]any]), found: t.found}
+}
+
+func (t *table) tables(name string) (tables []*table) {
+	want := fmt.Sprintf(`a list of tables: %s = [{ plugin = "…" }], or [[%s]]`, name, t.keyOf(name))
+	for i, values := range read(t, name, want, asTables) {
+		tables = append(tables, &table{key: fmt.Sprintf("%s[%d]", t.keyOf(name), i), values: values, found: t.found})
+	}
+	return tables
+}
+
+func asTables(value any) (tables []map[string]any, ok bool) {
+	list, inline := value.([]any)
+	if !inline {
+		return as[[]map[string]any](value)
+	}
+	for _, element := range list {
+		values, ok := element.(map[string]any)
+		if !ok {
+			return nil, false
+		}
+		tables = append(tables, values)
+	}
+	return tables, true
+}
+
+// json gives a table as a JSON object.
+func (t *table) json(name string) []byte {
+	inner := t.table(name)
+	if inner.values == nil {
+		return nil
+	}
+	if key, found := findNonFinite(inner.key, inner.values); found {
+		t.found.add(key, errors.New("found nan or inf; want a finite number"))
+		return nil
+	}
+	data, err := json.Marshal(inner.values)
+	t.found.add(inner.key, err)
+	return data
+}
+
+func findNonFinite(key string, value any) (string, bool) {
+	children := map[string]any{}
+	switch v := value.(type) {
+	case float64:
+		return key, math.IsNaN(v) || math.IsInf(v, 0)
+	case map[string]any:
+		for name, child := range v {
+			children[key+"."+toml.Key{name}.String()] = child
+		}
+	case []any:
+		for i, child := range v {
+			children[fmt.Sprintf("%s[%d]", key, i)] = child
+		}
+	}
+	for _, key := range slices.Sorted(maps.Keys(children)) {
+		if key, found := findNonFinite(key, children[key]); found {
+			return key, true
+		}
+	}
+	return "", false
+}
+
+// finish reports the keys that nobody read.
+func (t *table) finish() {
+	for _, name := range slices.Sorted(maps.Keys(t.values)) {
+		if !slices.Contains(t.known, name) {
+			t.found.add(t.keyOf(name), fmt.Errorf("unknown key; %s", suggest(name, t.known)))
+		}
+	}
+}

@@ -1,0 +1,176 @@
+package berth
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/BurntSushi/toml"
+
+	"github.com/berth-scheduler/berth/abi"
+	"github.com/berth-scheduler/berth/engine"
+)
+
+const defaultPluginDir = "plugins"
+
+// A role is the place of an entry in a profile.
+type role struct {
+	name string
+	hook abi.Hook
+}
+
+var (
+	asFilter = role{"filter", abi.HookFilter}
+	asScorer = role{"scorer", abi.HookScore}
+	asPicker = role{"picker", abi.HookPick}
+)
+
+// A use is one entry of a profile.
+type use struct {
+	Entry
+	role   role
+	key    string // where it stands in the configuration
+	plugin *plugin
+}
+
+// A plan is what a configuration asks for, before anything is loaded.
+type plan struct {
+	uses    []use
+	plugins []*plugin
+}
+
+func makePlan(config Config, found *problems) *plan {
+	if config.MetricsTTL < 0 {
+		found.add("metrics_ttl", errors.New("want a duration above 0"))
+	}
+	found.add("limits", config.Limits.Validate())
+	p := new(plan)
+	for _, name := range slices.Sorted(maps.Keys(config.Profiles)) {
+		profile, key, byName := config.Profiles[name], toml.Key{"profiles", name}.String(), map[string]*plugin{}
+		if name == "" {
+			found.add(key, errors.New("a profile needs a name"))
+		}
+		add := func(key string, e Entry, r role) {
+			u := use{Entry: e, role: r, key: key}
+			if u.Name = e.name(); u.Name != "" {
+				u.key += fmt.Sprintf(" (%.100s)", u.Name)
+			}
+			found.add(u.key, u.checkRole())
+			if err := p.add(u, name, byName); err != nil {
+				found.add(u.key, err)
+			}
+		}
+		for i, e := range profile.Filters {
+			add(fmt.Sprintf("%s.filters[%d]", key, i), e, asFilter)
+		}
+		for i, e := range profile.Scorers {
+			add(fmt.Sprintf("%s.scorers[%d]", key, i), e, asScorer)
+		}
+		add(key+".picker", *cmp.Or(profile.Picker, &Entry{Plugin: defaultPicker}), asPicker)
+	}
+	return p
+}
+
+func (p *plan) add(u use, profile string, byName map[string]*plugin) error {
+	if err := u.checkSource(); err != nil {
+		return err
+	}
+	if u.plugin = byName[u.Name]; u.plugin == nil {
+		u.plugin = &plugin{profile: profile, key: u.key, entry: u.Entry}
+		byName[u.Name], p.plugins = u.plugin, append(p.plugins, u.plugin)
+	} else if err := u.plugin.share(u); err != nil {
+		return err
+	}
+	u.plugin.roles = append(u.plugin.roles, u.role.name)
+	p.uses = append(p.uses, u)
+	return nil
+}
+
+func (e *Entry) name() string {
+	if e.Name == "" && e.Native != nil {
+		return e.Native.Manifest.Name
+	}
+	return cmp.Or(e.Name, strings.TrimPrefix(e.Plugin, builtinPrefix))
+}
+
+func (u *use) checkRole() error {
+	if u.role != asScorer && u.scoring() != (engine.Scoring{}) {
+		return fmt.Errorf("weight, normalize, range, out_of_range and reverse are for scorers; remove them from this %s", u.role.name)
+	}
+	return errors.Join(u.OnError.Validate(), u.scoring().Validate())
+}
+
+var sha256Pattern = regexp.MustCompile(`^([0-9a-fA-F]{64})?$`)
+
+func (u *use) checkSource() error {
+	sources := 0
+	for _, given := range []bool{u.Plugin != "", u.Wasm != nil, u.Native != nil} {
+		if given {
+			sources++
+		}
+	}
+	switch {
+	case sources == 0:
+		return errors.New(`plugin is missing; want plugin = "NAME"`)
+	case sources > 1:
+		return errors.New("more than one of Plugin, Wasm and Native is set; keep one")
+	case u.Name == "":
+		return errors.New("the entry has no name; give it one")
+	case strings.ContainsAny(u.Plugin, `/\`) || strings.HasSuffix(u.Plugin, ".wasm"):
+		return fmt.Errorf(`plugin is %.100q; want a name without a folder or ".wasm", as plugin "x" is x.wasm in plugin_dir`, u.Plugin)
+	case !sha256Pattern.MatchString(u.SHA256):
+		return fmt.Errorf("sha256 is %.80q; want 64 hexadecimal digits", u.SHA256)
+	case len(u.Config) > 0 && !json.Valid(u.Config):
+		return errors.New("config is not valid JSON")
+	}
+	return u.Limits.Validate()
+}
+
+// share lets a second entry of the same name stand for the plugin. Either may
+// give a setting; if both do, they must agree.
+func (p *plugin) share(u use) error {
+	e := &p.entry
+	if slices.Contains(p.roles, u.role.name) {
+		return fmt.Errorf(`the name is already that of %s; tell them apart with name = "…"`, p.key)
+	}
+	if e.Plugin != u.Plugin || e.Native != u.Native || !bytes.Equal(e.Wasm, u.Wasm) {
+		return fmt.Errorf(`the name is already that of %s, which is another plugin; tell them apart with name = "…"`, p.key)
+	}
+	config := string(e.Config)
+	agreed := agree(&config, string(u.Config)) && agree(&e.SHA256, u.SHA256) &&
+		agree(&e.Limits.Timeout, u.Limits.Timeout) && agree(&e.Limits.Memory, u.Limits.Memory)
+	if !agreed {
+		return fmt.Errorf(`its config, limits or sha256 differ from those of %s, which is the same plugin; give them once, or tell the two apart with name = "…"`, p.key)
+	}
+	e.Config = []byte(config)
+	return nil
+}
+
+func agree[T comparable](setting *T, other T) bool {
+	*setting = cmp.Or(*setting, other)
+	return cmp.Or(other, *setting) == *setting
+}
+
+// profiles puts the loaded plugins in their roles.
+func (p *plan) profiles() map[string]engine.Profile {
+	profiles := map[string]engine.Profile{}
+	for _, u := range p.uses {
+		profile, plugin := profiles[u.plugin.profile], u.plugin.pool
+		switch u.role {
+		case asFilter:
+			profile.Filters = append(profile.Filters, engine.Filter{Plugin: plugin, OnError: u.OnError})
+		case asScorer:
+			profile.Scorers = append(profile.Scorers, engine.Scorer{Plugin: plugin, OnError: u.OnError, Scoring: u.scoring()})
+		default:
+			profile.Picker = engine.Picker{Plugin: plugin, OnError: u.OnError}
+		}
+		profiles[u.plugin.profile] = profile
+	}
+	return profiles
+}

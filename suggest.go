@@ -1,0 +1,38 @@
+package berth
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// suggest says what a name that is not known might have been meant to be.
+func suggest(name string, known []string) string {
+	if len(known) == 0 {
+		return "there is none to choose from"
+	}
+	lower := strings.ToLower(name[:min(len(name), 100)])
+	nearest := slices.MinFunc(known, func(a, b string) int { return editDistance(lower, a) - editDistance(lower, b) })
+	if editDistance(lower, nearest) <= max(2, len(nearest)/4) {
+		return fmt.Sprintf("did you mean %q?", nearest)
+	}
+	return "want one of " + strings.Join(slices.Sorted(slices.Values(known)), ", ")
+}
+
+func editDistance(a, b string) int {
+	row := make([]int, len(b)+1)
+	for j := range row {
+		row[j] = j
+	}
+	for i := range len(a) {
+		diagonal := row[0]
+		row[0]++
+		for j := range len(b) {
+			if a[i] != b[j] {
+				diagonal++
+			}
+			diagonal, row[j+1] = row[j+1], min(diagonal, row[j]+1, row[j+1]+1)
+		}
+	}
+	return row[len(b)]
+}
