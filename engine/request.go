@@ -80,6 +80,22 @@ func checkJSON(value json.RawMessage) error {
 	if !json.Valid(value) {
 		return errors.New("is not valid JSON")
 	}
+	// A guest decodes by recursion, and must not lose its stack to a request.
+	depth, quoted := 0, false
+	for i := 0; i < len(value); i++ {
+		switch b := value[i]; {
+		case b == '\\':
+			i++
+		case b == '"':
+			quoted = !quoted
+		case !quoted && (b == ']' || b == '}'):
+			depth--
+		case !quoted && (b == '[' || b == '{'):
+			if depth++; depth > MaxSpecDepth {
+				return fmt.Errorf("is nested over %d deep, which is the limit", MaxSpecDepth)
+			}
+		}
+	}
 	return nil
 }
 

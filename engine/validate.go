@@ -15,6 +15,7 @@ const (
 	MaxSetElements = 16_384  // in one set
 	MaxCount       = 100_000 // members in one request
 	MaxSpecBytes   = 1 << 20 // in all keys of a spec
+	MaxSpecDepth   = 64      // lists and objects within each other, in a key of a spec
 	MaxListedIDs   = 1 << 20 // in only, or in exclude
 )
 

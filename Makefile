@@ -1,0 +1,40 @@
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
+PLUGINS := $(patsubst plugins-wasm/%/wasm,bin/plugins/%.wasm,$(wildcard plugins-wasm/*/wasm))
+GOLANGCI_LINT ?= go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2
+# The packages that are compiled into guests.
+GUEST_PACKAGES := ./abi/... ./sdk/... ./plugins-wasm/...
+
+.PHONY: build demo test race lint fuzz bench clean FORCE
+
+build: bin/berth $(PLUGINS)
+
+# Go knows what is out of date, so it is always asked.
+bin/berth: FORCE
+	CGO_ENABLED=0 go build -trimpath -ldflags '-X main.version=$(VERSION)' -o $@ ./cmd/berth
+
+bin/plugins/%.wasm: FORCE
+	GOOS=wasip1 GOARCH=wasm go build -trimpath -buildvcs=false -buildmode=c-shared -o $@ ./plugins-wasm/$*/wasm
+
+demo: build
+	bin/berth schedule -c examples/cluster/berth.toml --candidates examples/cluster/candidates.jsonl --requests examples/cluster/requests.jsonl --seed 1
+
+test:
+	go test ./...
+
+race:
+	go test -race -timeout 30m ./...
+
+lint:
+	go vet ./...
+	GOOS=wasip1 GOARCH=wasm go vet $(GUEST_PACKAGES)
+	$(GOLANGCI_LINT) run ./...
+
+FUZZTIME ?= 30s
+fuzz:
+	go test ./host/internal/meter -run '^$$' -fuzz FuzzRewrite -fuzztime $(FUZZTIME)
+
+bench:
+	go test -run '^$$' -bench . -benchmem -cpu 1 . ./host
+
+clean:
+	rm -rf bin dist

@@ -1,0 +1,44 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/berth-scheduler/berth"
+	"github.com/berth-scheduler/berth/internal/input"
+	"github.com/berth-scheduler/berth/internal/report"
+)
+
+func checkCommand() *cobra.Command {
+	var path string
+	cmd := &cobra.Command{
+		Use:   "check -c FILE",
+		Short: "Load a configuration and every plugin, and report all that is wrong",
+		Args:  cobra.NoArgs,
+		RunE:  func(cmd *cobra.Command, _ []string) error { return check(cmd, path) },
+	}
+	configFlag(cmd, &path)
+	return cmd
+}
+
+func check(cmd *cobra.Command, path string) error {
+	// What could be read is loaded even so, to find its faults in the same run.
+	config, readErr := input.Config(path)
+	s, err := berth.New(cmd.Context(), config, berth.WithLogger(logger(cmd)))
+	if err == nil {
+		defer s.Close()
+	}
+	if err := errors.Join(readErr, err); err != nil {
+		return err
+	}
+	plugins := s.Plugins()
+	if len(plugins) > 0 {
+		if err := report.Loaded(cmd.OutOrStdout(), plugins); err != nil {
+			return failed(err)
+		}
+	}
+	_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s is valid: %s, %s\n", report.Safe(path), report.Plural(len(config.Profiles), "profile"), report.Plural(len(plugins), "plugin"))
+	return failed(err)
+}

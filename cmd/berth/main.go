@@ -1,0 +1,116 @@
+// Command berth decides which candidates get requests, by policies that are
+// WebAssembly plugins.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"runtime"
+	"runtime/debug"
+	"strings"
+	"syscall"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/spf13/cobra"
+
+	"github.com/berth-scheduler/berth/abi"
+	"github.com/berth-scheduler/berth/internal/report"
+)
+
+const (
+	exitFailed = 1 // a decision, a check or the run itself ended in an error
+	exitUsage  = 2 // bad usage, configuration or input
+)
+
+// A failure is an error that is not the fault of what the user typed or wrote.
+type failure struct{ error }
+
+func failed(err error) error {
+	if err == nil {
+		return nil
+	}
+	return failure{err}
+}
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // a second signal ends the process at once
+	err := rootCommand().ExecuteContext(ctx)
+	if err == nil {
+		return
+	}
+	for line := range strings.SplitSeq(strings.TrimSpace(err.Error()), "\n") {
+		if line = strings.TrimSpace(line); line != "" {
+			fmt.Fprintln(os.Stderr, "berth:", report.Safe(line))
+		}
+	}
+	if _, ok := errors.AsType[failure](err); ok || ctx.Err() != nil {
+		os.Exit(exitFailed)
+	}
+	os.Exit(exitUsage)
+}
+
+func rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:           "berth",
+		Short:         "A scheduler whose policies are WebAssembly plugins",
+		Version:       versionLine(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.SetVersionTemplate("{{.Version}}\n")
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
+	})
+	root.PersistentFlags().Var(&logLevel{hclog.Info}, "log-level", "the least severe lines to log: debug, info, warn, error or off")
+	root.AddCommand(scheduleCommand(), checkCommand(), pluginCommand(), &cobra.Command{
+		Use:   "version",
+		Short: "Print the version, and that of the plugin ABI",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			_, err := fmt.Fprintln(cmd.OutOrStdout(), versionLine())
+			return failed(err)
+		},
+	})
+	return root
+}
+
+// group is a command that only holds others.
+func group(use, short string, commands ...*cobra.Command) *cobra.Command {
+	cmd := &cobra.Command{Use: use, Short: short, Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() }}
+	cmd.AddCommand(commands...)
+	return cmd
+}
+
+// version is set by the linker; go install leaves it to the module's.
+var version string
+
+func versionLine() string {
+	v := version
+	if info, ok := debug.ReadBuildInfo(); ok && v == "" {
+		v = strings.Trim(info.Main.Version, "()")
+	}
+	return fmt.Sprintf("berth %s (ABI version %d, %s, %s/%s)", v, abi.Version, runtime.Version(), runtime.GOOS, runtime.GOARCH)
+}
+
+type logLevel struct{ hclog.Level }
+
+func (l *logLevel) Type() string { return "level" }
+
+func (l *logLevel) Set(text string) error {
+	if l.Level = hclog.LevelFromString(text); l.Level == hclog.NoLevel {
+		return errors.New("want debug, info, warn, error or off")
+	}
+	return nil
+}
+
+func logger(cmd *cobra.Command) hclog.Logger {
+	return hclog.New(&hclog.LoggerOptions{Output: cmd.ErrOrStderr(), Level: hclog.LevelFromString(cmd.Flag("log-level").Value.String())})
+}
+
+func configFlag(cmd *cobra.Command, path *string) {
+	cmd.Flags().StringVarP(path, "config", "c", "berth.toml", "the configuration `FILE`")
+}

@@ -1,0 +1,77 @@
+// Package catalog finds the plugins that are on hand, and reads their manifests.
+package catalog
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/berth-scheduler/berth"
+	"github.com/berth-scheduler/berth/abi"
+	"github.com/berth-scheduler/berth/host"
+)
+
+// An Item is a plugin. It has a manifest, or an error.
+type Item struct {
+	// Plugin is how a configuration names it.
+	Plugin string `json:"plugin"`
+	*abi.Manifest
+	Path   string `json:"path,omitempty"`
+	Size   int    `json:"size,omitempty"`
+	SHA256 string `json:"sha256,omitempty"`
+	Error  string `json:"error,omitempty"`
+}
+
+// Inspect loads a file. It allows the most memory, as no configuration says otherwise.
+func Inspect(ctx context.Context, h *host.Host, path string) (Item, error) {
+	item := Item{Plugin: strings.TrimSuffix(filepath.Base(path), ".wasm"), Path: path}
+	binary, err := host.ReadFile(path)
+	if err != nil {
+		return item, err
+	}
+	module, err := h.Load(ctx, item.Plugin, binary, host.Limits{Memory: host.MaxMemory})
+	if err != nil {
+		return item, fmt.Errorf("%s: %w", path, err)
+	}
+	item.Manifest, item.Size, item.SHA256 = new(module.Plugin().Manifest), len(binary), module.Digest()
+	return item, module.Close()
+}
+
+// Folder lists the .wasm files of a folder.
+func Folder(ctx context.Context, h *host.Host, dir string) ([]Item, error) {
+	files, err := os.ReadDir(dir)
+	if err != nil {
+		return nil, err
+	}
+	var paths []string
+	for _, file := range files {
+		if filepath.Ext(file.Name()) == ".wasm" && !strings.HasPrefix(file.Name(), ".") {
+			paths = append(paths, filepath.Join(dir, file.Name()))
+		}
+	}
+	items := make([]Item, len(paths))
+	var loading errgroup.Group
+	loading.SetLimit(runtime.GOMAXPROCS(0))
+	for i, path := range paths {
+		loading.Go(func() (err error) {
+			if items[i], err = Inspect(ctx, h, path); err != nil {
+				items[i].Error = err.Error()
+			}
+			return ctx.Err()
+		})
+	}
+	return items, loading.Wait()
+}
+
+// Builtins lists the plugins that are linked natively.
+func Builtins() (items []Item) {
+	for _, p := range berth.Builtins() {
+		items = append(items, Item{Plugin: "builtin:" + p.Manifest.Name, Manifest: &p.Manifest})
+	}
+	return items
+}

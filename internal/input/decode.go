@@ -1,0 +1,122 @@
+package input
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// Decode reads one JSON value strictly: a key that is unknown, repeated or in
+// another case is an error. Its errors name the key and what is wanted.
+func Decode[T any](data []byte) (T, error) {
+	var value T
+	err := json.Unmarshal(data, &value, json.RejectUnknownMembers(true))
+	if semantic, ok := errors.AsType[*json.SemanticError](err); ok {
+		return value, &keyError{semantic.ByteOffset, describeMeaning(semantic)}
+	}
+	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
+		return value, describeSyntax(syntax, bytes.IndexByte(data, 0) >= 0)
+	}
+	return value, err
+}
+
+// A keyError is at an offset of its record.
+type keyError struct {
+	offset  int64
+	message string
+}
+
+func (e *keyError) Error() string { return e.message }
+
+func linesBefore(record []byte, err error) int {
+	if at, ok := errors.AsType[*keyError](err); ok {
+		return bytes.Count(record[:min(at.offset, int64(len(record)))], []byte("\n"))
+	}
+	return 0
+}
+
+func describeSyntax(e *jsontext.SyntacticError, hasNUL bool) error {
+	switch {
+	case hasNUL:
+		return errors.New("found NUL bytes, as in UTF-16 without a byte-order mark; save the text as UTF-8")
+	case errors.Is(e.Err, io.ErrUnexpectedEOF):
+		return errors.New("the JSON ends too early; close its quotes, braces and brackets")
+	case errors.Is(e.Err, jsontext.ErrDuplicateName):
+		return fmt.Errorf("the key %.100q is given twice; keep one", e.JSONPointer.LastToken())
+	case strings.Contains(e.Err.Error(), "invalid UTF-8"):
+		return errors.New("found bytes that are not UTF-8; save the text as UTF-8")
+	case strings.Contains(e.Err.Error(), "max depth"):
+		return errors.New("lists and objects are nested too deep")
+	}
+	return fmt.Errorf("invalid JSON: %w; want objects with double quotes, and no comments or trailing commas", e.Err)
+}
+
+func describeMeaning(e *json.SemanticError) string {
+	key := strings.Join(slices.Collect(e.JSONPointer.Tokens()), ".")
+	if errors.Is(e.Err, json.ErrUnknownName) {
+		return fmt.Sprintf("unknown field %.100q; want one of %s", key, strings.Join(fieldNames(e.GoType), ", "))
+	}
+	if quoted := strconv.Quote(key); len(key) > 100 || quoted[1:len(quoted)-1] != key {
+		key = fmt.Sprintf("%.100q", key)
+	}
+	if key != "" {
+		key += ": "
+	}
+	switch {
+	case errors.Is(e.Err, strconv.ErrRange):
+		return key + "the number is too large"
+	case e.Err != nil && e.JSONValue == nil || e.Err != nil && reflect.PointerTo(e.GoType).Implements(reflect.TypeFor[encodingText]()):
+		if !strings.Contains(e.Err.Error(), "JSON value must be string") {
+			return key + e.Err.Error()
+		}
+		return key + `want a string with a unit, such as "30s"`
+	}
+	return fmt.Sprintf("%sfound %s; want %s", key, describeKind(e.JSONKind), describeType(e.GoType))
+}
+
+type encodingText interface{ UnmarshalText([]byte) error }
+
+func fieldNames(t reflect.Type) (names []string) {
+	for _, field := range reflect.VisibleFields(t) {
+		if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); name != "" {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
+func describeKind(k jsontext.Kind) string {
+	switch k {
+	case '{':
+		return "an object"
+	case '[':
+		return "a list"
+	case '"', '0':
+		return "a " + k.String()
+	}
+	return k.String()
+}
+
+func describeType(t reflect.Type) string {
+	switch t.Kind() {
+	case reflect.Bool:
+		return "true or false"
+	case reflect.String:
+		return "a string, in quotes"
+	case reflect.Slice:
+		return "a list"
+	case reflect.Map, reflect.Struct:
+		return "an object"
+	default:
+		return "a number"
+	}
+}

@@ -1,0 +1,122 @@
+package report
+
+import (
+	"bufio"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/berth-scheduler/berth"
+	"github.com/berth-scheduler/berth/engine"
+)
+
+// Decisions writes a table of decisions, or each with its explanation, and then a summary.
+type Decisions struct {
+	out      *bufio.Writer
+	table    table
+	decided  int
+	byStatus map[engine.Status]int
+	warnings map[string]int
+	clamps   map[engine.PluginRef]int
+}
+
+// NewDecisions returns a report that is complete once it is closed.
+func NewDecisions(w io.Writer) *Decisions {
+	out := bufio.NewWriter(w)
+	return &Decisions{out: out, table: newTable(out, ""), byStatus: map[engine.Status]int{}, warnings: map[string]int{}, clamps: map[engine.PluginRef]int{}}
+}
+
+// Clamped counts scores that were out of range, for the summary.
+func (r *Decisions) Clamped(e engine.ClampEvent) { r.clamps[e.PluginRef] += e.Scores }
+
+// Add reports a decision as a row of the table.
+func (r *Decisions) Add(d berth.Decision) error {
+	if r.count(d); r.decided == 1 {
+		r.table.row("REQUEST", "STATUS", "SCORE", "PLACEMENT OR REASON")
+	}
+	score := "-"
+	if len(d.Placements) > 0 {
+		score = fmt.Sprintf("%.3f", d.Placements[0].Score)
+	}
+	r.table.row(d.Request, string(d.Status), score, outcome(d))
+	return nil
+}
+
+// AddExplained reports a decision as a paragraph.
+func (r *Decisions) AddExplained(d berth.Decision) error {
+	if r.count(d); r.decided > 1 {
+		fmt.Fprintln(r.out)
+	}
+	fmt.Fprintf(r.out, "%s: %s: %s\n", Safe(d.Request), d.Status, Safe(outcome(d)))
+	for _, warning := range d.Warnings {
+		fmt.Fprintf(r.out, "  warning: %s\n", Safe(warning))
+	}
+	if d.Explain == nil {
+		return nil
+	}
+	return explain(r.out, d)
+}
+
+func (r *Decisions) count(d berth.Decision) {
+	r.decided++
+	r.byStatus[d.Status]++
+	for _, warning := range d.Warnings {
+		r.warnings[warning]++
+	}
+}
+
+// Close writes the summary.
+func (r *Decisions) Close(took time.Duration, dryRun bool) error {
+	if err := r.table.Flush(); err != nil {
+		return err
+	}
+	if r.decided > 0 {
+		fmt.Fprintln(r.out)
+	}
+	fmt.Fprintf(r.out, "%s in %v: %d placed, %d unschedulable, %s", Plural(r.decided, "request"), took.Round(100*time.Microsecond),
+		r.byStatus[berth.StatusPlaced], r.byStatus[berth.StatusUnschedulable], Plural(r.byStatus[berth.StatusError], "error"))
+	if dryRun {
+		fmt.Fprint(r.out, "; a dry run, so nothing was reserved")
+	}
+	fmt.Fprintln(r.out)
+	var notes []string
+	for warning, count := range r.warnings {
+		notes = append(notes, fmt.Sprintf("%s (%s)", warning, Plural(count, "request")))
+	}
+	for ref, count := range r.clamps {
+		notes = append(notes, fmt.Sprintf("scorer %s of profile %s: %s missing or out of range, and clamped", ref.Plugin, ref.Profile, Plural(count, "score")))
+	}
+	for _, note := range slices.Sorted(slices.Values(notes)) {
+		fmt.Fprintln(r.out, "warning:", Safe(note))
+	}
+	return r.out.Flush()
+}
+
+func outcome(d berth.Decision) string {
+	const shown = 8
+	if d.Status != berth.StatusPlaced {
+		return d.Reason
+	}
+	var placements []string
+	for _, p := range d.Placements[:min(len(d.Placements), shown)] {
+		text := p.Candidate
+		if p.Count > 1 {
+			text += fmt.Sprintf(" ×%d", p.Count)
+		}
+		for _, claim := range slices.Sorted(maps.Keys(p.Allocations)) {
+			text += fmt.Sprintf(" [%s]", strings.TrimSuffix(claim+": "+p.Allocations[claim].Choice, ": "))
+		}
+		placements = append(placements, text)
+	}
+	text := strings.Join(placements, ", ")
+	if more := len(d.Placements) - shown; more > 0 {
+		text += fmt.Sprintf(" and %d more", more)
+	}
+	if len(d.Fallbacks) > 0 {
+		text += "; else " + strings.Join(d.Fallbacks[:min(len(d.Fallbacks), shown)], ", ")
+	}
+	return text
+}

@@ -1,0 +1,114 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/berth-scheduler/berth"
+	"github.com/berth-scheduler/berth/engine"
+)
+
+// explain shows the best few, why the winner won, and a count for each reason.
+func explain(w io.Writer, d berth.Decision) error {
+	const shown = 5
+	all := d.Explain.Candidates
+	survivors := all
+	if i := slices.IndexFunc(all, func(v engine.Verdict) bool { return v.Total == nil }); i >= 0 {
+		survivors = all[:i]
+	}
+	winner := slices.IndexFunc(survivors, func(v engine.Verdict) bool { return len(d.Placements) > 0 && v.ID == d.Placements[0].Candidate })
+	if len(survivors) > 0 {
+		best := slices.Clone(survivors[:min(len(survivors), shown)])
+		if winner >= shown {
+			best[shown-1] = survivors[winner]
+		}
+		if err := scoreTable(w, best); err != nil {
+			return err
+		}
+		if more := len(survivors) - shown; more > 0 {
+			fmt.Fprintf(w, "  and %d more\n", more)
+		}
+	}
+	if winner >= 0 {
+		fmt.Fprintf(w, "  %s\n", Safe(margin(survivors, winner)))
+	}
+	countRejections(w, all[len(survivors):])
+	return nil
+}
+
+func scoreTable(w io.Writer, best []engine.Verdict) error {
+	t, scorers := newTable(w, "  "), slices.Sorted(maps.Keys(best[0].Scores))
+	header := []string{"CANDIDATE", "TOTAL"}
+	for _, name := range scorers {
+		header = append(header, fmt.Sprintf("%s ×%g", name, best[0].Scores[name].Weight))
+	}
+	t.row(header...)
+	for _, v := range best {
+		cells := []string{v.ID, fmt.Sprintf("%.3f", *v.Total)}
+		for _, name := range scorers {
+			s := v.Scores[name]
+			cell := fmt.Sprintf("%.3f", s.Score)
+			if s.Raw == nil {
+				cell += " (missing)"
+			} else if *s.Raw != s.Score {
+				cell += fmt.Sprintf(" (raw %.4g)", *s.Raw)
+			}
+			cells = append(cells, cell)
+		}
+		t.row(cells...)
+	}
+	return t.Flush()
+}
+
+func margin(survivors []engine.Verdict, winner int) string {
+	won, best := survivors[winner], survivors[0]
+	switch {
+	case len(survivors) == 1:
+		return won.ID + " is the only candidate that fits"
+	case *won.Total < *best.Total:
+		return fmt.Sprintf("the picker chose %s, %.3g below %s: %s", won.ID, *best.Total-*won.Total, best.ID, differences(won, best))
+	case *survivors[1].Total == *best.Total:
+		ties := 0
+		for ties < len(survivors) && *survivors[ties].Total == *best.Total {
+			ties++
+		}
+		return fmt.Sprintf("the picker chose %s among %d with the same total", won.ID, ties)
+	}
+	return fmt.Sprintf("%s beats %s by %.3g: %s", won.ID, survivors[1].ID, *won.Total-*survivors[1].Total, differences(won, survivors[1]))
+}
+
+// differences splits the gap between two totals among the scorers.
+func differences(a, b engine.Verdict) string {
+	weights := 0.0
+	for _, s := range a.Scores {
+		weights += s.Weight
+	}
+	var parts []string
+	for _, name := range slices.Sorted(maps.Keys(a.Scores)) {
+		if gap := a.Scores[name].Weight * (a.Scores[name].Score - b.Scores[name].Score) / weights; gap != 0 {
+			parts = append(parts, fmt.Sprintf("%s %+.3g", name, gap))
+		}
+	}
+	return strings.Join(parts, ", ")
+}
+
+func countRejections(w io.Writer, rejected []engine.Verdict) {
+	const shown = 10
+	counts := map[string]int{}
+	for _, v := range rejected {
+		counts[v.RejectedBy+": "+v.Reason]++
+	}
+	reasons := slices.SortedFunc(maps.Keys(counts), func(a, b string) int { return cmp.Or(counts[b]-counts[a], cmp.Compare(a, b)) })
+	rest := len(rejected)
+	for _, reason := range reasons[:min(len(reasons), shown)] {
+		fmt.Fprintf(w, "  %d rejected by %s\n", counts[reason], Safe(reason))
+		rest -= counts[reason]
+	}
+	if rest > 0 {
+		fmt.Fprintf(w, "  %d rejected for other reasons\n", rest)
+	}
+}
