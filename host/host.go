@@ -12,7 +12,6 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"runtime"
 	"sync"
@@ -72,6 +71,8 @@ func (l Limits) Validate() error {
 type Host struct {
 	logger hclog.Logger
 	cache  cache
+	// meter is a field only so that a benchmark can measure what it costs.
+	meter func([]byte) (*meter.Module, error)
 
 	mu       sync.Mutex
 	compiled map[codeKey]*code
@@ -80,7 +81,7 @@ type Host struct {
 // New returns a host. It holds nothing until modules are loaded.
 func New(o Options) *Host {
 	logger := cmp.Or(o.Logger, hclog.NewNullLogger())
-	return &Host{logger: logger, cache: cache{dir: o.CacheDir, logger: logger}, compiled: map[codeKey]*code{}}
+	return &Host{logger: logger, cache: cache{dir: o.CacheDir, logger: logger}, meter: meter.Rewrite, compiled: map[codeKey]*code{}}
 }
 
 // A Module is a loaded plugin.
@@ -93,18 +94,17 @@ type Module struct {
 	closed  sync.Once
 }
 
-// ReadFile reads a module, and refuses one over [MaxModuleSize] without reading on.
+// ReadFile reads a module, and refuses one over [MaxModuleSize] unread.
 func ReadFile(path string) ([]byte, error) {
-	file, err := os.Open(path)
-	if err != nil {
+	switch info, err := os.Stat(path); {
+	case err != nil:
 		return nil, err
-	}
-	defer file.Close()
-	binary, err := io.ReadAll(io.LimitReader(file, MaxModuleSize+1))
-	if len(binary) > MaxModuleSize {
+	case !info.Mode().IsRegular():
+		return nil, fmt.Errorf("%s is not a regular file", path)
+	case info.Size() > MaxModuleSize:
 		return nil, fmt.Errorf("%s: %w", path, errTooLarge)
 	}
-	return binary, err
+	return os.ReadFile(path)
 }
 
 var errTooLarge = fmt.Errorf("the module is over the limit of %d MiB", MaxModuleSize>>20)
@@ -197,7 +197,7 @@ func (m *Module) prepare(ctx context.Context, binary []byte) error {
 	if c.ready {
 		return nil
 	}
-	metered, err := meter.Rewrite(binary)
+	metered, err := m.host.meter(binary)
 	if err != nil {
 		return err
 	}

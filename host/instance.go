@@ -11,6 +11,7 @@ import (
 
 	"github.com/tetratelabs/wazero"
 	"github.com/tetratelabs/wazero/api"
+	"github.com/tetratelabs/wazero/experimental"
 
 	"github.com/berth-scheduler/berth/abi"
 	"github.com/berth-scheduler/berth/host/internal/meter"
@@ -70,8 +71,14 @@ func (m *Module) instantiate(ctx context.Context) (*instance, error) {
 	in := &instance{owner: m, names: map[string]string{}}
 	in.self = context.WithValue(context.Background(), instanceKey{}, in)
 	in.call = m.startCall(ctx)
-	module, err := m.code.runtime.InstantiateModule(in.self, m.code.compiled, wazero.NewModuleConfig().WithName("").WithStartFunctions())
+	memory, err := reserveMemory(int(m.code.key.pages) * pageSize)
 	if err != nil {
+		return nil, fmt.Errorf("reserving the instance's memory: %w", err)
+	}
+	starting := experimental.WithMemoryAllocator(in.self, experimental.MemoryAllocatorFunc(func(_, _ uint64) experimental.LinearMemory { return memory }))
+	module, err := m.code.runtime.InstantiateModule(starting, m.code.compiled, wazero.NewModuleConfig().WithName("").WithStartFunctions())
+	if err != nil {
+		memory.Free()
 		return nil, fmt.Errorf("starting: %w", in.explain(err))
 	}
 	in.module = module
@@ -144,8 +151,10 @@ func (in *instance) account(size int64) {
 
 // run calls a function of the guest, and leaves its result in params.
 func (in *instance) run(function api.Function) error {
-	in.stack.Set(meter.StackBudget)
-	in.growth.Set(0)
+	if in.stack != nil {
+		in.stack.Set(meter.StackBudget)
+		in.growth.Set(0)
+	}
 	in.params[0] = uint64(in.n)
 	if err := function.CallWithStack(in.self, in.params[:]); err != nil {
 		return in.explain(err)

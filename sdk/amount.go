@@ -3,7 +3,7 @@ package sdk
 import (
 	"encoding/json"
 	"fmt"
-	"math/big"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -64,50 +64,78 @@ func (a *Amount) UnmarshalJSON(data []byte) (err error) {
 // ParseAmount reads a decimal number with an optional exponent or suffix: n, u,
 // m, k, M, G, T, P, E, or Ki to Ei. What is finer than a thousandth rounds up.
 func ParseAmount(text string) (Amount, error) {
-	const maxLength = 64
-	value, ok := new(big.Rat), false
-	if len(text) <= maxLength {
-		number, scale := splitQuantity(strings.TrimSpace(text))
-		// Rat would also read fractions and hexadecimal.
-		if scale != nil && strings.Trim(number, "+-.0123456789") == "" {
-			if _, ok = value.SetString(number); ok {
-				value.Mul(value, scale)
-			}
-		}
-	}
-	switch {
-	case !ok:
+	q, ok := readQuantity(strings.TrimSpace(text))
+	if !ok {
 		return Amount{}, fmt.Errorf(`%.70q is not an amount; want a number, or a quantity such as "500m" or "256Gi"`, text)
-	case value.Sign() < 0:
+	}
+	milli, ok := q.thousandths()
+	if q.negative && (milli > 0 || !ok) {
 		return Amount{}, fmt.Errorf("amount %s is negative; want 0 or more", text)
 	}
-	milli, rest := new(big.Int).QuoRem(new(big.Int).Mul(value.Num(), big.NewInt(1000)), value.Denom(), new(big.Int))
-	milli.Add(milli, big.NewInt(int64(rest.Sign())))
-	if milli.Cmp(big.NewInt(MaxMilli)) > 0 {
+	if !ok {
 		return Amount{}, fmt.Errorf("amount %s is over the limit of 8Pi; count in a larger unit", text)
 	}
-	return Amount{milli.Int64()}, nil
+	return Amount{milli}, nil
 }
 
-// splitQuantity returns the digits of a quantity and the factor that its suffix
-// stands for: nil if the suffix is unknown.
-func splitQuantity(text string) (number string, scale *big.Rat) {
-	suffix := strings.TrimLeft(text, "+-.0123456789")
-	number = text[:len(text)-len(suffix)]
-	if suffix == "" {
-		return number, big.NewRat(1, 1)
+// A quantity is digits × 10^exponent × 1024^binary. It is worked out by hand,
+// as math/big is slow, and would be linked into every guest.
+type quantity struct {
+	digits           []byte // the least significant first
+	exponent, binary int
+	negative         bool
+}
+
+func readQuantity(text string) (q quantity, ok bool) {
+	const maxLength = 64
+	unsigned, negative := strings.CutPrefix(text, "-")
+	if !negative {
+		unsigned = strings.TrimPrefix(text, "+")
 	}
-	if i := strings.IndexByte("KMGTPE", suffix[0]); i >= 0 && suffix[1:] == "i" {
-		return number, big.NewRat(1<<(10*(i+1)), 1)
+	suffix := strings.TrimLeft(unsigned, ".0123456789")
+	whole, fraction, _ := strings.Cut(unsigned[:len(unsigned)-len(suffix)], ".")
+	if len(text) > maxLength || whole+fraction == "" || strings.Contains(fraction, ".") {
+		return q, false
 	}
-	var exponent int
-	if i := strings.Index("num kMGTPE", suffix); len(suffix) == 1 && i >= 0 && suffix != " " {
-		exponent = 3*i - 9
-	} else if e, err := strconv.Atoi(suffix[1:]); err == nil && (suffix[0] == 'e' || suffix[0] == 'E') {
-		exponent = min(max(e, -200), 200) // as good as any beyond, and quick
-	} else {
-		return number, nil
+	q = quantity{digits: []byte(whole + fraction), exponent: -len(fraction), negative: negative}
+	slices.Reverse(q.digits)
+	for i := range q.digits {
+		q.digits[i] -= '0'
 	}
-	scale, _ = new(big.Rat).SetString("1e" + strconv.Itoa(exponent))
-	return number, scale
+	if i := slices.Index([]string{"n", "u", "m", "", "k", "M", "G", "T", "P", "E"}, suffix); i >= 0 {
+		q.exponent += 3*i - 9
+		return q, true
+	}
+	if q.binary = 1 + slices.Index([]string{"Ki", "Mi", "Gi", "Ti", "Pi", "Ei"}, suffix); q.binary > 0 {
+		return q, true
+	}
+	exponent, err := strconv.Atoi(suffix[1:])
+	q.exponent += min(max(exponent, -200), 200) // as good as any beyond, and quick
+	return q, err == nil && (suffix[0] == 'e' || suffix[0] == 'E')
+}
+
+// thousandths rounds up. It fails past the largest amount.
+func (q quantity) thousandths() (milli int64, ok bool) {
+	for range q.binary {
+		for i, carry := 0, 0; i < len(q.digits) || carry > 0; i++ {
+			if i == len(q.digits) {
+				q.digits = append(q.digits, 0)
+			}
+			carry += 1024 * int(q.digits[i])
+			q.digits[i], carry = byte(carry%10), carry/10
+		}
+	}
+	shift := q.exponent + 3
+	for i := len(q.digits) - 1; i >= -shift; i-- {
+		if milli > MaxMilli/10 {
+			return 0, false
+		}
+		if milli *= 10; i >= 0 {
+			milli += int64(q.digits[i])
+		}
+	}
+	if finer := q.digits[:min(max(-shift, 0), len(q.digits))]; slices.ContainsFunc(finer, func(d byte) bool { return d > 0 }) {
+		milli++
+	}
+	return milli, milli <= MaxMilli
 }
