@@ -218,7 +218,10 @@ func (in *instance) tick() {
 func (in *instance) explain(trap error) error {
 	summary, wasmStack, _ := strings.Cut(trap.Error(), "\nwasm stack trace:\n")
 	lastWords, guestStack := in.output.crash(in.owner.log)
-	fault := &sdk.Fault{Kind: sdk.FaultTrap, Message: "trap: " + strings.TrimPrefix(summary, "wasm error: ")}
+	if _, cause, ok := strings.Cut(summary, "wasm error: "); ok {
+		summary = cause
+	}
+	fault := &sdk.Fault{Kind: sdk.FaultTrap, Message: "trap: " + summary}
 	switch {
 	case in.aborted != nil && !errors.As(in.aborted, &fault):
 		return in.aborted

@@ -120,3 +120,15 @@ func Misbehaving(t testing.TB, instructions, fields string) []byte {
 			(if (call $marked) (then `+instructions+`))
 			(i32.const 0))`)
 }
+
+// Tool finds a program that is not part of Go. Without it the test is skipped,
+// but in CI it fails.
+func Tool(t testing.TB, name string) string {
+	t.Helper()
+	path, err := exec.LookPath(name)
+	if err != nil && os.Getenv("CI") == "" {
+		t.Skipf("%s is not installed", name)
+	}
+	require.NoError(t, err)
+	return path
+}

@@ -70,7 +70,9 @@ func (m *module) declare(field nodes) {
 	}
 }
 
-func (m *module) add(section int, entry []byte) { m.sections[section] = append(m.sections[section], entry) }
+func (m *module) add(section int, entry []byte) {
+	m.sections[section] = append(m.sections[section], entry)
+}
 
 func (m *module) define(field nodes, defined map[string]int64) {
 	kind := field.next().atom
