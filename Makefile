@@ -18,11 +18,12 @@ bin/plugins/%.wasm: FORCE
 demo: build
 	bin/berth schedule -c examples/cluster/berth.toml --candidates examples/cluster/candidates.jsonl --requests examples/cluster/requests.jsonl --seed 1
 
+# Tests build guests and the binary themselves, which the test cache cannot see.
 test:
-	go test ./...
+	go test -count=1 ./...
 
 race:
-	go test -race -timeout 30m ./...
+	go test -count=1 -race -timeout 30m ./...
 
 lint:
 	go vet ./...
@@ -31,10 +32,10 @@ lint:
 
 FUZZTIME ?= 30s
 fuzz:
-	go test ./host/internal/meter -run '^$$' -fuzz FuzzRewrite -fuzztime $(FUZZTIME)
+	go test -count=1 ./...t/internal/meter -run '^$$' -fuzz FuzzRewrite -fuzztime $(FUZZTIME)
 
 bench:
-	go test -run '^$$' -bench . -benchmem -cpu 1 . ./host
+	go test -run '^$$' -bench . -benchmem -cpu 1 ./host
 
 clean:
 	rm -rf bin dist

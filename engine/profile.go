@@ -118,7 +118,7 @@ func (p Profile) Validate() error {
 		check(roleFilter, abi.HookFilter, f.Plugin, f.OnError.Validate())
 	}
 	for _, s := range p.Scorers {
-		check(roleScorer, abi.HookScore, s.Plugin, errors.Join(s.OnError.Validate(), s.Scoring.Validate()))
+		check(roleScorer, abi.HookScore, s.Plugin, errors.Join(s.OnError.Validate(), s.Validate()))
 	}
 	if p.Picker.Plugin != nil {
 		check(rolePicker, abi.HookPick, p.Picker.Plugin, p.Picker.OnError.Validate())

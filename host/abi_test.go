@@ -140,7 +140,7 @@ func TestAGoGuestsFailuresAreExplained(t *testing.T) {
 
 func TestAGuestCannotSleep(t *testing.T) {
 	r := newRig(t, loadProbe(t, host.Options{}, host.Limits{Timeout: 50 * time.Millisecond}), engine.Observer{})
-	requireFault(t, r.marked("sleep"), sdk.FaultDeadline)
+	assert.Equal(t, "deadline of 50ms exceeded", requireFault(t, r.marked("sleep"), sdk.FaultDeadline).Message)
 }
 
 func TestAllocationsDoNotGrowWithTheCandidates(t *testing.T) {

@@ -71,12 +71,12 @@ func (r rig) marked(mark string) error {
 	return err
 }
 
-func requireFault(t *testing.T, err error, kind sdk.FaultKind) *sdk.Fault {
+func requireFault(t *testing.T, err error, kind sdk.FaultKind) sdk.Fault {
 	t.Helper()
 	var fault *sdk.Fault
 	require.ErrorAs(t, err, &fault)
 	require.Equal(t, kind, fault.Kind, fault.Message)
-	return fault
+	return *fault
 }
 
 type recordedLog struct {

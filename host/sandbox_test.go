@@ -49,19 +49,28 @@ func TestRunawayGuestsAreStoppedWhileOthersGoOn(t *testing.T) {
 		"recursion through the table": {"(call $f)", "(type $t (func)) (table 1 funcref) (elem (i32.const 0) $f) (func $f (call_indirect (type $t) (i32.const 0)))", sdk.FaultStack},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := run(t, plugintest.Misbehaving(t, c.instructions, c.fields), host.Limits{Timeout: 200 * time.Millisecond})
-			stopped := make(chan error, 1)
-			go func() { stopped <- r.marked("") }()
-			beside := 0
-			for runtime.Gosched(); len(stopped) == 0; beside++ {
+			guest := plugintest.Misbehaving(t, c.instructions, c.fields)
+			r := run(t, guest, host.Limits{Timeout: 100 * time.Millisecond})
+			requireFault(t, r.marked(""), c.want)
+			require.NoError(t, r.plain())
+			if c.want != sdk.FaultDeadline {
+				return
+			}
+
+			r = run(t, guest, host.Limits{Timeout: time.Hour})
+			ctx, cancel := context.WithCancel(t.Context())
+			stopped := make(chan error)
+			go func() {
+				_, err := r.Schedule(ctx, engine.Request{ID: "r", Labels: map[string]string{"mark": ""}})
+				stopped <- err
+			}()
+			for range 3 {
+				time.Sleep(time.Millisecond)
 				runtime.GC() // it would wait for ever on a guest that never yields
 				require.NoError(t, r.plain())
 			}
-			requireFault(t, <-stopped, c.want)
-			if c.want == sdk.FaultDeadline {
-				assert.Greater(t, beside, 1)
-			}
-			require.NoError(t, r.plain())
+			cancel()
+			require.ErrorIs(t, <-stopped, context.Canceled)
 		})
 	}
 }

@@ -53,6 +53,8 @@ func describeSyntax(e *jsontext.SyntacticError, hasNUL bool) error {
 		return fmt.Errorf("the key %.100q is given twice; keep one", e.JSONPointer.LastToken())
 	case strings.Contains(e.Err.Error(), "invalid UTF-8"):
 		return errors.New("found bytes that are not UTF-8; save the text as UTF-8")
+	case strings.Contains(e.Err.Error(), "'N' at start of value"), strings.Contains(e.Err.Error(), "'I' at start of value"):
+		return errors.New("invalid JSON: it has no NaN, Infinity or None; write null for a missing value")
 	case strings.Contains(e.Err.Error(), "max depth"):
 		return errors.New("lists and objects are nested too deep")
 	}

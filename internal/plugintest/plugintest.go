@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -25,7 +26,7 @@ func Root() string {
 
 // CacheDir is a compile cache that all tests share, from run to run: a Go guest
 // takes over a second to compile, and ten times that under the race detector.
-func CacheDir() string { return filepath.Join(Root(), "bin", "test", "cache") }
+func CacheDir() string { return filepath.Join(Root(), "bin", "cache", "berth") }
 
 // Dir returns a plugin_dir that holds the stock plugins named.
 func Dir(t testing.TB, names ...string) string {
@@ -132,3 +133,7 @@ func Tool(t testing.TB, name string) string {
 	require.NoError(t, err)
 	return path
 }
+
+// Patience is a timeout for tests that are not about deadlines, which a busy
+// machine must not fail.
+const Patience = time.Minute

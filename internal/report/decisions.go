@@ -102,14 +102,14 @@ func outcome(d berth.Decision) string {
 	}
 	var placements []string
 	for _, p := range d.Placements[:min(len(d.Placements), shown)] {
-		text := p.Candidate
+		words := []string{p.Candidate}
 		if p.Count > 1 {
-			text += fmt.Sprintf(" ×%d", p.Count)
+			words = append(words, fmt.Sprint("×", p.Count))
 		}
 		for _, claim := range slices.Sorted(maps.Keys(p.Allocations)) {
-			text += fmt.Sprintf(" [%s]", strings.TrimSuffix(claim+": "+p.Allocations[claim].Choice, ": "))
+			words = append(words, "["+strings.TrimSuffix(claim+": "+p.Allocations[claim].Choice, ": ")+"]")
 		}
-		placements = append(placements, text)
+		placements = append(placements, strings.Join(words, " "))
 	}
 	text := strings.Join(placements, ", ")
 	if more := len(d.Placements) - shown; more > 0 {

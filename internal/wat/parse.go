@@ -73,7 +73,7 @@ func (ns *nodes) form(keyword string) (rest nodes, ok bool) {
 
 // startsWithIndex reports whether a name or a number comes next.
 func (ns *nodes) startsWithIndex() bool {
-	return len(*ns) > 0 && (*ns)[0].atom != "" && strings.Contains("$0123456789", (*ns)[0].atom[:1])
+	return len(*ns) > 0 && (*ns)[0].atom != "" && strings.ContainsAny((*ns)[0].atom[:1], "$0123456789")
 }
 
 var escape = regexp.MustCompile(`\\([0-9a-fA-F]{2}|.)`)

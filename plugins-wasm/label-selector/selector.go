@@ -8,6 +8,7 @@
 package labelselector
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -110,6 +111,6 @@ func describe(e entry) string {
 	case n > listed:
 		return fmt.Sprintf("%s is none of %d allowed values", e.label, n)
 	default:
-		return e.label + " is not " + strings.Join(e.values, " or ")
+		return e.label + " is not " + cmp.Or(strings.Join(e.values, " or "), `""`)
 	}
 }

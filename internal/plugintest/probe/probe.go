@@ -72,7 +72,7 @@ func (p *probe) misbehave(how string) error {
 }
 
 //go:noinline
-func explode(none []int) { none[len(none)]++ }
+func explode(none []int) { none[0]++ }
 
 func columns(b *sdk.Batch) string {
 	zones, tags := b.Label("zone"), b.Set("tags")

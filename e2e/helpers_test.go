@@ -1,0 +1,77 @@
+package e2e_test
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/berth-scheduler/berth"
+	"github.com/berth-scheduler/berth/internal/plugintest"
+)
+
+var binary = filepath.Join(plugintest.Root(), "bin", "berth")
+
+// TestMain builds what the README has users build.
+func TestMain(m *testing.M) {
+	if output, err := exec.Command("make", "-C", plugintest.Root(), "build").CombinedOutput(); err != nil {
+		fmt.Fprintf(os.Stderr, "make build: %v\n%s", err, output)
+		os.Exit(1)
+	}
+	os.Exit(m.Run())
+}
+
+type result struct {
+	stdout, stderr string
+	status         int
+}
+
+// command runs berth from the root of the repository, with the tests' compile cache.
+func command(args ...string) *exec.Cmd {
+	cmd := exec.Command(binary, args...)
+	cmd.Dir, cmd.Env = plugintest.Root(), append(os.Environ(), "XDG_CACHE_HOME="+filepath.Dir(plugintest.CacheDir()))
+	return cmd
+}
+
+func run(t testing.TB, stdin string, args ...string) result {
+	t.Helper()
+	var stdout, stderr bytes.Buffer
+	cmd := command(args...)
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(stdin), &stdout, &stderr
+	require.NoError(t, cmd.Start())
+	_ = cmd.Wait()
+	return result{stdout.String(), stderr.String(), cmd.ProcessState.ExitCode()}
+}
+
+func (r result) decisions(t *testing.T) (decisions []berth.Decision) {
+	t.Helper()
+	for line := range strings.Lines(r.stdout) {
+		var d berth.Decision
+		require.NoError(t, json.Unmarshal([]byte(line), &d))
+		decisions = append(decisions, d)
+	}
+	return decisions
+}
+
+// example gives the arguments that schedule requests over one of the examples.
+func example(name, requests string, more ...string) []string {
+	dir := filepath.Join("examples", name)
+	if requests == "" {
+		requests = filepath.Join(dir, "requests.jsonl")
+	}
+	return append([]string{"schedule", "-c", filepath.Join(dir, "berth.toml"), "--candidates", filepath.Join(dir, "candidates.jsonl"), "--requests", requests}, more...)
+}
+
+func write(t testing.TB, dir, name string, content []byte) string {
+	t.Helper()
+	path := filepath.Join(dir, name)
+	require.NoError(t, os.MkdirAll(filepath.Dir(path), 0o700))
+	require.NoError(t, os.WriteFile(path, content, 0o600))
+	return path
+}

@@ -1,0 +1,29 @@
+package e2e_test
+
+import (
+	"os/exec"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/berth-scheduler/berth/internal/plugintest"
+)
+
+func TestPackagesLinkOnlyWhatTheyPromise(t *testing.T) {
+	const own = `^github.com/berth-scheduler/berth`
+	for packages, allowed := range map[string]string{
+		"./abi ./sdk ./plugins-wasm/...": own + `/(abi|sdk|plugins-wasm)`,
+		"./engine":                       own + `/(abi|sdk|engine)`,
+		".":                              own + `($|/(abi|sdk|engine|host|plugins-wasm))|wazero|go-hclog|BurntSushi/toml|fatih/color|mattn/go-(colorable|isatty)|x/sys/`,
+	} {
+		cmd := exec.Command("go", append([]string{"list", "-deps", "-f", "{{if not .Standard}}{{.ImportPath}}{{end}}"}, strings.Fields(packages)...)...)
+		cmd.Dir = plugintest.Root()
+		output, err := cmd.Output()
+		require.NoError(t, err)
+		for dependency := range strings.FieldsSeq(string(output)) {
+			assert.Regexp(t, allowed, dependency, packages)
+		}
+	}
+}

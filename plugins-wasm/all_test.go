@@ -1,0 +1,99 @@
+package plugins_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
+
+	"github.com/berth-scheduler/berth"
+	"github.com/berth-scheduler/berth/abi"
+	"github.com/berth-scheduler/berth/internal/plugintest"
+)
+
+// required holds the settings that a plugin cannot do without.
+var required = map[string]string{"metric": `metric = "load"`}
+
+// alone is a profile with one plugin in every role that it has a hook for.
+func alone(m abi.Manifest, config string) (profile string) {
+	entry := fmt.Sprintf(`{ plugin = %q, config = { %s } }`, m.Name, strings.Trim(required[m.Name]+","+config, ","))
+	for hook, format := range map[abi.Hook]string{abi.HookFilter: "filters = [%s]\n", abi.HookScore: "scorers = [%s]\n", abi.HookPick: "picker = %s\n"} {
+		if m.Has(hook) {
+			profile += fmt.Sprintf(format, entry)
+		}
+	}
+	return profile
+}
+
+func TestEveryFolderIsABuiltin(t *testing.T) {
+	var builtins []string
+	for _, p := range berth.Builtins() {
+		builtins = append(builtins, filepath.Join(p.Manifest.Name, "wasm"))
+	}
+	folders, err := filepath.Glob("*/wasm")
+	require.NoError(t, err)
+	assert.ElementsMatch(t, folders, builtins)
+}
+
+func TestEveryPlugin(t *testing.T) {
+	for _, p := range berth.Builtins() {
+		t.Run(p.Manifest.Name, func(t *testing.T) {
+			t.Parallel()
+			guest, linked := wasm.open(t, alone(p.Manifest, "")), native.open(t, alone(p.Manifest, ""))
+			t.Run("decides with nothing to go on", func(t *testing.T) {
+				for _, candidates := range []string{``, `{"id": "a"}`, `{"id": "a", "capacity": {"cpu": 0}, "used": {"cpu": 1}} {"id": "b"}`} {
+					for _, request := range []string{`{"id": "r"}`, `{"id": "r", "count": 2, "demand": {"cpu": 0}, "spec": {}}`} {
+						d := rig{guest.Scheduler, t}.over(candidates).decide(request, berth.DryRun())
+						assert.NotEqual(t, berth.StatusError, d.Status, d.Reason)
+					}
+				}
+			})
+			t.Run("refuses an unknown setting", func(t *testing.T) {
+				_, err := native.load(t, alone(p.Manifest, "wieght = 3"))
+				assert.ErrorContains(t, err, `config: unknown key "wieght"`)
+			})
+			t.Run("decides alike in both builds", func(t *testing.T) {
+				plugintest.Check(t, func(t *rapid.T) { compareBuilds(t, rig{guest.Scheduler, t}, rig{linked.Scheduler, t}) })
+			})
+		})
+	}
+}
+
+var specs = []string{
+	`{}`,
+	`{"selector": {"zone": ["a", "b"]}}`,
+}
+
+func compareBuilds(t *rapid.T, guest, linked rig) {
+	amount := func(most int64) berth.Amount { return berth.Milli(rapid.Int64Range(0, most).Draw(t, "amount")) }
+	text := func(choices ...string) string { return rapid.SampledFrom(choices).Draw(t, "text") }
+	var candidates []berth.Candidate
+	for i := range rapid.IntRange(1, 12).Draw(t, "candidates") {
+		candidates = append(candidates, berth.Candidate{
+			ID:       fmt.Sprint("c", i),
+			Labels:   map[string]string{text("zone", "zone", "other"): text("a", "b", "c"), "host": fmt.Sprint(i)},
+			Capacity: berth.Resources{"cpu": amount(64_000), "memory": amount(1 << 50), "gpu": amount(8000)},
+			Used:     berth.Resources{"cpu": amount(8000)},
+			Metrics:  map[string]float64{text("load", "load", "other"): rapid.Float64Range(-1, 2).Draw(t, "load")},
+			Sets:     map[string][]string{"taints": {text("spot:PreferNoSchedule", "gpu=yes:NoSchedule", "old:PreferNoSchedule")}},
+		})
+	}
+	guest.with(candidates...)
+	linked.with(candidates...)
+	for i := range 5 {
+		request := berth.Request{
+			ID: fmt.Sprint(i), Count: rapid.IntRange(1, 4).Draw(t, "count"), Labels: map[string]string{"app": text("web", "db")},
+			Demand: berth.Resources{"cpu": amount(4000), "memory": amount(1 << 40)},
+		}
+		require.NoError(t, json.Unmarshal([]byte(text(specs...)), &request.Spec))
+		want, _ := linked.Schedule(t.Context(), request, berth.Explain())
+		got, _ := guest.Schedule(t.Context(), request, berth.Explain())
+		require.NotEqual(t, berth.StatusError, want.Status, want.Reason)
+		require.Equal(t, want, got)
+	}
+}
