@@ -35,7 +35,7 @@ fuzz:
 	go test -count=1 ./...t/internal/meter -run '^$$' -fuzz FuzzRewrite -fuzztime $(FUZZTIME)
 
 bench:
-	go test -run '^$$' -bench . -benchmem -cpu 1 ./host
+	go test -run '^$$' -bench . -benchmem -cpu 1 ./host ./plugins-wasm
 
 clean:
 	rm -rf bin dist

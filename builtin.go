@@ -1,11 +1,18 @@
 package berth
 
 import (
+	"github.com/berth-scheduler/berth/plugins-wasm/affinity"
+	balancedallocation "github.com/berth-scheduler/berth/plugins-wasm/balanced-allocation"
 	labelselector "github.com/berth-scheduler/berth/plugins-wasm/label-selector"
 	leastallocated "github.com/berth-scheduler/berth/plugins-wasm/least-allocated"
 	maxscore "github.com/berth-scheduler/berth/plugins-wasm/max-score"
 	"github.com/berth-scheduler/berth/plugins-wasm/metric"
+	mostallocated "github.com/berth-scheduler/berth/plugins-wasm/most-allocated"
+	prioritizedlist "github.com/berth-scheduler/berth/plugins-wasm/prioritized-list"
 	"github.com/berth-scheduler/berth/plugins-wasm/random"
+	"github.com/berth-scheduler/berth/plugins-wasm/spread"
+	"github.com/berth-scheduler/berth/plugins-wasm/taints"
+	"github.com/berth-scheduler/berth/plugins-wasm/topology"
 	weightedrandom "github.com/berth-scheduler/berth/plugins-wasm/weighted-random"
 	"github.com/berth-scheduler/berth/sdk"
 )
@@ -19,11 +26,18 @@ const (
 // names one as "builtin:NAME".
 func Builtins() []sdk.Plugin {
 	return []sdk.Plugin{
+		affinity.Plugin(),
+		balancedallocation.Plugin(),
 		labelselector.Plugin(),
 		leastallocated.Plugin(),
 		maxscore.Plugin(),
 		metric.Plugin(),
+		mostallocated.Plugin(),
+		prioritizedlist.Plugin(),
 		random.Plugin(),
+		spread.Plugin(),
+		taints.Plugin(),
+		topology.Plugin(),
 		weightedrandom.Plugin(),
 	}
 }

@@ -17,7 +17,7 @@ import (
 )
 
 // required holds the settings that a plugin cannot do without.
-var required = map[string]string{"metric": `metric = "load"`}
+var required = map[string]string{"metric": `metric = "load"`, "topology": `levels = ["zone", "host"], use_scores = true`}
 
 // alone is a profile with one plugin in every role that it has a hook for.
 func alone(m abi.Manifest, config string) (profile string) {
@@ -66,7 +66,11 @@ func TestEveryPlugin(t *testing.T) {
 
 var specs = []string{
 	`{}`,
-	`{"selector": {"zone": ["a", "b"]}}`,
+	`{"selector": {"zone": ["a", "b"]}, "tolerations": [{"key": "spot"}], "spread": {"by": "app"}, "topology": {"mode": "preferred", "level": "host"},
+	  "affinity": {"preferred": [{"weight": 0.3, "term": [{"key": "host", "operator": "Gt", "values": ["3"]}]}, {"weight": 7, "term": [{"key": "zone", "operator": "Exists"}]}]}}`,
+	`{"tolerations": [{"operator": "Exists", "effect": "NoSchedule"}], "spread": {"by": "app", "over": "zone", "max_per_domain": 3}, "topology": {"mode": "required", "level": "zone"},
+	  "affinity": {"required": [[{"key": "zone", "operator": "NotIn", "values": ["a"]}]]},
+	  "claims": [{"name": "x", "first_available": [{"name": "gpu", "demand": {"gpu": 3}}, {"name": "cpu", "demand": {"cpu": 20}}]}]}`,
 }
 
 func compareBuilds(t *rapid.T, guest, linked rig) {

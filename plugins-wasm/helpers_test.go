@@ -22,7 +22,7 @@ const (
 	native build = "native"
 )
 
-func (b build) load(t *testing.T, profile string) (*berth.Scheduler, error) {
+func (b build) load(t testing.TB, profile string) (*berth.Scheduler, error) {
 	t.Helper()
 	config, err := berth.ParseConfig(strings.NewReader("[profiles.default]\n"+profile), "berth.toml")
 	require.NoError(t, err)
@@ -55,7 +55,7 @@ type rig struct {
 }
 
 // open loads a profile, written as the body of its TOML table.
-func (b build) open(t *testing.T, profile string) rig {
+func (b build) open(t testing.TB, profile string) rig {
 	t.Helper()
 	s, err := b.load(t, profile)
 	require.NoError(t, err)

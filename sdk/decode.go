@@ -55,10 +55,16 @@ func (s *Spec[T]) Read(b *Batch, key string) (*T, error) {
 	return value, nil
 }
 
-func decodeStrictly(path string, data []byte, target any) error {
+// DecodeJSON is [json.Unmarshal], but that an unknown key is an error. It keeps
+// a type's own UnmarshalJSON as strict as [Config.Decode] and [Spec.Read] are.
+func DecodeJSON(data []byte, target any) error {
 	decoder := json.NewDecoder(bytes.NewReader(data))
 	decoder.DisallowUnknownFields()
-	err := decoder.Decode(target)
+	return decoder.Decode(target)
+}
+
+func decodeStrictly(path string, data []byte, target any) error {
+	err := DecodeJSON(data, target)
 	if v, ok := target.(interface{ Validate() error }); ok && err == nil {
 		err = v.Validate()
 	}

@@ -57,3 +57,64 @@ type Sets struct {
 
 // Of returns the codes in the set of candidate i, each once.
 func (s Sets) Of(i int) []uint32 { return s.codes[s.offsets[i]:s.offsets[i+1]] }
+
+// A CodeSet is the codes of some texts, to test a column against. Keep it in a
+// field of the plugin; the zero value is ready.
+type CodeSet struct{ has []bool }
+
+// Reset makes it the set of these texts, for this call.
+func (s *CodeSet) Reset(d Dictionary, texts []string) {
+	s.has = s.has[:0]
+	for _, text := range texts {
+		if code := d.Code(text); code != Unknown {
+			s.has = grownTo(s.has, code)
+			s.has[code] = true
+		}
+	}
+}
+
+// Has reports whether a code is in the set, which [Missing] never is.
+func (s *CodeSet) Has(code uint32) bool { return int(code) < len(s.has) && s.has[code] }
+
+// A Memo works out something from each distinct text of a column, once. Keep it
+// in a field of the plugin.
+type Memo[T any] struct {
+	dictionary Dictionary
+	compute    func(text string) T
+	entries    []memoEntry[T]
+}
+
+type memoEntry[T any] struct {
+	value T
+	known bool
+}
+
+// Reset sets the column and the function, for this call.
+func (m *Memo[T]) Reset(d Dictionary, compute func(text string) T) {
+	m.dictionary, m.compute, m.entries = d, compute, m.entries[:0]
+}
+
+// Of returns what the function makes of a code's text.
+func (m *Memo[T]) Of(code uint32) T {
+	m.entries = grownTo(m.entries, code)
+	e := &m.entries[code]
+	if !e.known {
+		e.value, e.known = m.compute(m.dictionary.Text(code)), true
+	}
+	return e.value
+}
+
+func grownTo[T any](s []T, index uint32) []T {
+	if int(index) < len(s) {
+		return s
+	}
+	return append(s, make([]T, int(index)+1-len(s))...)
+}
+
+// Zeroed returns n zeros, in the memory of s if that is enough. It is for the
+// buffers that a plugin keeps from call to call.
+func Zeroed[T any](s []T, n int) []T {
+	s = resized(s, n)
+	clear(s)
+	return s
+}

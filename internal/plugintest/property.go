@@ -16,8 +16,9 @@ func Check(t *testing.T, property func(*rapid.T)) {
 }
 
 var fixSeed = sync.OnceFunc(func() {
-	if seed := flag.Lookup("rapid.seed"); seed.Value.String() == seed.DefValue {
-		_ = seed.Value.Set("1")
+	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "400", "rapid.nofailfile": "true"} {
+		if f := flag.Lookup(name); f.Value.String() == f.DefValue {
+			_ = f.Value.Set(value)
+		}
 	}
-	_ = flag.Set("rapid.nofailfile", "true")
 })

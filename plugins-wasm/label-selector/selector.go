@@ -19,6 +19,9 @@ import (
 	"github.com/berth-scheduler/berth/sdk"
 )
 
+// maxEntries bounds the columns that one request makes the guest hold.
+const maxEntries = 128
+
 // Plugin returns the plugin.
 func Plugin() sdk.Plugin {
 	return sdk.Define(sdk.Manifest{
@@ -34,7 +37,7 @@ type filter struct {
 		Selector selector `json:"selector"`
 	}
 	spec    sdk.Spec[selector]
-	allowed []bool // by code
+	allowed sdk.CodeSet
 }
 
 func (f *filter) Configure(c sdk.Config) error { return c.Decode(&f.config) }
@@ -53,20 +56,13 @@ func (f *filter) Filter(b *sdk.Batch, v *sdk.Verdicts) error {
 
 func (f *filter) apply(s selector, b *sdk.Batch, v *sdk.Verdicts) {
 	for _, e := range s {
-		label, allowed := b.Label(e.label), f.allowed[:0]
-		for _, value := range e.values {
-			if code := int(label.Code(value)); code != sdk.Unknown {
-				allowed = append(allowed, make([]bool, max(code+1-len(allowed), 0))...)
-				allowed[code] = true
-			}
-		}
-		reason := v.Reason(e.reason)
+		label, reason := b.Label(e.label), v.Reason(e.reason)
+		f.allowed.Reset(label.Dictionary, e.values)
 		for i, code := range label.Codes() {
-			if int(code) >= len(allowed) || !allowed[code] {
+			if !f.allowed.Has(code) {
 				v.RejectFor(i, reason)
 			}
 		}
-		f.allowed = allowed
 	}
 }
 
@@ -83,6 +79,9 @@ func (s *selector) UnmarshalJSON(data []byte) error {
 	var entries map[string]json.RawMessage
 	if json.Unmarshal(data, &entries) != nil {
 		return errors.New("want a selector: an object that gives each label a value or a list of values")
+	}
+	if len(entries) > maxEntries {
+		return fmt.Errorf("the selector has %d labels; the limit is %d", len(entries), maxEntries)
 	}
 	for _, label := range slices.Sorted(maps.Keys(entries)) {
 		list := entries[label]

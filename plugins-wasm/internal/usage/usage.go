@@ -16,6 +16,17 @@ type Resource struct {
 	Weight float64
 }
 
+// Columns is a resource across a batch, and what the request demands of it.
+type Columns struct {
+	Capacity, Taken []float64
+	Demand          float64
+}
+
+// In fetches the resource's columns.
+func (r Resource) In(b *sdk.Batch) Columns {
+	return Columns{b.Capacity(r.Name), b.Taken(r.Name), b.Request().Demand(r.Name).Float()}
+}
+
 // A Meter is embedded in a scorer, and gives it config.resources.
 type Meter struct {
 	configured, demanded []Resource
@@ -56,12 +67,12 @@ func (m *Meter) Resources(b *sdk.Batch) []Resource {
 // WeightedMean gives each candidate the weighted mean of base + slope × f over
 // the resources that it has, where f is the share in use, at most 1.
 func (m *Meter) WeightedMean(b *sdk.Batch, scores []float64, base, slope float64) error {
-	m.weights = append(m.weights[:0], make([]float64, len(scores))...)
+	m.weights = sdk.Zeroed(m.weights, len(scores))
 	weights, counted := m.weights[:len(scores)], false
 	for _, r := range m.Resources(b) {
 		if r.Weight > 0 {
 			counted = true
-			accumulate(scores, weights, b.Capacity(r.Name), b.Taken(r.Name), b.Request().Demand(r.Name).Float(), r.Weight)
+			accumulate(scores, weights, r.In(b), r.Weight)
 		}
 	}
 	if !counted {
@@ -75,10 +86,11 @@ func (m *Meter) WeightedMean(b *sdk.Batch, scores []float64, base, slope float64
 	return nil
 }
 
-func accumulate(sums, weights, capacity, taken []float64, demand, weight float64) {
+func accumulate(sums, weights []float64, u Columns, weight float64) {
 	// Equal lengths let the compiler drop the loop's bounds checks.
-	sums, weights, taken = sums[:len(capacity)], weights[:len(capacity)], taken[:len(capacity)]
-	for i, c := range capacity {
+	n, demand := len(u.Capacity), u.Demand
+	sums, weights, taken := sums[:n], weights[:n], u.Taken[:n]
+	for i, c := range u.Capacity {
 		if c > 0 {
 			sums[i] += float64(weight * Share(taken[i]+demand, c))
 			weights[i] += weight
