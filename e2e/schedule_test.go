@@ -118,3 +118,17 @@ func TestPluginsCanBeInspectedAndListed(t *testing.T) {
 	}
 	assert.Contains(t, run(t, "", "version").stdout, "ABI version 1")
 }
+
+func TestTheGPUClusterExample(t *testing.T) {
+	r := run(t, "", example("gpu-cluster", "", "--seed", "1")...)
+	require.Equal(t, result{stdout: r.stdout}, r)
+	for _, row := range []string{
+		`api +placed .* cpu-2, cpu-3`,
+		`too-wide +unschedulable .* no rack holds 24 members; the largest, b1/r2, holds 16`,
+		`pretrain +placed .* h1 ×8, h2 ×4, h3 ×8, h4 ×8`,
+		`notebook-1 +placed .* h6 \[gpu: big\]`,
+		`notebook-2 +placed .* l4-1 \[gpu: small\]`,
+	} {
+		assert.Regexp(t, "(?m)^"+row+"$", r.stdout)
+	}
+}
