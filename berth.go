@@ -8,7 +8,6 @@ package berth
 import (
 	"cmp"
 	"context"
-	"errors"
 	"os"
 	"path/filepath"
 	"sync"
@@ -30,7 +29,10 @@ type Scheduler struct {
 	options options
 	host    *host.Host
 
+	first Config
+
 	changing sync.Mutex
+	config   Config
 	plugins  atomic.Pointer[[]*plugin]
 }
 
@@ -56,6 +58,11 @@ func WithClock(now func() time.Time) Option { return func(o *options) { o.engine
 // WithObserver has an observer told of decisions, calls, clamps and faults.
 func WithObserver(observer Observer) Option { return func(o *options) { o.engine.Observer = observer } }
 
+// WithJournal has a function told of each change, as [engine.Options] describes.
+func WithJournal(journal func([]engine.Change)) Option {
+	return func(o *options) { o.engine.Journal = journal }
+}
+
 // WithBuiltin lets a configuration name a native plugin of the program's own as
 // "builtin:NAME", with the name from its manifest.
 func WithBuiltin(p sdk.Plugin) Option { return func(o *options) { o.builtins[p.Manifest.Name] = p } }
@@ -72,7 +79,7 @@ func Open(ctx context.Context, path string, opts ...Option) (*Scheduler, error) 
 // New loads the plugins that the configuration names, side by side. Its error
 // tells of all that is wrong, a line each. The context bounds only the loading.
 func New(ctx context.Context, config Config, opts ...Option) (*Scheduler, error) {
-	s := &Scheduler{options: options{builtins: map[string]sdk.Plugin{}}}
+	s := &Scheduler{first: config, options: options{builtins: map[string]sdk.Plugin{}}}
 	for _, p := range Builtins() {
 		WithBuiltin(p)(&s.options)
 	}
@@ -80,11 +87,10 @@ func New(ctx context.Context, config Config, opts ...Option) (*Scheduler, error)
 		option(&s.options)
 	}
 	s.options.logger = cmp.Or(s.options.logger, hclog.NewNullLogger())
-	s.options.engine.MetricsTTL = config.MetricsTTL
 	s.Engine = engine.New(s.options.engine)
 	s.host = host.New(host.Options{CacheDir: cmp.Or(config.CacheDir, DefaultCacheDir()), Logger: s.options.logger})
 	s.plugins.Store(new([]*plugin))
-	if err := s.install(ctx, config); err != nil {
+	if _, err := s.install(ctx, config); err != nil {
 		return nil, err
 	}
 	return s, nil
@@ -105,11 +111,7 @@ func (s *Scheduler) Close() error {
 	s.changing.Lock()
 	defer s.changing.Unlock()
 	s.Engine.Close()
-	var errs []error
-	for _, p := range *s.plugins.Swap(new([]*plugin)) {
-		errs = append(errs, p.close())
-	}
-	return errors.Join(errs...)
+	return closeAllBut(*s.plugins.Swap(new([]*plugin)), nil)
 }
 
 // PluginInfo describes a loaded plugin.

@@ -67,16 +67,6 @@ func (e *Entry) scoring() engine.Scoring {
 	return engine.Scoring{Weight: e.Weight, Normalize: e.Normalize, Range: e.Range, OutOfRange: e.OutOfRange, Reverse: e.Reverse}
 }
 
-// ServerConfig is the [server] table. It is for the daemon; a [Scheduler] makes no use of it.
-type ServerConfig struct {
-	Listen     string
-	StateDir   string
-	Candidates string
-	TokenFile  string
-	TLSCert    string
-	TLSKey     string
-}
-
 // MaxConfigSize is the limit on a TOML file, in bytes.
 const MaxConfigSize = 1 << 20
 

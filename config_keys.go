@@ -39,18 +39,6 @@ func readLimits(t *table) Limits {
 	return Limits{Timeout: t.duration("timeout"), Memory: t.size("memory")}
 }
 
-func readServer(t *table) ServerConfig {
-	defer t.finish()
-	return ServerConfig{
-		Listen:     t.text("listen"),
-		StateDir:   t.path("state_dir", ""),
-		Candidates: t.path("candidates", ""),
-		TokenFile:  t.path("token_file", ""),
-		TLSCert:    t.path("tls_cert", ""),
-		TLSKey:     t.path("tls_key", ""),
-	}
-}
-
 func readProfile(t *table) (p Profile) {
 	defer t.finish()
 	for _, filter := range t.tables("filters") {

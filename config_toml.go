@@ -95,6 +95,13 @@ func (t *table) number(name string) *float64 {
 	})
 }
 
+func (t *table) count(name string) int {
+	return read(t, name, "a whole number above 0", func(value any) (int, bool) {
+		n, _ := value.(int64)
+		return int(n), n > 0
+	})
+}
+
 func (t *table) pair(name string) *[2]float64 {
 	return read(t, name, "two numbers, such as [0, 100]", func(value any) (*[2]float64, bool) {
 		list, _ := value.([]any)

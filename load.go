@@ -27,19 +27,52 @@ type plugin struct {
 	entry   Entry
 	roles   []string
 
-	source string
-	module *host.Module // nil for a native plugin
-	pool   *engine.Plugin
+	source   string
+	identity identity
+	module   *host.Module // nil for a native plugin
+	pool     *engine.Plugin
+}
+
+// An identity is all that a running plugin depends on. One that a reload leaves
+// as it is keeps its instances.
+type identity struct {
+	profile, name string
+	code          string // a digest, or a built-in plugin's name
+	native        *sdk.Plugin
+	config        string
+	limits        Limits
 }
 
 // install loads a configuration's plugins, and makes its profiles the engine's.
-func (s *Scheduler) install(ctx context.Context, config Config) error {
+func (s *Scheduler) install(ctx context.Context, config Config) (started []string, err error) {
 	found := &problems{path: config.path}
-	p := makePlan(config, found)
+	p, old := makePlan(config, found), *s.plugins.Load()
+	s.loadAll(ctx, p, config, found)
+	if err = found.err(); err == nil {
+		err = s.SetProfiles(p.profiles())
+	}
+	if err != nil {
+		return nil, errors.Join(err, closeAllBut(p.plugins, old))
+	}
+	s.SetMetricsTTL(config.MetricsTTL)
+	s.config = config
+	s.plugins.Store(&p.plugins)
+	if err := closeAllBut(old, p.plugins); err != nil {
+		s.options.logger.Warn("a plugin that was replaced did not close cleanly", "error", err)
+	}
+	started = []string{}
+	for _, each := range p.plugins {
+		if !each.isAmong(old) {
+			started = append(started, each.profile+"/"+each.entry.Name)
+		}
+	}
+	return started, nil
+}
+
+func (s *Scheduler) loadAll(ctx context.Context, p *plan, config Config, found *problems) {
 	if config.Limits.Validate() != nil {
 		config.Limits = Limits{} // reported once, not for each plugin
 	}
-
 	errs := make([]error, len(p.plugins))
 	var loading sync.WaitGroup
 	compilers := make(chan struct{}, runtime.GOMAXPROCS(0)) // each takes tens of megabytes
@@ -60,19 +93,6 @@ func (s *Scheduler) install(ctx context.Context, config Config) error {
 			s.warnOfIdleSettings(u)
 		}
 	}
-
-	err := found.err()
-	if err == nil {
-		err = s.SetProfiles(p.profiles())
-	}
-	if err != nil {
-		for _, each := range p.plugins {
-			err = errors.Join(err, each.close())
-		}
-		return err
-	}
-	s.plugins.Store(&p.plugins)
-	return nil
 }
 
 func (s *Scheduler) warnOfIdleSettings(u use) {
@@ -85,16 +105,31 @@ func (s *Scheduler) warnOfIdleSettings(u use) {
 }
 
 func (s *Scheduler) load(ctx context.Context, p *plugin, config Config) (err error) {
+	e := &p.entry
+	p.identity = identity{profile: p.profile, name: e.Name, code: e.Plugin, native: e.Native, config: string(e.Config)}
 	var definition sdk.Plugin
-	if p.entry.Native != nil || strings.HasPrefix(p.entry.Plugin, builtinPrefix) {
+	var binary []byte
+	if e.Native != nil || strings.HasPrefix(e.Plugin, builtinPrefix) {
 		definition, err = s.findNative(p)
 	} else {
-		definition, err = s.loadModule(ctx, p, config)
+		binary, err = s.readModule(p, config)
 	}
 	if err != nil {
 		return err
 	}
-	p.pool, err = engine.NewPlugin(ctx, p.entry.Name, definition, p.entry.Config)
+	for _, running := range *s.plugins.Load() {
+		if running.identity == p.identity {
+			p.module, p.pool = running.module, running.pool
+			return nil
+		}
+	}
+	if binary != nil {
+		if p.module, err = s.host.Load(ctx, e.Name, binary, p.identity.limits); err != nil {
+			return fmt.Errorf("%s: %w", cmp.Or(p.source, "Wasm"), err)
+		}
+		definition = p.module.Plugin()
+	}
+	p.pool, err = engine.NewPlugin(ctx, e.Name, definition, e.Config)
 	return err
 }
 
@@ -114,25 +149,22 @@ func (s *Scheduler) findNative(p *plugin) (sdk.Plugin, error) {
 	return definition, nil
 }
 
-func (s *Scheduler) loadModule(ctx context.Context, p *plugin, config Config) (_ sdk.Plugin, err error) {
+func (s *Scheduler) readModule(p *plugin, config Config) (binary []byte, err error) {
 	e := &p.entry
-	binary := e.Wasm
-	if binary == nil {
+	if binary = e.Wasm; binary == nil {
 		p.source = filepath.Join(cmp.Or(config.PluginDir, defaultPluginDir), e.Plugin+".wasm")
 		if binary, err = host.ReadFile(p.source); errors.Is(err, fs.ErrNotExist) {
-			return sdk.Plugin{}, s.explainMissing(p)
+			return nil, s.explainMissing(p)
 		} else if err != nil {
-			return sdk.Plugin{}, err
+			return nil, err
 		}
 	}
-	if digest := fmt.Sprintf("%x", sha256.Sum256(binary)); e.SHA256 != "" && !strings.EqualFold(digest, e.SHA256) {
-		return sdk.Plugin{}, fmt.Errorf("%s has the sha256 %s; want %s", cmp.Or(p.source, "the module"), digest, e.SHA256)
+	p.identity.code = fmt.Sprintf("%x", sha256.Sum256(binary))
+	p.identity.limits = Limits{Timeout: cmp.Or(e.Limits.Timeout, config.Limits.Timeout), Memory: cmp.Or(e.Limits.Memory, config.Limits.Memory)}
+	if e.SHA256 != "" && !strings.EqualFold(p.identity.code, e.SHA256) {
+		return nil, fmt.Errorf("%s has the sha256 %s; want %s", cmp.Or(p.source, "the module"), p.identity.code, e.SHA256)
 	}
-	limits := Limits{Timeout: cmp.Or(e.Limits.Timeout, config.Limits.Timeout), Memory: cmp.Or(e.Limits.Memory, config.Limits.Memory)}
-	if p.module, err = s.host.Load(ctx, e.Name, binary, limits); err != nil {
-		return sdk.Plugin{}, fmt.Errorf("%s: %w", cmp.Or(p.source, "Wasm"), err)
-	}
-	return p.module.Plugin(), nil
+	return binary, nil
 }
 
 func (s *Scheduler) explainMissing(p *plugin) error {
@@ -143,12 +175,21 @@ func (s *Scheduler) explainMissing(p *plugin) error {
 	return fmt.Errorf("%s does not exist; %s", p.source, advice)
 }
 
-func (p *plugin) close() (err error) {
-	if p.pool != nil {
-		err = p.pool.Close()
-	}
-	if p.module != nil {
-		err = errors.Join(err, p.module.Close())
+func (p *plugin) isAmong(plugins []*plugin) bool {
+	return slices.ContainsFunc(plugins, func(other *plugin) bool { return other.pool == p.pool })
+}
+
+func closeAllBut(plugins, kept []*plugin) (err error) {
+	for _, p := range plugins {
+		if p.isAmong(kept) {
+			continue
+		}
+		if p.pool != nil {
+			err = errors.Join(err, p.pool.Close())
+		}
+		if p.module != nil {
+			err = errors.Join(err, p.module.Close())
+		}
 	}
 	return err
 }

@@ -68,6 +68,7 @@ func (e *Engine) SetCordoned(id string, cordoned bool) error {
 		}
 		r.cordoned = cordoned
 		t.grid.store(r)
+		t.noteCandidate(r)
 		return nil
 	})
 }

@@ -17,11 +17,13 @@ type Options struct {
 	// Seed, if set, makes the random numbers of plugins a function of it and
 	// the request's id, so that a run repeats.
 	Seed *uint64
-	// MetricsTTL, if set, is the age past which a metric counts as missing.
-	MetricsTTL time.Duration
 	// Now is the clock for leases, the age of metrics and plugins; default: [time.Now].
 	Now      func() time.Time
 	Observer Observer
+	// Journal, if set, is given the changes of each operation, in the order in
+	// which they happen. Whole calls, replayed, never overbook a candidate. The
+	// engine is locked meanwhile, so it must be quick and not call the engine.
+	Journal func([]Change)
 }
 
 // An Engine holds candidates, profiles and reservations.
@@ -31,8 +33,9 @@ type Engine struct {
 	profiles atomic.Pointer[profileSet]
 	// turn is shared by whatever could make a cycle lose its race. A cycle's
 	// last attempt takes it alone.
-	turn   sync.RWMutex
-	cycles sync.Pool
+	turn       sync.RWMutex
+	cycles     sync.Pool
+	metricsTTL atomic.Int64
 }
 
 // New returns an engine without candidates or profiles.
@@ -42,6 +45,7 @@ func New(o Options) *Engine {
 	}
 	e := &Engine{options: o}
 	e.table.init()
+	e.table.journal = o.Journal
 	e.profiles.Store(new(profileSet))
 	e.cycles.New = func() any { return new(cycle) }
 	return e
@@ -98,6 +102,9 @@ func (e *Engine) lockProfiles() *profileSet {
 	}
 }
 
+// SetMetricsTTL sets the age past which a metric counts as missing; 0 for none.
+func (e *Engine) SetMetricsTTL(ttl time.Duration) { e.metricsTTL.Store(int64(ttl)) }
+
 func (e *Engine) now() int64 { return e.options.Now().UnixNano() }
 
 // change runs f with the table locked and leases expired, and then tells
@@ -117,8 +124,7 @@ func (e *Engine) changeInTurn(f func(t *table, now int64) error) (informed []*Pl
 	now := e.now()
 	t.expire(now)
 	err = f(t, now)
-	informed, t.informed = t.informed, nil
-	return informed, err
+	return t.conclude(), err
 }
 
 // Expire ends the leases that have run out. Every other method does so by

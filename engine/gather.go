@@ -60,7 +60,7 @@ func (src *source) metric(name string, dst []float64) {
 	column := lockColumn[*metricColumn](src.table, src.grid, columnKey{kindMetric, name})
 	defer src.table.mu.RUnlock()
 	gather(dst, column.values, src.rows)
-	if ttl := int64(src.engine.options.MetricsTTL); ttl > 0 {
+	if ttl := src.engine.metricsTTL.Load(); ttl > 0 {
 		for i, row := range src.rows {
 			if src.now-column.at[row] > ttl {
 				dst[i] = math.NaN()

@@ -21,6 +21,7 @@ func (e *Engine) Renew(request string, ttl time.Duration) (renewed Reservation, 
 			t.leases.remove(res)
 			res.expires = saturatingSum(now, int64(ttl))
 			t.leases.add(res)
+			t.noteReservation(res)
 		}
 		renewed = res.public()
 		return nil

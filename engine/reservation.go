@@ -55,6 +55,7 @@ func (t *table) add(res *reservation, now int64) {
 		t.book(res, &res.parts[i], res.parts[i].Count)
 	}
 	t.leases.add(res)
+	t.noteReservation(res)
 	t.announce(res, res.parts, 0, now)
 }
 
@@ -75,6 +76,7 @@ func (t *table) release(res *reservation, cause abi.Cause, now int64, leaving fu
 		delete(t.reservations, res.request.ID)
 		t.leases.remove(res)
 	}
+	t.noteReservation(res)
 	t.announce(res, left, cause, now)
 }
 

@@ -34,7 +34,7 @@ func (c *cycle) reserve() error {
 		res.expires = saturatingSum(c.engine.now(), int64(c.request.TTL))
 	}
 	t.add(res, c.now)
-	c.informed, t.informed = t.informed, nil
+	c.informed = t.conclude()
 	return nil
 }
 

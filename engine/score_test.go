@@ -112,7 +112,8 @@ func TestOutOfRangeCanBeAFailure(t *testing.T) {
 func TestACandidateThatStoppedReportingLoses(t *testing.T) {
 	var c clock
 	idlest := engine.Scorer{Plugin: started(t, "load", metric.Plugin(), `{"metric": "load"}`), Scoring: engine.Scoring{Reverse: true}}
-	r := newRig(t, engine.Options{Now: c.now, MetricsTTL: 10 * time.Second}, scorers(idlest), bare("a", "b", "c")...)
+	r := newRig(t, engine.Options{Now: c.now}, scorers(idlest), bare("a", "b", "c")...)
+	r.SetMetricsTTL(10 * time.Second)
 	require.NoError(t, r.SetMetrics("a", map[string]float64{"load": 0}))
 	c.advance(time.Minute)
 	require.NoError(t, r.SetMetrics("b", map[string]float64{"load": 0.5}))

@@ -24,6 +24,8 @@ type table struct {
 
 	// informed lists the plugins that have notices waiting.
 	informed []*Plugin
+	journal  func([]Change)
+	changes  []Change
 }
 
 func (t *table) init() {
@@ -61,9 +63,11 @@ func (t *table) put(fresh *record, keepMetrics bool) {
 		fresh.serial, fresh.row = t.serial, uint32(len(t.grid.records))
 		t.records[fresh.id] = fresh
 		t.grid.store(fresh)
+		t.noteCandidate(fresh)
 		return
 	}
 	t.list(r.capacity, -1)
+	before, wasCordoned := t.clock, r.cordoned
 	if !r.sameDescription(fresh) {
 		if r.describedAt = t.tick(); r.members > 0 {
 			t.relabeledAt = r.describedAt
@@ -77,6 +81,9 @@ func (t *table) put(fresh *record, keepMetrics bool) {
 		r.metrics = fresh.metrics
 	}
 	t.grid.store(r)
+	if t.clock != before || r.cordoned != wasCordoned {
+		t.noteCandidate(r)
+	}
 }
 
 // remove takes out a record that has no members left.
@@ -85,6 +92,7 @@ func (t *table) remove(r *record) {
 	delete(t.records, r.id)
 	r.removed = true
 	t.grid.store(r)
+	t.noteCandidate(r)
 	if len(t.grid.records) > 2*len(t.records) {
 		t.grid = t.grid.compacted()
 	}

@@ -18,6 +18,9 @@ import (
 // another case is an error. Its errors name the key and what is wanted.
 func Decode[T any](data []byte) (T, error) {
 	var value T
+	if data = bytes.TrimPrefix(data, []byte("\ufeff")); string(bytes.TrimSpace(data)) == "null" {
+		return value, errors.New("found null; want an object")
+	}
 	err := json.Unmarshal(data, &value, json.RejectUnknownMembers(true))
 	if semantic, ok := errors.AsType[*json.SemanticError](err); ok {
 		return value, &keyError{semantic.ByteOffset, describeMeaning(semantic)}
@@ -93,7 +96,7 @@ func fieldNames(t reflect.Type) (names []string) {
 		}
 	}
 	slices.Sort(names)
-	return names
+	return slices.Compact(names)
 }
 
 func describeKind(k jsontext.Kind) string {

@@ -36,6 +36,20 @@ func Config(path string) (berth.Config, error) {
 	return berth.ParseConfig(asText(file), path)
 }
 
+// Text reads a small file.
+func Text(path string, limit int) (string, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	text, err := io.ReadAll(io.LimitReader(asText(file), int64(limit)+1))
+	if len(text) > limit {
+		return "", fmt.Errorf("%s is over the limit of %d bytes", path, limit)
+	}
+	return string(text), err
+}
+
 // File reads a file, or stdin for [Stdin], with a function such as [Candidates].
 func File[T any](path string, stdin io.Reader, read func(io.Reader) ([]T, error)) ([]T, error) {
 	name, r := "standard input", stdin

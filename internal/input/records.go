@@ -1,6 +1,7 @@
 package input
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -14,8 +15,19 @@ import (
 
 type candidate struct {
 	berth.Candidate
-	Labels  map[string]*string  `json:"labels"`
-	Metrics map[string]*float64 `json:"metrics"`
+	Labels   map[string]*string  `json:"labels"`
+	Metrics  map[string]*float64 `json:"metrics"`
+	Cordoned *bool               `json:"cordoned"`
+	// What a read adds is accepted, so that its result can be sent back.
+	Reserved berth.Resources `json:"reserved"`
+	Members  int             `json:"members"`
+}
+
+// A Description is a candidate as it was written.
+type Description struct {
+	berth.Candidate
+	// SetsCordon is false if it says nothing of being cordoned.
+	SetsCordon bool
 }
 
 type request struct {
@@ -27,7 +39,15 @@ type request struct {
 
 // Candidates reads JSON Lines, or one JSON array, of valid candidates.
 func Candidates(r io.Reader) ([]berth.Candidate, error) {
-	return readAll(r, parseCandidate, func(c *berth.Candidate) string { return c.ID })
+	return readAll(r, func(data []byte) (berth.Candidate, error) {
+		d, err := ParseDescription(data, "")
+		return d.Candidate, err
+	}, func(c *berth.Candidate) string { return c.ID })
+}
+
+// Descriptions is [Candidates] for those that replace others.
+func Descriptions(r io.Reader) ([]Description, error) {
+	return readAll(r, func(data []byte) (Description, error) { return ParseDescription(data, "") }, func(d *Description) string { return d.ID })
 }
 
 // Requests reads JSON Lines, or one JSON array, of valid requests.
@@ -35,14 +55,19 @@ func Requests(r io.Reader) ([]berth.Request, error) {
 	return readAll(r, ParseRequest, func(r *berth.Request) string { return r.ID })
 }
 
-func parseCandidate(data []byte) (berth.Candidate, error) {
+// ParseDescription reads one valid candidate. If id is given, the candidate has
+// that id or none.
+func ParseDescription(data []byte, id string) (Description, error) {
 	written, err := Decode[candidate](data)
 	if err != nil {
-		return berth.Candidate{}, err
+		return Description{}, err
 	}
-	c := written.Candidate
-	c.Labels, c.Metrics = withoutNulls(written.Labels), withoutNulls(written.Metrics)
-	return c, c.Validate()
+	d := Description{written.Candidate, written.Cordoned != nil}
+	d.Labels, d.Metrics, d.Cordoned = withoutNulls(written.Labels), withoutNulls(written.Metrics), d.SetsCordon && *written.Cordoned
+	if d.ID = cmp.Or(d.ID, id); id != "" && d.ID != id {
+		return d, fmt.Errorf("id is %.100q; want %.100q, or none", d.ID, id)
+	}
+	return d, d.Validate()
 }
 
 // ParseRequest reads one valid request.

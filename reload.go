@@ -1,0 +1,69 @@
+package berth
+
+import (
+	"context"
+	"errors"
+	"reflect"
+)
+
+// Reloaded tells what a reload did.
+type Reloaded struct {
+	// Started names, as "profile/plugin", the plugins that are new or changed.
+	// The others have kept their instances, and what those remember.
+	Started []string `json:"started"`
+	// NeedsRestart lists the keys that differ from when the scheduler was made,
+	// and whose new values are not in effect.
+	NeedsRestart []string `json:"needs_restart"`
+}
+
+// Reload reads the plugins' files again, and the TOML file if the configuration
+// came from one, and then does as [Scheduler.Reconfigure].
+func (s *Scheduler) Reload(ctx context.Context) (Reloaded, error) {
+	s.changing.Lock()
+	defer s.changing.Unlock()
+	config := s.config
+	if config.path != "" {
+		var err error
+		if config, err = ReadConfig(config.path); err != nil {
+			return Reloaded{}, err
+		}
+	}
+	return s.reconfigure(ctx, config)
+}
+
+// Reconfigure loads a configuration aside, and swaps it in at once. Decisions
+// under way finish on the old plugins, and it returns when they have. On an
+// error nothing changes. Candidates and reservations always stay.
+func (s *Scheduler) Reconfigure(ctx context.Context, config Config) (Reloaded, error) {
+	s.changing.Lock()
+	defer s.changing.Unlock()
+	return s.reconfigure(ctx, config)
+}
+
+func (s *Scheduler) reconfigure(ctx context.Context, config Config) (Reloaded, error) {
+	if len(config.Profiles) == 0 && len(s.config.Profiles) > 0 {
+		found := problems{path: config.path}
+		found.add("profiles", errors.New("there is none, as in a file that is half written; keep at least one"))
+		return Reloaded{}, found.err()
+	}
+	started, err := s.install(ctx, config)
+	if err != nil {
+		return Reloaded{}, err
+	}
+	r := Reloaded{Started: started, NeedsRestart: []string{}}
+	if config.CacheDir != s.first.CacheDir {
+		r.NeedsRestart = append(r.NeedsRestart, "cache_dir")
+	}
+	r.NeedsRestart = appendChangedKeys(r.NeedsRestart, "server", s.first.Server, config.Server)
+	return r, nil
+}
+
+// appendChangedKeys compares two tables by the fields' toml tags.
+func appendChangedKeys[T any](keys []string, table string, before, after T) []string {
+	for field := range reflect.TypeFor[T]().Fields() {
+		if !reflect.DeepEqual(reflect.ValueOf(before).FieldByIndex(field.Index).Interface(), reflect.ValueOf(after).FieldByIndex(field.Index).Interface()) {
+			keys = append(keys, table+"."+field.Tag.Get("toml"))
+		}
+	}
+	return keys
+}
