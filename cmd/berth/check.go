@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/berth-scheduler/berth"
+	"github.com/berth-scheduler/berth/internal/daemon"
 	"github.com/berth-scheduler/berth/internal/input"
 	"github.com/berth-scheduler/berth/internal/report"
 )
@@ -30,7 +31,7 @@ func check(cmd *cobra.Command, path string) error {
 	if err == nil {
 		defer s.Close()
 	}
-	if err := errors.Join(readErr, err); err != nil {
+	if err := errors.Join(readErr, err, checkServer(path, config)); err != nil {
 		return err
 	}
 	plugins := s.Plugins()
@@ -41,4 +42,11 @@ func check(cmd *cobra.Command, path string) error {
 	}
 	_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s is valid: %s, %s\n", report.Safe(path), report.Plural(len(config.Profiles), "profile"), report.Plural(len(plugins), "plugin"))
 	return failed(err)
+}
+
+func checkServer(path string, config berth.Config) error {
+	if config.Server == (berth.ServerConfig{}) { // the file could not be opened
+		return nil
+	}
+	return daemon.Check(path, config)
 }

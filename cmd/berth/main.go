@@ -66,7 +66,7 @@ func rootCommand() *cobra.Command {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
 	root.PersistentFlags().Var(&logLevel{hclog.Info}, "log-level", "the least severe lines to log: debug, info, warn, error or off")
-	root.AddCommand(scheduleCommand(), checkCommand(), pluginCommand(), &cobra.Command{
+	root.AddCommand(scheduleCommand(), checkCommand(), serveCommand(), pluginCommand(), &cobra.Command{
 		Use:   "version",
 		Short: "Print the version, and that of the plugin ABI",
 		Args:  cobra.NoArgs,
@@ -108,7 +108,12 @@ func (l *logLevel) Set(text string) error {
 }
 
 func logger(cmd *cobra.Command) hclog.Logger {
-	return hclog.New(&hclog.LoggerOptions{Output: cmd.ErrOrStderr(), Level: hclog.LevelFromString(cmd.Flag("log-level").Value.String())})
+	format := cmd.Flag("log-format")
+	return hclog.New(&hclog.LoggerOptions{
+		Output:     cmd.ErrOrStderr(),
+		Level:      hclog.LevelFromString(cmd.Flag("log-level").Value.String()),
+		JSONFormat: format != nil && format.Value.String() == "json",
+	})
 }
 
 func configFlag(cmd *cobra.Command, path *string) {

@@ -137,3 +137,11 @@ func Tool(t testing.TB, name string) string {
 // Patience is a timeout for tests that are not about deadlines, which a busy
 // machine must not fail.
 const Patience = time.Minute
+
+// Preferring assembles a picker that always takes the candidate at an index.
+func Preferring(t testing.TB, index int) []byte {
+	t.Helper()
+	return Guest(t, `"hooks": ["pick"]`, fmt.Sprintf(`(func (export "berth_pick") (param i32) (result i32)
+		(i32.store (i32.const 1024) (i32.const %d)) (i32.store (i32.const 1028) (i32.const 1))
+		(call $answer (i32.const 7) (i32.const 1024) (i32.const 8)))`, index))
+}

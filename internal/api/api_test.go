@@ -1,0 +1,34 @@
+package api
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/getkin/kin-openapi/openapi3"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+// The end-to-end tests hold each body against the document.
+func TestTheDocumentListsExactlyTheRoutes(t *testing.T) {
+	document, err := openapi3.NewLoader().LoadFromData(openAPI)
+	require.NoError(t, err)
+	require.NoError(t, document.Validate(t.Context()))
+	var documented, served []string
+	describe := func(pattern string, parameters []string, open bool) string {
+		return pattern + "?" + strings.Join(parameters, "&") + map[bool]string{true: " without a token"}[open]
+	}
+	for path, item := range document.Paths.Map() {
+		for method, operation := range item.Operations() {
+			var parameters []string
+			for _, p := range operation.Parameters {
+				parameters = append(parameters, p.Value.Name)
+			}
+			documented = append(documented, describe(method+" "+path, parameters, operation.Security != nil))
+		}
+	}
+	for _, r := range routes {
+		served = append(served, describe(r.pattern, r.parameters, r.kind == probe))
+	}
+	assert.ElementsMatch(t, served, documented)
+}

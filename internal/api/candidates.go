@@ -1,0 +1,161 @@
+package api
+
+import (
+	"bytes"
+	"encoding/json"
+	"math"
+	"net/http"
+
+	jsonpatch "github.com/evanphx/json-patch/v5"
+
+	"github.com/berth-scheduler/berth"
+	"github.com/berth-scheduler/berth/engine"
+	"github.com/berth-scheduler/berth/internal/input"
+)
+
+func (s *server) listCandidates(c call) error {
+	return replyWithPage(c, s.Scheduler.Candidates, func(c engine.CandidateState) string { return c.ID })
+}
+
+func (s *server) getCandidate(c call) error {
+	state, err := s.Scheduler.Candidate(c.PathValue("id"))
+	if err != nil {
+		return err
+	}
+	return reply(c, state)
+}
+
+// describe commits a change to candidates, with no other such change in between.
+func (s *server) describe(change func() error) error {
+	return s.Journal.Commit(func() error {
+		s.describing.Lock()
+		defer s.describing.Unlock()
+		return change()
+	})
+}
+
+// replace keeps the cordon of a candidate whose description says nothing of it,
+// so that an agent's next report doesn't undo an operator's drain.
+func (s *server) replace(descriptions ...input.Description) error {
+	return s.describe(func() error {
+		candidates := make([]berth.Candidate, len(descriptions))
+		for i, d := range descriptions {
+			if present, err := s.Scheduler.Candidate(d.ID); err == nil && !d.SetsCordon {
+				d.Cordoned = present.Cordoned
+			}
+			if d.Metrics == nil {
+				d.Metrics = map[string]float64{}
+			}
+			candidates[i] = d.Candidate
+		}
+		return s.Scheduler.Put(candidates...)
+	})
+}
+
+func (s *server) putCandidates(c call) error {
+	if len(c.body) == 0 {
+		return refuse(http.StatusBadRequest, "the body is empty; want a JSON array of candidates")
+	}
+	descriptions, err := input.Descriptions(bytes.NewReader(c.body))
+	if err != nil {
+		return invalid(err)
+	}
+	if err := s.replace(descriptions...); err != nil {
+		return err
+	}
+	return reply(c, map[string]int{"count": len(descriptions)})
+}
+
+func (s *server) putCandidate(c call) error {
+	description, err := input.ParseDescription(c.body, c.PathValue("id"))
+	if err != nil {
+		return invalid(err)
+	}
+	if err := s.replace(description); err != nil {
+		return err
+	}
+	return s.getCandidate(c)
+}
+
+type metricsPatch struct {
+	Metrics map[string]*float64 `json:"metrics"`
+}
+
+// patchCandidate follows RFC 7396. Metrics are patched apart from the rest: they
+// cost no write, and those that the patch doesn't name keep their age.
+func (s *server) patchCandidate(c call) error {
+	id := c.PathValue("id")
+	patch, err := input.Decode[map[string]json.RawMessage](c.body)
+	if err != nil {
+		return invalid(err)
+	}
+	metrics, err := s.patchedMetrics(id, patch["metrics"])
+	if err != nil {
+		return err
+	}
+	if delete(patch, "metrics"); len(patch) > 0 {
+		if err := s.describe(func() error { return s.patchDescription(id, patch) }); err != nil {
+			return err
+		}
+	}
+	if err := s.Scheduler.SetMetrics(id, metrics); err != nil {
+		return err
+	}
+	return s.getCandidate(c)
+}
+
+// patchedMetrics gives NaN for each metric that is to go.
+func (s *server) patchedMetrics(id string, patch json.RawMessage) (map[string]float64, error) {
+	metrics := map[string]float64{}
+	if patch == nil {
+		return metrics, nil
+	}
+	values, err := input.Decode[metricsPatch]([]byte(`{"metrics":` + string(patch) + `}`))
+	if err != nil {
+		return nil, invalid(err)
+	}
+	if values.Metrics == nil {
+		present, _ := s.Scheduler.Candidate(id)
+		for name := range present.Metrics {
+			metrics[name] = math.NaN()
+		}
+	}
+	for name, value := range values.Metrics {
+		if metrics[name] = math.NaN(); value != nil {
+			metrics[name] = *value
+		}
+	}
+	return metrics, (&berth.Candidate{ID: id, Metrics: metrics}).Validate()
+}
+
+func (s *server) patchDescription(id string, patch map[string]json.RawMessage) error {
+	present, err := s.Scheduler.Candidate(id)
+	if err != nil {
+		return err
+	}
+	present.Metrics = nil
+	before, _ := json.Marshal(present.Candidate) // neither holds anything that JSON cannot
+	change, _ := json.Marshal(patch)
+	after, err := jsonpatch.MergePatch(before, change)
+	if err != nil {
+		return invalid(err)
+	}
+	description, err := input.ParseDescription(after, id)
+	if err != nil {
+		return invalid(err)
+	}
+	return s.Scheduler.Put(description.Candidate)
+}
+
+func (s *server) removeCandidate(c call) error {
+	affected := []string{}
+	err := s.describe(func() error {
+		requests, err := s.Scheduler.Remove(c.PathValue("id"))
+		affected = append(affected, requests...)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return reply(c, map[string][]string{"requests": affected})
+}

@@ -1,0 +1,65 @@
+package api
+
+import (
+	"bytes"
+	"context"
+	"net/http"
+	"strconv"
+
+	"github.com/berth-scheduler/berth"
+)
+
+func (s *server) listPlugins(c call) error {
+	return reply(c, struct {
+		list[berth.PluginInfo]
+		LastReload *Reload `json:"last_reload,omitempty"`
+	}{list[berth.PluginInfo]{Items: s.Scheduler.Plugins()}, s.LastReload()})
+}
+
+func (s *server) reload(c call) error {
+	// A client that gives up must not leave the files marked as refused.
+	outcome, err := s.Reload(context.WithoutCancel(c.Context()))
+	if err != nil {
+		return refuse(http.StatusUnprocessableEntity, "%v", err)
+	}
+	return reply(c, outcome)
+}
+
+func (s *server) backup(c call) error {
+	// It is copied first, as a slow client would otherwise hold up the store's growth.
+	var copied bytes.Buffer
+	if err := s.Store.Backup(&copied); err != nil {
+		return err
+	}
+	c.w.Header().Set("Content-Type", "application/octet-stream")
+	c.w.Header().Set("Content-Length", strconv.Itoa(copied.Len()))
+	_, _ = copied.WriteTo(c.w)
+	return nil
+}
+
+type status struct {
+	Status string `json:"status"`
+}
+
+func (s *server) health(c call) error { return reply(c, status{"ok"}) }
+
+func (s *server) readiness(c call) error {
+	switch {
+	case s.Draining():
+		return refuse(http.StatusServiceUnavailable, "the daemon is stopping")
+	case s.Journal.Failing():
+		return refuse(http.StatusServiceUnavailable, "the last write to the store failed")
+	}
+	return reply(c, status{"ok"})
+}
+
+func (s *server) metrics(c call) error {
+	s.Metrics.Handler().ServeHTTP(c.w, c.Request)
+	return nil
+}
+
+func (s *server) document(c call) error {
+	c.w.Header().Set("Content-Type", "application/json")
+	_, _ = c.w.Write(openAPI)
+	return nil
+}

@@ -1,0 +1,206 @@
+// Package daemon puts together and runs berth serve.
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"golang.org/x/time/rate"
+
+	"github.com/berth-scheduler/berth"
+	"github.com/berth-scheduler/berth/internal/api"
+	"github.com/berth-scheduler/berth/internal/durable"
+	"github.com/berth-scheduler/berth/internal/guard"
+	"github.com/berth-scheduler/berth/internal/input"
+	"github.com/berth-scheduler/berth/internal/metrics"
+	"github.com/berth-scheduler/berth/internal/store"
+	"github.com/berth-scheduler/berth/internal/watch"
+)
+
+// stopTimeout is how long requests under way get once the daemon is told to stop.
+const stopTimeout = 30 * time.Second
+
+// A Daemon has its state restored and its port bound.
+type Daemon struct {
+	path     string
+	settings berth.ServerConfig
+	logger   hclog.Logger
+
+	access    *guard.Access
+	store     store.Store
+	listener  net.Listener
+	watcher   *watch.Watcher
+	metrics   *metrics.Metrics
+	journal   *durable.Journal
+	scheduler *berth.Scheduler
+	closers   []func() error
+
+	reloading  sync.Mutex
+	lastReload atomic.Pointer[api.Reload]
+	draining   atomic.Bool
+	failureLog rate.Sometimes
+}
+
+// Check reports what is wrong with the [server] table, without starting anything.
+func Check(path string, config berth.Config) error {
+	_, _, err := readServerFiles(path, config.Server)
+	return err
+}
+
+func readServerFiles(path string, s berth.ServerConfig) (access *guard.Access, seeds []input.Description, err error) {
+	access, err = guard.NewAccess(guard.Settings{Listen: s.Listen, TokenFile: s.TokenFile, TLSCert: s.TLSCert, TLSKey: s.TLSKey, Insecure: s.Insecure})
+	if err != nil {
+		err = fmt.Errorf("%s: server: %w", path, err)
+	}
+	if s.Candidates != "" {
+		var seedErr error
+		seeds, seedErr = input.File(s.Candidates, nil, input.Descriptions)
+		err = errors.Join(err, seedErr)
+	}
+	return access, seeds, err
+}
+
+// Start does all that can fail, the quick steps first.
+func Start(ctx context.Context, path string, logger hclog.Logger) (_ *Daemon, err error) {
+	d := &Daemon{path: path, logger: logger, metrics: metrics.New(), failureLog: rate.Sometimes{Interval: 10 * time.Second}}
+	defer func() {
+		if err != nil {
+			err = errors.Join(err, d.close())
+		}
+	}()
+	if d.watcher, err = watch.New(); err != nil {
+		return nil, fmt.Errorf("watching files: %w", err)
+	}
+	d.closers = append(d.closers, d.watcher.Close)
+	config, err := d.readConfig()
+	if err != nil {
+		return nil, err
+	}
+	d.settings = config.Server
+	var seeds []input.Description
+	if d.access, seeds, err = readServerFiles(path, d.settings); err != nil {
+		return nil, err
+	}
+	d.watcher.Note(d.access.Files()...)
+	if d.store, err = store.Open(d.settings.StateDir); err != nil {
+		return nil, err
+	}
+	d.closers = append(d.closers, d.store.Close)
+	if d.listener, err = new(net.ListenConfig).Listen(ctx, "tcp", d.settings.Listen); err != nil {
+		return nil, fmt.Errorf("%w; stop what has the port, or change server.listen", err)
+	}
+	d.closers = append(d.closers, func() error { _ = d.listener.Close(); return nil }) // serving closes it too
+
+	d.journal = durable.New(d.store, d.written)
+	if d.scheduler, err = berth.New(ctx, config, berth.WithLogger(logger), berth.WithObserver(d.metrics.Observer()), berth.WithJournal(d.journal.Note)); err != nil {
+		return nil, err
+	}
+	d.closers = append(d.closers, d.scheduler.Close)
+	if err := d.journal.Start(d.scheduler.Engine, seeds); err != nil {
+		return nil, fmt.Errorf("%s: %w", d.settings.StateDir, err)
+	}
+	d.closers = append(d.closers, func() error { d.journal.Close(); return nil })
+	d.metrics.Watch(d.scheduler)
+	return d, nil
+}
+
+func (d *Daemon) close() (err error) {
+	for _, closer := range slices.Backward(d.closers) {
+		err = errors.Join(err, closer())
+	}
+	return err
+}
+
+// Run serves until the context ends, lets the requests under way finish, and
+// frees the daemon. It reloads for each signal.
+func (d *Daemon) Run(ctx context.Context, reloads <-chan os.Signal) error {
+	background, stopBackground := context.WithCancel(ctx)
+	var tasks sync.WaitGroup
+	tasks.Go(func() { d.watcher.Run(background, func() { _, _ = d.reload(background, "a file changed") }) })
+	tasks.Go(func() { d.tend(background, reloads) })
+
+	server := d.httpServer()
+	failed := make(chan error, 1)
+	go func() {
+		if server.TLSConfig != nil {
+			failed <- server.ServeTLS(d.listener, "", "")
+		} else {
+			failed <- server.Serve(d.listener)
+		}
+	}()
+	candidates, reservations := d.scheduler.Size()
+	d.logger.Info("listening", "address", d.listener.Addr().String(), "tls", d.settings.TLSCert != "", "candidates", candidates, "reservations", reservations)
+	if warning := d.access.Warning(); warning != "" {
+		d.logger.Warn(warning)
+	}
+
+	var err error
+	select {
+	case err = <-failed:
+	case <-ctx.Done():
+	}
+	err = errors.Join(err, d.drain(server))
+	stopBackground()
+	tasks.Wait()
+	return errors.Join(err, d.close())
+}
+
+func (d *Daemon) httpServer() *http.Server {
+	return &http.Server{
+		Handler: api.New(api.Backend{
+			Scheduler: d.scheduler, Journal: d.journal, Store: d.store, Access: d.access, Metrics: d.metrics, Settings: d.settings,
+			Reload:     func(ctx context.Context) (api.Reload, error) { return d.reload(ctx, "asked over HTTP") },
+			LastReload: d.lastReload.Load,
+			Draining:   d.draining.Load,
+		}),
+		TLSConfig:      d.access.TLS(),
+		ReadTimeout:    d.settings.ReadTimeout,
+		IdleTimeout:    2 * time.Minute,
+		MaxHeaderBytes: 64 << 10,
+		ErrorLog:       d.logger.StandardLogger(&hclog.StandardLoggerOptions{ForceLevel: hclog.Warn}),
+	}
+}
+
+// tend reloads on a signal, and ends leases on time when no request comes to do so.
+func (d *Daemon) tend(ctx context.Context, reloads <-chan os.Signal) {
+	expiry := time.NewTicker(time.Second)
+	defer expiry.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-expiry.C:
+			d.scheduler.Expire()
+		case <-reloads:
+			_, _ = d.reload(ctx, "SIGHUP") // it logs its own failure
+		}
+	}
+}
+
+func (d *Daemon) drain(server *http.Server) error {
+	d.logger.Info("stopping")
+	d.draining.Store(true)
+	time.Sleep(d.settings.DrainDelay)
+	ctx, cancel := context.WithTimeout(context.Background(), stopTimeout)
+	defer cancel()
+	if err := server.Shutdown(ctx); err != nil {
+		return errors.Join(fmt.Errorf("requests were still under way after %v", stopTimeout), server.Close())
+	}
+	return nil
+}
+
+func (d *Daemon) written(w durable.Write) {
+	d.metrics.Written(w)
+	if w.Err != nil && w.Records > 0 {
+		d.failureLog.Do(func() { d.logger.Error("a write to the store failed; its changes were undone", "error", w.Err) })
+	}
+}

@@ -1,0 +1,101 @@
+package durable_test
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/berth-scheduler/berth"
+	"github.com/berth-scheduler/berth/engine"
+	"github.com/berth-scheduler/berth/internal/durable"
+	"github.com/berth-scheduler/berth/internal/store"
+)
+
+// flaky is a real store whose every third write fails.
+type flaky struct {
+	store.Store
+	writes atomic.Int64
+}
+
+func (f *flaky) Write(r store.Records) error {
+	if f.writes.Add(1)%3 == 0 {
+		time.Sleep(time.Millisecond) // so that later changes pile up behind it
+		return errors.New("no space left on device")
+	}
+	return f.Store.Write(r)
+}
+
+func start(t *testing.T, s store.Store) (*engine.Engine, *durable.Journal) {
+	j := durable.New(s, func(durable.Write) {})
+	e := engine.New(engine.Options{Journal: j.Note})
+	require.NoError(t, e.SetProfiles(map[string]engine.Profile{"default": {}}))
+	require.NoError(t, j.Start(e, nil))
+	return e, j
+}
+
+func TestAFailedWriteChangesNothingAndAnAcknowledgedOneStays(t *testing.T) {
+	disk, err := store.Open(t.TempDir())
+	require.NoError(t, err)
+	defer disk.Close()
+	e, j := start(t, &flaky{Store: disk})
+	one := berth.Resources{"slots": berth.Units(1)}
+
+	// Workers compete for the room of a shared candidate, and each comes and goes with one of its own.
+	var workers sync.WaitGroup
+	var failures atomic.Int64
+	for worker := range 8 {
+		workers.Go(func() {
+			id, random, holding := fmt.Sprint(worker), rand.New(rand.NewPCG(uint64(worker), 0)), false
+			for range 100 {
+				var change func() error
+				after := holding
+				switch random.IntN(4) {
+				case 0:
+					change = func() error {
+						return e.Put(berth.Candidate{ID: "shared", Capacity: one}, berth.Candidate{ID: id, Capacity: one})
+					}
+				case 1:
+					change = func() error {
+						requests, _ := e.Remove(id)
+						after = holding && len(requests) == 0
+						return nil
+					}
+				case 2:
+					change, after = func() error { _ = e.Release(id); return nil }, false
+				default:
+					change = func() error {
+						d, err := e.Schedule(t.Context(), berth.Request{ID: id, Demand: one, Only: []string{id, "shared"}})
+						after = d.Status == berth.StatusPlaced
+						return err
+					}
+				}
+				if err := j.Commit(change); err == nil {
+					holding = after
+				} else if failures.Add(1); !assert.ErrorIs(t, err, durable.ErrNotStored) {
+					return
+				}
+				stored, err := disk.Load()
+				assert.NoError(t, err)
+				assert.Equal(t, holding, stored.Reservations[id] != nil)
+			}
+		})
+	}
+	workers.Wait()
+	j.Close()
+	assert.Positive(t, failures.Load())
+
+	restarted, j := start(t, disk)
+	defer j.Close()
+	assert.Equal(t, e.Candidates(engine.Page{}), restarted.Candidates(engine.Page{}))
+	assert.Equal(t, e.Reservations("", engine.Page{}), restarted.Reservations("", engine.Page{}))
+	for _, c := range restarted.Candidates(engine.Page{}) {
+		assert.LessOrEqual(t, c.Members, 1)
+	}
+}

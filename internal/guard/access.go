@@ -1,0 +1,153 @@
+// Package guard decides who may talk to a listener, and how much of it they may use.
+package guard
+
+import (
+	"crypto/sha256"
+	"crypto/subtle"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/netip"
+	"strings"
+	"sync/atomic"
+
+	"github.com/berth-scheduler/berth/internal/input"
+)
+
+// A Refusal is a request that is turned away, with the HTTP status to say so.
+type Refusal struct {
+	Status int
+	Reason string
+}
+
+func (r *Refusal) Error() string { return r.Reason }
+
+// Settings are those of one listener.
+type Settings struct {
+	Listen, TokenFile, TLSCert, TLSKey string
+	Insecure                           bool
+}
+
+// Access holds a listener's secrets.
+type Access struct {
+	settings    Settings
+	origins     *http.CrossOriginProtection
+	token       atomic.Pointer[[sha256.Size]byte]
+	certificate atomic.Pointer[tls.Certificate]
+}
+
+// NewAccess checks the settings, and reads the files that they name.
+func NewAccess(s Settings) (*Access, error) {
+	host, port, err := net.SplitHostPort(s.Listen)
+	if err == nil {
+		_, err = net.LookupPort("tcp", port)
+	}
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf(`listen is %q; want a host and a port, such as "127.0.0.1:7070"`, s.Listen)
+	case !isLoopback(host) && s.TokenFile == "" && !s.Insecure:
+		return nil, fmt.Errorf("listen is %q, which other machines can reach; set token_file, or insecure = true to let in anyone who can", s.Listen)
+	case (s.TLSCert == "") != (s.TLSKey == ""):
+		return nil, errors.New("only one of tls_cert and tls_key is set; want both or neither")
+	}
+	a := &Access{settings: s, origins: http.NewCrossOriginProtection()}
+	return a, a.Refresh()
+}
+
+func isLoopback(host string) bool {
+	address, err := netip.ParseAddr(host)
+	return strings.EqualFold(host, "localhost") || err == nil && address.IsLoopback()
+}
+
+// Warning says what is risky about the settings, if anything is.
+func (a *Access) Warning() string {
+	switch host, _, _ := net.SplitHostPort(a.settings.Listen); {
+	case isLoopback(host):
+		return ""
+	case a.settings.TokenFile == "":
+		return "anyone who can reach this address is let in"
+	case a.settings.TLSCert == "":
+		return "the token crosses the network in the clear; set tls_cert and tls_key"
+	}
+	return ""
+}
+
+// Files lists what Refresh reads.
+func (a *Access) Files() []string {
+	return []string{a.settings.TokenFile, a.settings.TLSCert, a.settings.TLSKey}
+}
+
+// Refresh reads the token and the certificate again. One that is faulty stays as it was.
+func (a *Access) Refresh() error { return errors.Join(a.readToken(), a.readCertificate()) }
+
+func (a *Access) readToken() error {
+	if a.settings.TokenFile == "" {
+		return nil
+	}
+	text, err := input.Text(a.settings.TokenFile, 4096)
+	if err != nil {
+		return fmt.Errorf("token_file: %w", err)
+	}
+	token := strings.TrimSpace(text)
+	if token == "" || strings.ContainsFunc(token, func(r rune) bool { return r < ' ' || r > '~' }) {
+		return fmt.Errorf("token_file: %s holds no token; want one line of ASCII, as from: openssl rand -hex 32", a.settings.TokenFile)
+	}
+	a.token.Store(new(sha256.Sum256([]byte(token))))
+	return nil
+}
+
+func (a *Access) readCertificate() error {
+	if a.settings.TLSCert == "" {
+		return nil
+	}
+	certificate, err := tls.LoadX509KeyPair(a.settings.TLSCert, a.settings.TLSKey)
+	if err != nil {
+		return fmt.Errorf("tls_cert and tls_key: %w", err)
+	}
+	a.certificate.Store(&certificate)
+	return nil
+}
+
+// TLS returns the listener's configuration, or nil if it is to be plain.
+func (a *Access) TLS() *tls.Config {
+	if a.settings.TLSCert == "" {
+		return nil
+	}
+	return &tls.Config{
+		MinVersion:     tls.VersionTLS12,
+		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return a.certificate.Load(), nil },
+	}
+}
+
+// Admit refuses a request without the token, and one that a web page made.
+func (a *Access) Admit(r *http.Request) error {
+	if a.origins.Check(r) != nil {
+		return &Refusal{http.StatusForbidden, "requests from web pages of another origin are refused"}
+	}
+	if a.token.Load() != nil {
+		return a.CheckToken(r.Header.Get("Authorization"))
+	}
+	// A page can point a name of its own at 127.0.0.1, and is then of the same origin.
+	host, _, err := net.SplitHostPort(r.Host)
+	if err != nil {
+		host = strings.Trim(r.Host, "[]")
+	}
+	if !a.settings.Insecure && !isLoopback(host) {
+		return &Refusal{http.StatusForbidden, "the Host header must be localhost or a loopback address; to use another name, set token_file"}
+	}
+	return nil
+}
+
+// CheckToken checks an Authorization header, if there is a token.
+func (a *Access) CheckToken(authorization string) error {
+	want := a.token.Load()
+	scheme, token, _ := strings.Cut(authorization, " ")
+	// Digests have one length, so the time tells nothing of the token's either.
+	given := sha256.Sum256([]byte(strings.TrimSpace(token)))
+	if want != nil && (subtle.ConstantTimeCompare(given[:], want[:]) != 1 || !strings.EqualFold(scheme, "Bearer")) {
+		return &Refusal{http.StatusUnauthorized, "the token is missing or wrong; send it as Authorization: Bearer TOKEN"}
+	}
+	return nil
+}

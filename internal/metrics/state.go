@@ -1,0 +1,31 @@
+package metrics
+
+import (
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/berth-scheduler/berth"
+)
+
+var (
+	candidates   = prometheus.NewDesc("berth_candidates", "Candidates.", nil, nil)
+	reservations = prometheus.NewDesc("berth_reservations", "Reservations.", nil, nil)
+	guestMemory  = prometheus.NewDesc("berth_plugin_memory_bytes", "Linear memory of a plugin's instances.", []string{"profile", "plugin"}, nil)
+	failing      = prometheus.NewDesc("berth_plugin_failing", "1 from a plugin's failure until its next success.", []string{"profile", "plugin"}, nil)
+)
+
+// Watch adds the gauges that are read from a scheduler at each scrape.
+func (m *Metrics) Watch(s *berth.Scheduler) {
+	m.Track(s.Plugins())
+	m.registry.MustRegister(prometheus.CollectorFunc(func(out chan<- prometheus.Metric) {
+		gauge := func(d *prometheus.Desc, value int64, labels ...string) {
+			out <- prometheus.MustNewConstMetric(d, prometheus.GaugeValue, float64(value), labels...)
+		}
+		c, r := s.Size()
+		gauge(candidates, int64(c))
+		gauge(reservations, int64(r))
+		for _, p := range s.Plugins() {
+			gauge(guestMemory, p.Memory, p.Profile, p.Name)
+			gauge(failing, map[bool]int64{true: 1}[p.Health.Failing], p.Profile, p.Name)
+		}
+	}))
+}
