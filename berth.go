@@ -2,7 +2,6 @@
 //
 // [Open] makes a [Scheduler] from a TOML file, and [New] from Go values. Give it
 // candidates with Put, ask it with Schedule, and give room back with Release.
-// Those and its other methods are documented on [engine.Engine].
 package berth
 
 import (
@@ -25,7 +24,7 @@ import (
 // A Scheduler is an engine with the plugins of a configuration loaded into it.
 // It is safe for concurrent use.
 type Scheduler struct {
-	*engine.Engine
+	engine  *engine.Engine
 	options options
 	host    *host.Host
 
@@ -43,6 +42,7 @@ type options struct {
 	engine   engine.Options
 	logger   hclog.Logger
 	builtins map[string]sdk.Plugin
+	noCache  bool
 }
 
 // WithLogger sends the scheduler's log, and that of its plugins, to a logger.
@@ -57,6 +57,9 @@ func WithClock(now func() time.Time) Option { return func(o *options) { o.engine
 
 // WithObserver has an observer told of decisions, calls, clamps and faults.
 func WithObserver(observer Observer) Option { return func(o *options) { o.engine.Observer = observer } }
+
+// WithoutCache writes no compiled code to disk, so each start compiles again.
+func WithoutCache() Option { return func(o *options) { o.noCache = true } }
 
 // WithJournal has a function told of each change, as [engine.Options] describes.
 func WithJournal(journal func([]engine.Change)) Option {
@@ -87,8 +90,12 @@ func New(ctx context.Context, config Config, opts ...Option) (*Scheduler, error)
 		option(&s.options)
 	}
 	s.options.logger = cmp.Or(s.options.logger, hclog.NewNullLogger())
-	s.Engine = engine.New(s.options.engine)
-	s.host = host.New(host.Options{CacheDir: cmp.Or(config.CacheDir, DefaultCacheDir()), Logger: s.options.logger})
+	s.engine = engine.New(s.options.engine)
+	sandbox := host.Options{Logger: s.options.logger}
+	if !s.options.noCache {
+		sandbox.CacheDir = cmp.Or(config.CacheDir, DefaultCacheDir())
+	}
+	s.host = host.New(sandbox)
 	s.plugins.Store(new([]*plugin))
 	if _, err := s.install(ctx, config); err != nil {
 		return nil, err
@@ -110,7 +117,7 @@ func DefaultCacheDir() string {
 func (s *Scheduler) Close() error {
 	s.changing.Lock()
 	defer s.changing.Unlock()
-	s.Engine.Close()
+	s.engine.Close()
 	return closeAllBut(*s.plugins.Swap(new([]*plugin)), nil)
 }
 

@@ -130,9 +130,9 @@ func TestAFilterAndAScorerOfOneNameAreOnePlugin(t *testing.T) {
 
 func TestAModuleCanBeGivenAsBytes(t *testing.T) {
 	spinning := plugintest.Misbehaving(t, "(loop $l (br $l))", "")
-	s, err := berth.New(t.Context(), berth.Config{CacheDir: t.TempDir(), Limits: berth.Limits{Timeout: time.Hour}, Profiles: map[string]berth.Profile{
+	s, err := berth.New(t.Context(), berth.Config{Limits: berth.Limits{Timeout: time.Hour}, Profiles: map[string]berth.Profile{
 		"default": {Filters: []berth.Entry{{Name: "my-filter", Wasm: spinning, Limits: berth.Limits{Timeout: 5 * time.Millisecond}}}},
-	}})
+	}}, berth.WithoutCache())
 	require.NoError(t, err)
 	require.NoError(t, s.Put(berth.Candidate{ID: "a"}))
 	_, err = s.Schedule(t.Context(), berth.Request{ID: "r", Labels: map[string]string{"mark": ""}})

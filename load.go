@@ -49,12 +49,12 @@ func (s *Scheduler) install(ctx context.Context, config Config) (started []strin
 	p, old := makePlan(config, found), *s.plugins.Load()
 	s.loadAll(ctx, p, config, found)
 	if err = found.err(); err == nil {
-		err = s.SetProfiles(p.profiles())
+		err = s.engine.SetProfiles(p.profiles())
 	}
 	if err != nil {
 		return nil, errors.Join(err, closeAllBut(p.plugins, old))
 	}
-	s.SetMetricsTTL(config.MetricsTTL)
+	s.engine.SetMetricsTTL(config.MetricsTTL)
 	s.config = config
 	s.plugins.Store(&p.plugins)
 	if err := closeAllBut(old, p.plugins); err != nil {

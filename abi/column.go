@@ -70,11 +70,12 @@ type MemberQuery struct {
 type Source interface {
 	// Context ends when the decision is no longer wanted.
 	Context() context.Context
-	// Float64s and Int64s fill dst, which has an element per candidate.
-	Float64s(c Column, name string, dst []float64)
-	Int64s(c Column, name string, dst []int64)
+	// Float64s and Int64s fill dst, which has an element per candidate, if the
+	// host has such a column.
+	Float64s(c Column, name string, dst []float64) (supported bool)
+	Int64s(c Column, name string, dst []int64) (supported bool)
 	// Uint32s fills dst, which has at least an element per candidate, and
-	// returns the column's length. If that exceeds len(dst), as a set's may,
+	// returns the column's length, or Unsupported. If that exceeds len(dst), as a set's may,
 	// dst is undefined.
 	Uint32s(c Column, name string, dst []uint32) int
 	// Members fills dst, which has an element per candidate.

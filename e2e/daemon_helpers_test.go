@@ -160,7 +160,7 @@ func (d *daemon) expect(status int, route, body string) string {
 		require.GreaterOrEqual(d.t, status, 400, "%s is not documented", route)
 		return a.body
 	}
-	in := &openapi3filter.RequestValidationInput{Request: r, Route: found, PathParams: parameters, Options: &openapi3filter.Options{IncludeResponseStatus: true, AuthenticationFunc: openapi3filter.NoopAuthenticationFunc}}
+	in := &openapi3filter.RequestValidationInput{Request: r, Route: found, PathParams: parameters, Options: &openapi3filter.Options{IncludeResponseStatus: true, ExcludeRequestBody: body == "", AuthenticationFunc: openapi3filter.NoopAuthenticationFunc}}
 	if status < 400 {
 		require.NoError(d.t, openapi3filter.ValidateRequest(d.t.Context(), in))
 	}

@@ -2,6 +2,7 @@ package e2e_test
 
 import (
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"net/http"
 	"path/filepath"
@@ -100,9 +101,7 @@ func TestNothingAcknowledgedIsLostToACrash(t *testing.T) {
 		want, got, members := map[string]held{}, map[string]held{}, map[string]int{}
 		for _, c := range clients {
 			require.True(t, c.step(t, d))
-			for id, h := range c.holds {
-				want[id] = h
-			}
+			maps.Copy(want, c.holds)
 			if c.generation != "" {
 				require.Contains(t, d.ok("GET /v1/candidates/"+c.name, ""), c.generation+`"`)
 			}

@@ -3,7 +3,6 @@ package engine
 import (
 	"cmp"
 	"errors"
-	"slices"
 
 	"github.com/berth-scheduler/berth/abi"
 	"github.com/berth-scheduler/berth/sdk"
@@ -13,23 +12,15 @@ import (
 // a round, before the allocators are asked about every survivor at once.
 const refusalsBeforeScreening = 8
 
-// A limit is the most members that an attempt may put on a row, as a plugin
-// refused one more.
-type limit struct {
-	members    int
-	by, reason string
-}
-
 // allocate holds the picked members. If one is refused, the whole pick is taken
 // back and made again with less room on that candidate, since a picker's
 // placements may make sense only together.
 func (c *cycle) allocate() error {
-	rows, caps := c.rows, c.caps
-	defer func() { c.rows, c.caps = rows, caps }()
+	round := batch{c.rows, c.caps}
+	defer func() { c.rows, c.caps = round.rows, round.caps }()
 	granted, remaining := len(c.holds.grants), c.remaining
-	for i, pick := range c.picks.Placed {
-		c.rows, c.caps = rows[pick.Index:][:1], nil
-		refused, err := c.holdPick(int(pick.Members), c.totals[pick.Index], i > 0)
+	for _, pick := range c.picks.Placed {
+		refused, err := c.holdPick(round, pick, remaining)
 		if err != nil {
 			return err
 		}
@@ -37,7 +28,7 @@ func (c *cycle) allocate() error {
 			c.holds.undo(granted, c.demands)
 			c.remaining = remaining
 			if c.refusals++; c.refusals%refusalsBeforeScreening == 0 {
-				return c.screen(rows)
+				return c.screen(round.rows)
 			}
 			return nil
 		}
@@ -45,7 +36,7 @@ func (c *cycle) allocate() error {
 	if granted == 0 {
 		c.fallbacks = nil
 		for _, index := range c.picks.Fallbacks {
-			c.fallbacks = append(c.fallbacks, c.recordAt(rows[index]).id)
+			c.fallbacks = append(c.fallbacks, c.recordAt(round.rows[index]).id)
 		}
 	}
 	return nil
@@ -57,17 +48,22 @@ func (c *cycle) recordAt(row uint32) *record {
 	return c.grid.records[row]
 }
 
-// holdPick holds members on the one row of the batch.
-func (c *cycle) holdPick(members int, total float64, afterOthers bool) (refused bool, err error) {
-	if afterOthers {
-		if refused, err := c.recheckDomains(members); refused || err != nil {
-			return refused, err
-		}
-	}
+// holdPick holds the members of one pick. The round began with so many remaining.
+func (c *cycle) holdPick(round batch, pick sdk.Pick, remaining int) (refused bool, err error) {
+	c.rows, c.caps = round.rows[pick.Index:][:1], nil
 	r := c.recordAt(c.rows[0])
-	for members > 0 {
-		g := grant{part{Placement: Placement{Candidate: r.id, Count: members, Score: total}, record: r}, c.rows[0]}
-		if len(c.profile.allocators) > 0 {
+	for members := int(pick.Members); members > 0; {
+		if c.remaining < remaining {
+			fresh, wanted := members == int(pick.Members), 1
+			if fresh {
+				wanted = members
+			}
+			if refused, err := c.recheck(round, int(pick.Index), wanted, fresh); refused || err != nil {
+				return refused, err
+			}
+		}
+		g := grant{part{Placement: Placement{Candidate: r.id, Count: members, Score: c.totals[pick.Index]}, record: r}, c.rows[0]}
+		if c.oneByOne() {
 			g.Count = 1
 			if refused, err := c.askAllocators(&g); refused || err != nil {
 				return refused, err
@@ -79,32 +75,9 @@ func (c *cycle) holdPick(members int, total float64, afterOthers bool) (refused 
 	return false, nil
 }
 
-// recheckDomains asks again the filters that count members in a domain: the
-// earlier placements of this pick may have filled it.
-func (c *cycle) recheckDomains(members int) (refused bool, err error) {
-	for _, s := range c.profile.filters {
-		if !slices.ContainsFunc(c.reads.domains, func(read domainRead) bool { return read.step == s }) {
-			continue
-		}
-		if err := c.askFilter(s); err != nil {
-			return false, err
-		}
-		switch v := &c.verdicts; {
-		case len(v.Rejected) > 0 && v.Rejected[0] != 0:
-			return c.refuse(s.Plugin, v.Reasons[v.Rejected[0]-1], 0), nil
-		case len(v.Room) > 0 && int64(v.Room[0]) < int64(members):
-			return c.refuse(s.Plugin, noRoom, int(v.Room[0])), nil
-		}
-	}
-	return false, nil
-}
-
-// refuse limits the one row of the batch to what it holds and so many more.
-func (c *cycle) refuse(by, reason string, more int) bool {
-	if c.limits == nil {
-		c.limits = map[uint32]limit{}
-	}
-	c.limits[c.rows[0]] = limit{c.holds.on(c.rows[0]).members + more, by, reason}
+// refuse keeps further members off the one row of the batch.
+func (c *cycle) refuse(by, reason string) bool {
+	c.limit(c.rows[0], by, reason, 0)
 	return true
 }
 
@@ -112,7 +85,7 @@ func (c *cycle) refuse(by, reason string, more int) bool {
 // Each allocator sees the extra demands of those before it as taken.
 func (c *cycle) askAllocators(g *grant) (refused bool, err error) {
 	if resource, lacking := c.lacks(g, c.demands); lacking {
-		return c.refuse(RejectedByCapacity, "insufficient "+resource, 0), nil
+		return c.refuse(RejectedByCapacity, "insufficient "+resource), nil
 	}
 	for _, s := range c.profile.allocators {
 		earlier := g.extra
@@ -126,7 +99,7 @@ func (c *cycle) askAllocators(g *grant) (refused bool, err error) {
 		})
 		c.holds.adjust(g, earlier, -1)
 		if reason, ok := errors.AsType[refusal](err); ok {
-			return c.refuse(s.Plugin, string(reason), 0), nil
+			return c.refuse(s.Plugin, string(reason)), nil
 		}
 		if err != nil {
 			return false, err
@@ -135,7 +108,7 @@ func (c *cycle) askAllocators(g *grant) (refused bool, err error) {
 			continue
 		}
 		if resource, lacking := c.lacks(g, saturatingMerge(c.demands, g.extra)); lacking {
-			return c.refuse(s.Plugin, "insufficient "+resource, 0), nil
+			return c.refuse(s.Plugin, "insufficient "+resource), nil
 		}
 	}
 	return false, nil

@@ -18,14 +18,8 @@ type hookCall func(in *sdk.Instance, b *sdk.Batch) error
 // consult calls a step's hook over the source's rows, and applies on_error. If
 // the plugin abstains or is skipped, it has not answered and there is no error.
 func (c *cycle) consult(s *step, hook abi.Hook, run hookCall) (answered bool, err error) {
-	if s.skippable {
-		if slices.Contains(c.skipped, s) { // a gang pays for a failure once
-			return false, nil
-		}
-		if lastFault, resting := s.plugin.resting(c.now); resting {
-			c.skip(s, "it is resting after repeated failures, the last being: "+lastFault)
-			return false, nil
-		}
+	if s.skippable && (slices.Contains(c.skipped, s) || c.skipsResting(s, false)) { // a gang pays for a failure once
+		return false, nil
 	}
 	if err := c.ctx.Err(); err != nil {
 		return false, err
@@ -34,10 +28,29 @@ func (c *cycle) consult(s *step, hook abi.Hook, run hookCall) (answered bool, er
 		return false, err
 	}
 	defer s.plugin.leave()
+	if s.skippable && c.skipsResting(s, true) { // the rest may have begun during the wait
+		return false, nil
+	}
+	if s.plugin.stateful {
+		c.engine.emptyInbox(s.plugin)
+	}
 	if err = c.call(s, hook, run); err == nil {
 		return true, nil
 	}
 	return false, c.settle(s, err)
+}
+
+func (c *cycle) skipsResting(s *step, calling bool) bool {
+	if slices.Contains(c.trying, s.plugin) {
+		return false
+	}
+	lastFault, resting := s.plugin.resting(c.now, calling)
+	if resting {
+		c.skip(s, "it is resting after repeated failures, the last being: "+lastFault)
+	} else if calling && lastFault != "" {
+		c.trying = append(c.trying, s.plugin)
+	}
+	return resting
 }
 
 // settle says what a hook's error means for the request.
@@ -98,10 +111,14 @@ func (src *source) call(s *step, hook abi.Hook, run hookCall) error {
 	switch {
 	case status != abi.StatusFailed || errors.Is(err, errLostRace):
 		p.giveBack(in)
-		p.succeeded()
+		p.succeeded(hook)
 		return err
 	case cancelled(src.callCtx, err):
-		p.discard(in) // it was stopped halfway, through no fault of its own
+		p.discard(in) // it was stopped halfway
+		if s.skippable && errors.Is(err, context.DeadlineExceeded) {
+			// Callers whose deadlines are shorter than the plugin's would otherwise never be spared it.
+			_ = src.report(s, hook, &sdk.Fault{Kind: sdk.FaultDeadline, Message: "ran past the caller's deadline"}, true)
+		}
 		return err
 	}
 	fault := asFault(err)
@@ -135,7 +152,7 @@ func malformed(format string, args ...any) error {
 }
 
 func (src *source) report(s *step, hook abi.Hook, fault *sdk.Fault, endedInstance bool) error {
-	s.plugin.failed(fault.Message, endedInstance, src.engine.now())
+	s.plugin.failed(hook, fault.Message, endedInstance, src.engine.now())
 	if faulted := src.engine.options.Observer.Faulted; faulted != nil {
 		faulted(FaultEvent{s.PluginRef, hook, fault})
 	}

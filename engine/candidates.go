@@ -11,7 +11,8 @@ import (
 
 // Put adds candidates, or replaces those of the same id: all of them, or none
 // if one is invalid. A candidate that is replaced keeps its reservations, even
-// if they no longer fit, and keeps its metrics if Metrics is nil.
+// if they no longer fit, and keeps its metrics if Metrics is nil. All else is
+// as given, Cordoned included, and the metrics that are given count as fresh.
 func (e *Engine) Put(candidates ...Candidate) error {
 	now := e.now()
 	records := make([]*record, len(candidates))

@@ -20,6 +20,7 @@ type cycle struct {
 
 	// The round under way.
 	considered int
+	watchful   []watchful
 	causes     []cause
 	rejected   []rejection // only while explaining
 	scored     []scored    // only while explaining
@@ -39,6 +40,7 @@ type errand struct {
 	alone              bool
 	lostRaces          int
 	skipped            []*step
+	trying             []*Plugin // those whose rest is over, and that this cycle is the one to try
 	informed           []*Plugin
 
 	placements  []Placement
@@ -96,7 +98,7 @@ func (c *cycle) beginAttempt() {
 	c.table.mu.RUnlock()
 	c.remaining, c.round = c.request.count(), 0
 	c.limits, c.refusals = nil, 0
-	c.reads = reads{domains: c.reads.domains[:0]}
+	c.reads = reads{domains: c.reads.domains[:0], memories: c.reads.memories[:0]}
 	c.holds.reset()
 }
 

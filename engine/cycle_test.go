@@ -5,8 +5,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -272,4 +274,35 @@ func TestNewProfilesWaitForCyclesOnTheOld(t *testing.T) {
 	r.Close()
 	_, err := r.Schedule(t.Context(), engine.Request{ID: "late", Profile: "new"})
 	require.ErrorIs(t, err, engine.ErrClosed)
+}
+
+func TestAScorerIsRestedHoweverItHangs(t *testing.T) {
+	for name, c := range map[string]struct {
+		patience time.Duration
+		hooks    func(hang func(*sdk.Batch, []float64) error) []any
+	}{
+		"past the caller's deadline": {20 * time.Millisecond, func(hang func(*sdk.Batch, []float64) error) []any { return []any{scoreFunc(hang)} }},
+		"in its second hook":         {time.Hour, func(hang func(*sdk.Batch, []float64) error) []any { return []any{scoring(nil), normalizeFunc(hang)} }},
+	} {
+		var hangs atomic.Int64
+		x := plugin(t, "x", c.hooks(func(b *sdk.Batch, _ []float64) error {
+			hangs.Add(1)
+			select {
+			case <-b.Context().Done():
+				return b.Context().Err()
+			case <-time.After(50 * time.Millisecond):
+				return &sdk.Fault{Kind: sdk.FaultDeadline, Message: "too slow"}
+			}
+		})...)
+		r := newRig(t, engine.Options{Now: new(clock).now}, scorers(engine.Scorer{Plugin: x}), bare("a")...)
+		atOnce(50, func(int) {
+			for range 8 {
+				ctx, cancel := context.WithTimeout(t.Context(), c.patience)
+				_, _ = r.Schedule(ctx, engine.Request{ID: "r"}, engine.DryRun())
+				cancel()
+			}
+		})
+		assert.LessOrEqual(t, hangs.Load(), int64(5+max(4, runtime.GOMAXPROCS(0))), name)
+		assert.Contains(t, r.place(engine.Request{ID: "r"}).Warnings[0], "resting", name)
+	}
 }

@@ -6,6 +6,7 @@
 package engine
 
 import (
+	"context"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -28,12 +29,10 @@ type Options struct {
 
 // An Engine holds candidates, profiles and reservations.
 type Engine struct {
-	options  Options
-	table    table
-	profiles atomic.Pointer[profileSet]
-	// turn is shared by whatever could make a cycle lose its race. A cycle's
-	// last attempt takes it alone.
-	turn       sync.RWMutex
+	options    Options
+	table      table
+	profiles   atomic.Pointer[profileSet]
+	turn       turn
 	cycles     sync.Pool
 	metricsTTL atomic.Int64
 }
@@ -43,7 +42,7 @@ func New(o Options) *Engine {
 	if o.Now == nil {
 		o.Now = time.Now
 	}
-	e := &Engine{options: o}
+	e := &Engine{options: o, turn: turn{queue: make(chan struct{}, 1)}}
 	e.table.init()
 	e.table.journal = o.Journal
 	e.profiles.Store(new(profileSet))
@@ -110,9 +109,15 @@ func (e *Engine) now() int64 { return e.options.Now().UnixNano() }
 // change runs f with the table locked and leases expired, and then tells
 // stateful plugins what happened.
 func (e *Engine) change(f func(t *table, now int64) error) error {
-	e.turn.RLock()
+	return e.changeWithin(context.Background(), f)
+}
+
+func (e *Engine) changeWithin(ctx context.Context, f func(t *table, now int64) error) error {
+	if err := e.turn.share(ctx); err != nil {
+		return err
+	}
 	informed, err := e.changeInTurn(f)
-	e.turn.RUnlock()
+	e.turn.endShared()
 	e.deliver(informed)
 	return err
 }
@@ -129,12 +134,13 @@ func (e *Engine) changeInTurn(f func(t *table, now int64) error) (informed []*Pl
 
 // Expire ends the leases that have run out. Every other method does so by
 // itself; this is for callers whose plugins should hear of it on time.
-func (e *Engine) Expire() { e.expireBy(e.now()) }
+func (e *Engine) Expire() { _ = e.expireBy(context.Background(), e.now()) }
 
-func (e *Engine) expireBy(now int64) {
-	if e.table.leases.next.Load() <= now {
-		_ = e.change(func(*table, int64) error { return nil })
+func (e *Engine) expireBy(ctx context.Context, now int64) error {
+	if e.table.leases.next.Load() > now {
+		return nil
 	}
+	return e.changeWithin(ctx, func(*table, int64) error { return nil })
 }
 
 // lockCurrent returns the table, with no lease overdue, locked for reading.

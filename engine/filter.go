@@ -12,12 +12,17 @@ const noRoom = "no room"
 
 // filter lets each filter see the survivors of the one before.
 func (c *cycle) filter() error {
+	c.watchful = c.watchful[:0]
 	for _, s := range c.profile.filters {
 		if len(c.rows) == 0 {
 			break
 		}
+		c.sawLoad = false
 		if err := c.askFilter(s); err != nil {
 			return err
+		}
+		if c.sawLoad {
+			c.watchful = append(c.watchful, watchful{s, len(c.verdicts.Room) > 0})
 		}
 		c.applyRejections(s)
 		c.applyRoom(s)

@@ -11,7 +11,9 @@ func (c *cycle) fit() error {
 	c.hook = ""
 	c.listOpenRows()
 	for _, d := range c.demands {
-		c.keepRowsWithRoom(d)
+		if len(c.rows) > 0 {
+			c.keepRowsWithRoom(d)
+		}
 	}
 	if c.round == 0 {
 		return nil

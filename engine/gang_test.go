@@ -161,3 +161,42 @@ func TestMembersAreCountedByDomainAndByLabel(t *testing.T) {
 		{}: {1, 1, 1}, web: {0, 1, 1}, {Over: "zone"}: {3, 1, 0}, {Over: "zone", Label: "app", Value: "web"}: {2, 1, 0},
 	}, seen)
 }
+
+func TestAPickOfSeveralMembersPlacesNoneThatAFilterWouldReject(t *testing.T) {
+	rounds := 0
+	alone := func(q sdk.MemberQuery) filterFunc {
+		return func(b *sdk.Batch, v *sdk.Verdicts) error {
+			for i, members := range b.Members(q) {
+				if members > 0 {
+					v.Reject(i, "taken")
+				}
+			}
+			return nil
+		}
+	}
+	noSkew := filterFunc(func(b *sdk.Batch, v *sdk.Verdicts) error {
+		members := b.Members(sdk.MemberQuery{Over: "zone"})
+		for i, here := range members {
+			v.LimitRoom(i, int(slices.Min(members))+1-int(here))
+		}
+		return nil
+	})
+	var candidates []engine.Candidate
+	for i := range 300 {
+		candidates = append(candidates, zoned(fmt.Sprint(i), fmt.Sprint(i/100), 9))
+	}
+	apart := map[string]int{"0": 1, "100": 1, "200": 1}
+	for name, c := range map[string]struct {
+		filter filterFunc
+		want   map[string]int
+	}{
+		"one to a candidate": {alone(sdk.MemberQuery{}), map[string]int{"0": 1, "1": 1, "2": 1}},
+		"one to a zone":      {alone(sdk.MemberQuery{Over: "zone"}), apart},
+		"no skew":            {noSkew, apart},
+	} {
+		profile := filters(plugin(t, "f", c.filter))
+		profile.Picker.Plugin = plugin(t, "p", pickFunc(func(b *sdk.Batch, p *sdk.Picks) error { rounds++; return fillInOrder(b, p) }))
+		assert.Equal(t, c.want, counts(setUp(t, profile, candidates...).place(job("r", 3, 1)).Placements), name)
+	}
+	assert.Less(t, rounds, 12, "a full domain costs one round")
+}

@@ -33,7 +33,7 @@ func (src *source) lockResource(name string) *resourceColumn {
 	return lockColumn[*resourceColumn](src.table, src.grid, columnKey{kindResource, name})
 }
 
-func (src *source) Float64s(c abi.Column, name string, dst []float64) {
+func (src *source) Float64s(c abi.Column, name string, dst []float64) bool {
 	switch {
 	case c == abi.ColumnCapacity:
 		gather(dst, src.lockResource(name).floatCapacity, src.rows)
@@ -54,6 +54,7 @@ func (src *source) Float64s(c abi.Column, name string, dst []float64) {
 	default:
 		clear(dst)
 	}
+	return c.Form() == abi.FormFloat64
 }
 
 func (src *source) metric(name string, dst []float64) {
@@ -69,7 +70,7 @@ func (src *source) metric(name string, dst []float64) {
 	}
 }
 
-func (src *source) Int64s(c abi.Column, name string, dst []int64) {
+func (src *source) Int64s(c abi.Column, name string, dst []int64) bool {
 	switch c {
 	case abi.ColumnExactCapacity:
 		gather(dst, src.lockResource(name).capacity, src.rows)
@@ -78,13 +79,16 @@ func (src *source) Int64s(c abi.Column, name string, dst []int64) {
 		for i, h := range src.holds.among(src.rows) {
 			dst[i] = saturatingSum(dst[i], h.takes.get(name))
 		}
-	default:
+	case abi.ColumnSerial:
 		src.table.mu.RLock()
 		for i, row := range src.rows {
 			dst[i] = src.grid.records[row].serial
 		}
+	default:
+		return false
 	}
 	src.table.mu.RUnlock()
+	return true
 }
 
 func (src *source) Uint32s(c abi.Column, name string, dst []uint32) int {
@@ -104,8 +108,10 @@ func (src *source) Uint32s(c abi.Column, name string, dst []uint32) int {
 		return src.sets(name, dst)
 	case abi.ColumnRoom:
 		src.room(dst[:n])
-	default:
+	case abi.ColumnAffected:
 		clear(dst[copy(dst[:n], src.affected):n])
+	default:
+		return abi.Unsupported
 	}
 	return n
 }

@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"slices"
+	"sync/atomic"
 )
 
 // A standing says whether a row takes part in a cycle.
@@ -27,10 +28,23 @@ type grid struct {
 	standings []standing
 	members   []uint32
 	notOpen   int
-	columns   map[columnKey]column
+	columns   map[columnKey]*kept
 }
 
-func newGrid() *grid { return &grid{columns: map[columnKey]column{}} }
+// A kept column is dropped once keeping it up has cost more than building it again would.
+type kept struct {
+	column
+	unreadStores atomic.Int64
+}
+
+func (k *kept) read() column {
+	if k.unreadStores.Load() != 0 {
+		k.unreadStores.Store(0)
+	}
+	return k.column
+}
+
+func newGrid() *grid { return &grid{columns: map[columnKey]*kept{}} }
 
 // store brings a record's row up to date, or appends it.
 func (g *grid) store(r *record) {
@@ -50,25 +64,29 @@ func (g *grid) store(r *record) {
 	store(&g.standings, r.row, now)
 	store(&g.members, r.row, uint32(r.members))
 	for key, c := range g.columns {
-		if c.store(r.row, r); c.bloated() {
-			delete(g.columns, key)
-		}
+		g.storeIn(key, c, r)
+	}
+}
+
+func (g *grid) storeIn(key columnKey, c *kept, r *record) {
+	if c.store(r.row, r); c.bloated() || c.unreadStores.Add(1) > int64(2*len(g.records)+64) {
+		delete(g.columns, key)
 	}
 }
 
 // storeOne brings one fact of a record up to date.
 func (g *grid) storeOne(key columnKey, r *record) {
 	if c := g.columns[key]; c != nil {
-		c.store(r.row, r)
+		g.storeIn(key, c, r)
 	}
 }
 
 // column returns a column, building it if need be. Requests choose the names,
 // so the number kept is bounded.
 func (g *grid) column(key columnKey) column {
-	const minColumns, maxColumns, maxCells = 64, 1024, 8 << 20
+	const minColumns, maxColumns, maxCells = 64, 1024, 2 << 20
 	if c := g.columns[key]; c != nil {
-		return c
+		return c.read()
 	}
 	limit := min(max(maxCells/(len(g.records)+1), minColumns), maxColumns)
 	for victim := range g.columns { // in a map's random order
@@ -81,7 +99,7 @@ func (g *grid) column(key columnKey) column {
 	for row, r := range g.records {
 		c.store(uint32(row), r)
 	}
-	g.columns[key] = c
+	g.columns[key] = &kept{column: c}
 	return c
 }
 

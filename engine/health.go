@@ -4,6 +4,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/berth-scheduler/berth/abi"
 )
 
 // After so many calls in a row have each ended an instance, a plugin that may
@@ -19,7 +21,7 @@ const (
 type Health struct {
 	Faults    int    `json:"faults"`
 	LastFault string `json:"last_fault,omitempty"`
-	// Failing is set from a failure until the next call that succeeds.
+	// Failing is set from a failure until the same hook next succeeds.
 	Failing bool `json:"failing"`
 	// RestingUntil, if set, is when a role that may be skipped next tries the plugin.
 	RestingUntil time.Time `json:"resting_until,omitzero"`
@@ -28,11 +30,12 @@ type Health struct {
 type health struct {
 	failing atomic.Bool // spares healthy calls the lock
 
-	healthMu  sync.Mutex
-	faults    int
-	lastFault string
-	streak    int
-	restUntil int64
+	healthMu    sync.Mutex
+	faults      int
+	lastFault   string
+	streak      int
+	failingHook abi.Hook
+	restUntil   int64
 }
 
 // Health returns how the plugin has fared.
@@ -46,21 +49,23 @@ func (p *Plugin) Health() Health {
 	return h
 }
 
-func (h *health) succeeded() {
+func (h *health) succeeded(hook abi.Hook) {
 	if h.failing.Load() {
 		h.healthMu.Lock()
-		h.streak = 0
-		h.failing.Store(false)
+		if hook == h.failingHook { // another hook may work while this one hangs
+			h.streak = 0
+			h.failing.Store(false)
+		}
 		h.healthMu.Unlock()
 	}
 }
 
-func (h *health) failed(message string, endedInstance bool, now int64) {
+func (h *health) failed(hook abi.Hook, message string, endedInstance bool, now int64) {
 	h.healthMu.Lock()
 	defer h.healthMu.Unlock()
 	h.failing.Store(true)
 	h.faults++
-	h.lastFault = message
+	h.lastFault, h.failingHook = message, hook
 	if endedInstance {
 		h.streak++
 		h.rest(now)
@@ -75,7 +80,7 @@ func (h *health) rest(now int64) {
 
 // resting reports whether to go without the plugin. Once a rest is over, one
 // caller is let through to try it.
-func (h *health) resting(now int64) (lastFault string, resting bool) {
+func (h *health) resting(now int64, calling bool) (lastFault string, resting bool) {
 	if !h.failing.Load() {
 		return "", false
 	}
@@ -84,7 +89,7 @@ func (h *health) resting(now int64) (lastFault string, resting bool) {
 	if h.streak < faultsBeforeRest {
 		return "", false
 	}
-	if resting = now < h.restUntil; !resting {
+	if resting = now < h.restUntil; !resting && calling {
 		h.rest(now)
 	}
 	return h.lastFault, resting

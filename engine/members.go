@@ -15,13 +15,12 @@ func (src *source) Members(q abi.MemberQuery, dst []uint32) {
 		src.membersOnCandidates(q, dst)
 		return
 	}
-	if read := (domainRead{src.step, q}); src.binding() && !slices.Contains(src.reads.domains, read) {
-		if len(src.reads.domains) >= maxPinned {
-			read.query = abi.MemberQuery{Over: " "} // any change of members then counts
-		}
-		if !slices.Contains(src.reads.domains, read) {
-			src.reads.domains = append(src.reads.domains, read)
-		}
+	read := q
+	if src.sawLoad = true; len(src.reads.domains) >= maxPinned {
+		read = abi.MemberQuery{} // any change of members then counts
+	}
+	if src.binding() && !slices.Contains(src.reads.domains, read) {
+		src.reads.domains = append(src.reads.domains, read)
 	}
 	src.membersInDomains(q, dst)
 }

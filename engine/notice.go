@@ -56,6 +56,7 @@ func (p *Plugin) post(n notice) (posted bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.inbox = append(p.inbox, n)
+	p.posted.Add(1)
 	return true
 }
 
@@ -65,16 +66,21 @@ func (e *Engine) deliver(plugins []*Plugin) {
 	for _, p := range plugins {
 		if p.enter(context.Background()) == nil {
 			e.emptyInbox(p)
+			p.leave()
 		}
 	}
 }
 
+// emptyInbox is for the holder of the plugin's one slot.
 func (e *Engine) emptyInbox(p *Plugin) {
-	defer p.leave()
 	p.mu.Lock()
 	notices := p.inbox
 	p.inbox = nil
 	p.mu.Unlock()
+	if len(notices) == 0 {
+		return
+	}
+	p.heard += uint64(len(notices))
 	src := &source{engine: e, table: &e.table, ctx: context.Background()}
 	for _, n := range notices {
 		src.grid, src.rows, src.affected, src.cause, src.now = n.grid, n.rows, n.affected, n.cause, n.now

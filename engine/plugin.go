@@ -7,6 +7,7 @@ import (
 	"runtime"
 	"runtime/debug"
 	"sync"
+	"sync/atomic"
 
 	"github.com/berth-scheduler/berth/abi"
 	"github.com/berth-scheduler/berth/sdk"
@@ -18,6 +19,9 @@ type Plugin struct {
 	name       string
 	definition sdk.Plugin
 	config     sdk.Config
+	stateful   bool
+	posted     atomic.Uint64 // notices
+	heard      uint64        // of those, by the holder of the one slot
 	// slots holds a token for each instance in use, and so bounds the pool.
 	slots  chan struct{}
 	closed chan struct{}
@@ -48,7 +52,7 @@ func NewPlugin(ctx context.Context, name string, definition sdk.Plugin, config s
 	if definition.Manifest.Class == abi.Stateful {
 		instances = 1
 	}
-	p := &Plugin{name: name, definition: definition, config: config, slots: make(chan struct{}, instances), closed: make(chan struct{})}
+	p := &Plugin{name: name, definition: definition, config: config, stateful: instances == 1, slots: make(chan struct{}, instances), closed: make(chan struct{})}
 	first, err := p.start(ctx)
 	if err != nil {
 		return nil, err

@@ -1,10 +1,12 @@
 package engine_test
 
 import (
+	"context"
 	"fmt"
 	"runtime"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -149,4 +151,40 @@ func TestTheLastAttemptRunsAloneAndWins(t *testing.T) {
 	r.place(job("r", 1, 1))
 	require.NoError(t, <-late)
 	assert.EqualValues(t, 4, attempts.Load())
+}
+
+func TestARaceDoesNotGetPastAStatefulFilter(t *testing.T) {
+	running := 0
+	quota := plugin(t, "quota", filterFunc(func(*sdk.Batch, *sdk.Verdicts) error {
+		if running > 0 {
+			return sdk.Refuse("the quota is used up")
+		}
+		return nil
+	}), listenFunc(func(_ *sdk.Batch, cause sdk.Cause) error {
+		if running++; cause != 0 {
+			running -= 2
+		}
+		return nil
+	}))
+	contest(t, setUp(t, slow(t, filters(quota)), bare("a", "b")...), 500, 1, engine.Request{ID: "x"}, engine.Request{ID: "y"})
+}
+
+func TestAWaitForACycleThatRunsAloneCanBeCancelled(t *testing.T) {
+	var r rig
+	attempts := 0
+	r = setUp(t, filters(plugin(t, "f", filterFunc(func(b *sdk.Batch, _ *sdk.Verdicts) error {
+		if b.Request().ID() != "unlucky" {
+			return nil
+		}
+		if attempts++; attempts < 4 {
+			return r.Put(zoned("a", fmt.Sprint(attempts), 9))
+		}
+		ctx, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)
+		defer cancel()
+		_, err := r.Schedule(ctx, job("hurried", 1, 1))
+		assert.ErrorIs(t, err, context.DeadlineExceeded)
+		return nil
+	}))), node("a", 9))
+	r.place(job("unlucky", 1, 1))
+	assert.Equal(t, 1, r.state("a").Members)
 }

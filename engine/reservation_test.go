@@ -84,6 +84,7 @@ func TestShrinkingEvictsNothingAndRemovingNamesTheRequests(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, []string{"free", "gang"}, requests)
 	assert.Equal(t, []engine.Reservation{{Request: job("gang", 3, 1), Placements: []engine.Placement{{Candidate: "b", Count: 1}}}}, r.Reservations("", engine.Page{}))
+	assert.Contains(t, r.place(job("gang", 3, 1)).Warnings[0], "only 1 of the 3 members are still reserved")
 	require.NoError(t, r.Put(node("a", 2)))
 	assert.Equal(t, engine.CandidateState{Candidate: node("a", 2), Reserved: engine.Resources{}}, r.state("a"))
 }

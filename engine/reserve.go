@@ -3,6 +3,8 @@ package engine
 import (
 	"encoding/json"
 	"slices"
+
+	"github.com/berth-scheduler/berth/abi"
 )
 
 // reserve books all that the cycle holds, or nothing if it has lost a race.
@@ -18,8 +20,10 @@ func (c *cycle) reserve() error {
 	res.request, res.demands, res.listeners = c.request.clone(), slices.Clone(c.demands), c.profile.listeners
 
 	if !c.alone {
-		c.engine.turn.RLock()
-		defer c.engine.turn.RUnlock()
+		if err := c.engine.turn.share(c.ctx); err != nil {
+			return err
+		}
+		defer c.engine.turn.endShared()
 	}
 	t := c.table
 	t.mu.Lock()
@@ -50,7 +54,8 @@ func (c *cycle) overtaken() bool {
 			return true
 		}
 	}
-	return slices.ContainsFunc(c.reads.domains, func(read domainRead) bool { return c.table.domainChangedAt(read.query) > c.start })
+	return slices.ContainsFunc(c.reads.domains, func(q abi.MemberQuery) bool { return c.table.domainChangedAt(q) > c.start }) ||
+		slices.ContainsFunc(c.reads.memories, func(m memory) bool { return m.plugin.posted.Load() != m.heard })
 }
 
 // mergeGrants gives one part for each candidate and distinct allocation, in the

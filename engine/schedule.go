@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -24,7 +25,7 @@ func DryRun() Option { return Option{dryRun: true} }
 // Schedule decides a request and reserves its placements. The error is not nil
 // exactly when the decision's status is [StatusError].
 //
-// While its reservation lives, the same request gets the same placements and
+// While its reservation lives, the same request gets the placements that it holds and
 // reserves nothing more. Another request under that id gets [ErrConflict].
 func (e *Engine) Schedule(ctx context.Context, r Request, options ...Option) (Decision, error) {
 	var began time.Time
@@ -95,8 +96,7 @@ func (c *cycle) prepare() error {
 		return failure(ErrInvalid, "there is no profile %.100q; the profiles are: %s", c.request.profile(), strings.Join(names, ", "))
 	}
 	c.demands = demandsOf(c.demands[:0], c.request.Demand)
-	c.engine.expireBy(c.now)
-	return nil
+	return c.engine.expireBy(c.ctx, c.now)
 }
 
 // decide runs the cycle until it doesn't lose a race.
@@ -123,8 +123,10 @@ func (c *cycle) decide() error {
 }
 
 func (c *cycle) runAlone() error {
-	c.engine.turn.Lock()
-	defer c.engine.turn.Unlock()
+	if err := c.engine.turn.takeAlone(c.ctx); err != nil {
+		return err
+	}
+	defer c.engine.turn.endAlone()
 	c.alone = true
 	return c.run()
 }
@@ -149,6 +151,13 @@ func (c *cycle) answerRepeat() (repeated bool, err error) {
 		return true, conflict(c.request.ID)
 	}
 	c.placements = res.placements()
+	members := 0
+	for _, p := range c.placements {
+		members += p.Count
+	}
+	if members < c.request.count() {
+		c.warnings = []string{fmt.Sprintf("only %d of the %d members are still reserved; the others were released, or their candidate was removed", members, c.request.count())}
+	}
 	return true, nil
 }
 

@@ -42,6 +42,7 @@ type source struct {
 	batch   sdk.Batch
 	pinned  []pin
 	reads   reads
+	sawLoad bool
 	tally   []uint32 // scratch for counting by domain
 }
 
@@ -54,22 +55,27 @@ type pin struct {
 // reads is what the filters and allocators of a cycle have relied on, besides
 // the labels and sets, which always count.
 type reads struct {
-	load    bool
-	domains []domainRead
+	load     bool
+	domains  []abi.MemberQuery
+	memories []memory
 }
 
-type domainRead struct {
-	step  *step
-	query abi.MemberQuery
+// A memory is how many notices a stateful plugin had heard when it was first asked.
+type memory struct {
+	plugin *Plugin
+	heard  uint64
 }
 
 var _ abi.Source = (*source)(nil)
 
 func (src *source) begin(s *step, hook abi.Hook) {
 	src.step, src.hook, src.callCtx, src.pinned = s, hook, src.ctx, src.pinned[:0]
-	if s.plugin.definition.Manifest.Class == abi.Stateful && src.ctx.Done() != nil {
+	if s.plugin.stateful {
 		// Stopping it halfway would cost all that it remembers.
 		src.callCtx = context.WithoutCancel(src.ctx)
+		if src.binding() && !slices.ContainsFunc(src.reads.memories, func(m memory) bool { return m.plugin == s.plugin }) {
+			src.reads.memories = append(src.reads.memories, memory{s.plugin, s.plugin.heard})
+		}
 	}
 	src.batch.Reset(src, len(src.rows))
 }
@@ -77,7 +83,7 @@ func (src *source) begin(s *step, hook abi.Hook) {
 // binding reports whether what the hook reads must still hold when the cycle reserves.
 func (src *source) binding() bool { return src.hook == abi.HookFilter || src.hook == abi.HookAllocate }
 
-func (src *source) readLoad() { src.reads.load = src.reads.load || src.binding() }
+func (src *source) readLoad() { src.sawLoad, src.reads.load = true, src.reads.load || src.binding() }
 
 func (src *source) Context() context.Context { return src.callCtx }
 

@@ -42,8 +42,10 @@ func (t *table) tick() stamp {
 // lockColumn returns a column with the table locked for reading.
 func lockColumn[C column](t *table, g *grid, key columnKey) C {
 	t.mu.RLock()
-	c := g.columns[key]
-	if c == nil {
+	var c column
+	if k := g.columns[key]; k != nil {
+		c = k.read()
+	} else {
 		t.mu.RUnlock()
 		t.mu.Lock()
 		c = g.column(key)

@@ -140,7 +140,7 @@ func (m *Module) Digest() string { return hex.EncodeToString(m.code.key.digest[:
 // Memory returns the bytes of linear memory that the module's instances hold.
 func (m *Module) Memory() int64 { return m.memory.Load() }
 
-// Close frees the module's code. Its instances must have been closed.
+// Close frees the module's code, as soon as its instances are closed too.
 func (m *Module) Close() (err error) {
 	m.closed.Do(func() { err = m.host.release(m.code) })
 	return err
@@ -178,6 +178,16 @@ func (h *Host) retain(key codeKey) *code {
 	}
 	c.users++
 	return c
+}
+
+// retainLoaded adds a user to code that still has one.
+func (h *Host) retainLoaded(c *code) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if c.users > 0 {
+		c.users++
+	}
+	return c.users > 0
 }
 
 func (h *Host) release(c *code) error {

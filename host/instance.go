@@ -25,6 +25,11 @@ const (
 	// yieldEvery is how often a running guest lets the garbage collector and
 	// other goroutines in. Compiled code cannot be preempted.
 	yieldEvery = 500 * time.Microsecond
+	// longestRun is how far that stretches for a guest that then waits long for its turn.
+	longestRun = 5 * time.Millisecond
+	// ownShare is the part of its timeout, as one in so many, for which a call
+	// must itself have run to be stopped. An overloaded host is not its fault.
+	ownShare = 10
 	// cancelGrace is how long a call runs on after its context ends. Most are
 	// done by then, which is cheaper than replacing the instance.
 	cancelGrace = 5 * time.Millisecond
@@ -34,8 +39,9 @@ const (
 
 // An instance is a running guest. It takes one call at a time.
 type instance struct {
-	owner  *Module
-	module api.Module
+	owner   *Module
+	module  api.Module
+	retains bool // it keeps the code alive
 	// self carries the instance to the functions that the guest imports.
 	self   context.Context
 	stack  api.MutableGlobal
@@ -59,9 +65,10 @@ type call struct {
 	config  sdk.Config
 	timeout time.Duration
 	// began is the time of the first tick, so that a short call never reads the clock.
-	began, yielded time.Time
-	hostCalls      int
-	aborted        error
+	began, resumed   time.Time
+	waited, lastWait time.Duration // for its turn, after yielding
+	hostCalls        int
+	aborted          error
 	answers
 }
 
@@ -115,13 +122,16 @@ func (m *Module) readManifest(ctx context.Context) (abi.Manifest, error) {
 }
 
 func (m *Module) start(ctx context.Context, config sdk.Config) (_ *sdk.Instance, err error) {
+	if !m.host.retainLoaded(m.code) {
+		return nil, errors.New("the module has been closed")
+	}
 	in := m.code.spare.Swap(nil)
 	if in == nil {
 		if in, err = m.instantiate(ctx); err != nil {
-			return nil, err
+			return nil, errors.Join(err, m.host.release(m.code))
 		}
 	}
-	in.owner = m
+	in.owner, in.retains = m, true
 	in.call = m.startCall(ctx)
 	if m.code.manifest.Has(abi.HookConfigure) {
 		in.hook, in.config = abi.HookConfigure, config
@@ -139,7 +149,12 @@ func (m *Module) start(ctx context.Context, config sdk.Config) (_ *sdk.Instance,
 // Close ends the instance.
 func (in *instance) Close() error {
 	in.account(0)
-	return in.module.Close(context.Background())
+	err := in.module.Close(context.Background())
+	if in.retains {
+		in.retains = false
+		err = errors.Join(err, in.owner.host.release(in.owner.code))
+	}
+	return err
 }
 
 func (in *instance) account(size int64) {
@@ -199,18 +214,21 @@ func (in *instance) abort(err error) {
 func (in *instance) tick() {
 	now := time.Now()
 	if in.began.IsZero() {
-		in.began, in.yielded = now, now
+		in.began, in.resumed = now, now
 	}
-	running := now.Sub(in.began)
-	if running > in.timeout {
+	elapsed := now.Sub(in.began)
+	running := elapsed - in.waited
+	if elapsed > in.timeout && running > in.timeout/ownShare {
 		in.abort(&sdk.Fault{Kind: sdk.FaultDeadline, Message: fmt.Sprintf("deadline of %v exceeded", in.timeout)})
 	}
 	if running > cancelGrace && in.ctx.Err() != nil {
 		in.abort(in.ctx.Err())
 	}
-	if now.Sub(in.yielded) > yieldEvery {
+	if now.Sub(in.resumed) > min(max(in.lastWait, yieldEvery), longestRun) {
 		runtime.Gosched()
-		in.yielded = time.Now()
+		in.resumed = time.Now()
+		in.lastWait = in.resumed.Sub(now)
+		in.waited += in.lastWait
 	}
 }
 

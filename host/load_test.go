@@ -138,3 +138,11 @@ func TestMemoryLevelsOffOverManyLoads(t *testing.T) {
 	assert.Less(t, loadMany(100, 500), heap+1<<20, "400 modules kept would take 8 MB")
 	assert.Less(t, plugintest.VirtualMemory(t), mapped+4*host.DefaultMemory)
 }
+
+func TestAnInstanceOutlivesItsModule(t *testing.T) {
+	r := run(t, plugintest.Misbehaving(t, "(unreachable)", ""), host.Limits{})
+	require.NoError(t, r.module.Close())
+	require.NoError(t, r.plain())
+	require.Error(t, r.marked(""))
+	require.EqualError(t, r.plain(), "filter guest: the module has been closed")
+}

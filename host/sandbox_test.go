@@ -180,3 +180,21 @@ func TestAGuestCannotFloodTheLog(t *testing.T) {
 	assert.Equal(t, 3, strings.Count(logged, "plugin instance ended"))
 	assert.Contains(t, logged, "too much to log")
 }
+
+func TestAnOverloadedHostIsNotTheGuestsFault(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
+	count := `(loop $l (br_if $l (i32.lt_u (local.tee $i (i32.add (local.get $i) (i32.const 1))) (i32.const 1000000))))`
+	r := run(t, plugintest.Misbehaving(t, count, ""), host.Limits{Timeout: 300 * time.Millisecond})
+	var busy sync.WaitGroup
+	var done atomic.Bool
+	for range 40 { // each takes 10 ms a turn
+		busy.Go(func() {
+			for !done.Load() {
+				continue
+			}
+		})
+	}
+	assert.NoError(t, r.marked(""))
+	done.Store(true)
+	busy.Wait()
+}

@@ -62,7 +62,7 @@ func TestMalformedTopologies(t *testing.T) {
 		`"slice_level": "host"`:                                 "slice_size is missing",
 		`"slice_level": "host", "slice_size": 3`:                "slice_size 3 doesn't divide the count of 4",
 		inOneRack + `, "slice_level": "block", "slice_size": 2`: "slice_level block is wider than level rack",
-		`"levle": "rack"`:                                       `unknown key "levle"`,
+		`"tier": "rack"`:                                        `unknown key "tier"`,
 	} {
 		r.refusesSpec(`{"topology": {`+spec+`}}`, "picker topology: spec.topology: "+want)
 	}

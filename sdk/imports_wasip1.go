@@ -62,16 +62,16 @@ var textBuffer [abi.MaxName]byte
 
 func (hostSource) Context() context.Context { return context.Background() }
 
-func (hostSource) Float64s(c abi.Column, name string, dst []float64) {
-	importColumn(uint32(c), name, address(dst), size(dst))
+func (hostSource) Float64s(c abi.Column, name string, dst []float64) bool {
+	return importColumn(uint32(c), name, address(dst), size(dst)) >= 0
 }
 
-func (hostSource) Int64s(c abi.Column, name string, dst []int64) {
-	importColumn(uint32(c), name, address(dst), size(dst))
+func (hostSource) Int64s(c abi.Column, name string, dst []int64) bool {
+	return importColumn(uint32(c), name, address(dst), size(dst)) >= 0
 }
 
 func (hostSource) Uint32s(c abi.Column, name string, dst []uint32) int {
-	return int(importColumn(uint32(c), name, address(dst), size(dst))) / 4
+	return int(importColumn(uint32(c), name, address(dst), size(dst))) >> 2 // −1 stays −1
 }
 
 func (hostSource) Members(q abi.MemberQuery, dst []uint32) {

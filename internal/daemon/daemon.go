@@ -105,7 +105,7 @@ func Start(ctx context.Context, path string, logger hclog.Logger) (_ *Daemon, er
 		return nil, err
 	}
 	d.closers = append(d.closers, d.scheduler.Close)
-	if err := d.journal.Start(d.scheduler.Engine, seeds); err != nil {
+	if err := d.journal.Start(d.scheduler, seeds); err != nil {
 		return nil, fmt.Errorf("%s: %w", d.settings.StateDir, err)
 	}
 	d.closers = append(d.closers, func() error { d.journal.Close(); return nil })

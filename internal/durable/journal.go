@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/berth-scheduler/berth"
 	"github.com/berth-scheduler/berth/engine"
 	"github.com/berth-scheduler/berth/internal/store"
 )
@@ -26,7 +27,7 @@ const retryEvery = time.Second
 // A Journal takes an engine's changes to a store.
 type Journal struct {
 	store   store.Store
-	engine  *engine.Engine
+	engine  *berth.Scheduler
 	written func(Write)
 
 	// changing is held for reading while the engine is changed, and for writing

@@ -32,10 +32,10 @@ func (f *flaky) Write(r store.Records) error {
 	return f.Store.Write(r)
 }
 
-func start(t *testing.T, s store.Store) (*engine.Engine, *durable.Journal) {
+func start(t *testing.T, s store.Store) (*berth.Scheduler, *durable.Journal) {
 	j := durable.New(s, func(durable.Write) {})
-	e := engine.New(engine.Options{Journal: j.Note})
-	require.NoError(t, e.SetProfiles(map[string]engine.Profile{"default": {}}))
+	e, err := berth.New(t.Context(), berth.Config{Profiles: map[string]berth.Profile{"default": {}}}, berth.WithJournal(j.Note))
+	require.NoError(t, err)
 	require.NoError(t, j.Start(e, nil))
 	return e, j
 }

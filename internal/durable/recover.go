@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/berth-scheduler/berth"
 	"github.com/berth-scheduler/berth/engine"
 	"github.com/berth-scheduler/berth/internal/input"
 	"github.com/berth-scheduler/berth/internal/store"
@@ -15,7 +16,7 @@ import (
 
 // Start fills an empty engine from the store and the candidates file, and
 // begins to write the engine's changes.
-func (j *Journal) Start(e *engine.Engine, seeds []input.Description) error {
+func (j *Journal) Start(e *berth.Scheduler, seeds []input.Description) error {
 	j.engine = e
 	stored, err := j.store.Load()
 	if err != nil {

@@ -85,7 +85,7 @@ func inspect(path string) (err error) {
 		if meta != nil && string(meta.Get(versionKey)) != formatVersion {
 			return fmt.Errorf("the state has format version %.20q, and this Berth reads version %s; run the newer Berth that wrote it", meta.Get(versionKey), formatVersion)
 		}
-		return tx.ForEach(func(name []byte, b *bbolt.Bucket) error {
+		return tx.ForEach(func(_ []byte, b *bbolt.Bucket) error {
 			if meta == nil {
 				return fmt.Errorf(advice, "it has no format version")
 			}

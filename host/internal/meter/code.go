@@ -31,6 +31,7 @@ type body struct {
 	locals int
 	open   []block
 	blocks int
+	joins  int // besides the blocks
 	// cost counts the instructions of the innermost loop, or of the function,
 	// without those of loops inside it, which pay for themselves.
 	cost         uint32
@@ -77,8 +78,9 @@ func (b *body) rewrite(out []byte, function uint32) []byte {
 		b.instruction()
 	}
 	b.r.end()
-	if b.locals*b.blocks > maxLocalsByBlocks {
-		refuse("function %d has %d locals and %d blocks; the limit on their product is %d, so build with optimization", function, b.locals, b.blocks, maxLocalsByBlocks)
+	variables, joins := int64(b.locals+b.mutableGlobals), int64(b.blocks+b.joins)
+	if b.work += variables * variables * joins; variables*joins > maxFunctionCells || b.work > maxModuleWork {
+		refuse("function %d, with %d variables and %d blocks, branches and calls, takes the module past what can be compiled in good time; build with optimization", function, variables, joins)
 	}
 
 	if b.calls { // one that calls nothing adds a single frame at most
@@ -129,11 +131,16 @@ func (b *body) instruction() {
 	case opMemoryGrow:
 		skipMemory(r)
 		b.cost += costOfLeavingCode
+		b.joins++
 		b.out = b.appendGlobal(append(b.out, r.since(mark)...), opGlobalSet, growthGlobal)
 		b.out = b.appendGlobal(b.out, opGlobalGet, growthGlobal)
 		return
 	case opPrefixMisc:
+		b.joins++
 		b.misc()
+	case opBrIf, opBrTable:
+		skipImmediates(r, op)
+		b.joins += len(r.since(mark)) - 1 // a label takes at least a byte
 	default:
 		skipImmediates(r, op)
 	}
@@ -244,6 +251,7 @@ func (b *body) appendStackCheck(out []byte) []byte {
 // no return has to give anything back.
 func (b *body) beforeCall() {
 	b.calls = true
+	b.joins++
 	b.out = b.appendGlobal(b.appendLocal(b.out, opLocalGet, stackLocal), opGlobalSet, stackGlobal)
 }
 

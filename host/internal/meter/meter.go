@@ -40,11 +40,14 @@ const (
 	maxTableEntries = 1 << 17
 	maxSignature    = 128 // parameters, or results
 	maxBodyBytes    = 2 << 20
-	// The compiler's time and memory grow with locals, and with locals times
-	// blocks, neither of which the size of the file bounds.
+	// The size of a file bounds neither the compiler's memory, which grows with a
+	// function's variables (locals and mutable globals) times its joins (blocks,
+	// branches and calls), nor its time, which grows with variables² × joins.
 	maxLocals         = 10_000
 	maxModuleLocals   = 2_000_000
-	maxLocalsByBlocks = 4_000_000
+	maxMutableGlobals = 256
+	maxFunctionCells  = 1_000_000
+	maxModuleWork     = 1_500_000_000
 )
 
 // A Signature is the type of a function: one byte of the binary format per value.

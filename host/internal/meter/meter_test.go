@@ -226,7 +226,10 @@ func TestWhatTheRewriteWouldMakeValidIsRefused(t *testing.T) {
 		"(table 1 funcref) (func (call_indirect (type 1)))":    "type 1 does not exist",
 		"(table 131073 funcref)":                               "the limit is 8 tables of 131072",
 		"(func (local" + strings.Repeat(" i32", 10_001) + "))": "over 10000 locals",
-		"(func (local" + strings.Repeat(" i32", 5000) + ")" + strings.Repeat("(block)", 1000) + ")": "the limit on their product",
+		"(func (local" + strings.Repeat(" i32", 5000) + ")" + strings.Repeat("(block)", 1000) + ")":                 "past what can be compiled",
+		"(func (local" + strings.Repeat(" i32", 1000) + ")" + strings.Repeat("(br_if 0 (local.get 0))", 2000) + ")": "past what can be compiled",
+		strings.Repeat("(func (local"+strings.Repeat(" i32", 500)+")"+strings.Repeat("(call 0)", 1000)+")", 7):      "past what can be compiled",
+		strings.Repeat("(global (mut i32) (i32.const 0))", 257):                                                     "over 256 mutable globals",
 	} {
 		_, err := meter.Rewrite(plugintest.Assemble(t, "(module "+fields+")"))
 		assert.ErrorContains(t, err, want)

@@ -37,10 +37,11 @@ const (
 // that the module defines up by one.
 type rewriter struct {
 	Module
-	types     []Signature
-	functions []uint32 // the type of each, imports first
-	globals   int
-	locals    int
+	types                   []Signature
+	functions               []uint32 // the type of each, imports first
+	globals, mutableGlobals int
+	work                    int64
+	locals                  int
 }
 
 func (w *rewriter) sections(r *reader) {
@@ -188,7 +189,11 @@ func (w *rewriter) memorySection(r *reader) []byte {
 func (w *rewriter) globalSection(r *reader) []byte {
 	out := vector(r, nil, meterGlobals, func(out []byte) []byte {
 		w.globals++
-		return w.constant(r, append(out, r.valueType(), r.byte()))
+		valueType, mutable := r.valueType(), r.byte()
+		if w.mutableGlobals += int(min(mutable, 1)); w.mutableGlobals > maxMutableGlobals {
+			refuse("the module has over %d mutable globals, which is the limit", maxMutableGlobals)
+		}
+		return w.constant(r, append(out, valueType, mutable))
 	})
 	for _, initial := range [meterGlobals]uint32{fuelGlobal: quantum, stackGlobal: StackBudget} {
 		const mutable = 1

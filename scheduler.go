@@ -1,0 +1,78 @@
+package berth
+
+import (
+	"context"
+	"time"
+
+	"github.com/berth-scheduler/berth/engine"
+)
+
+// Schedule decides a request and reserves its placements. The error is not nil
+// exactly when the status is [StatusError]. See [engine.Engine.Schedule].
+func (s *Scheduler) Schedule(ctx context.Context, r Request, options ...engine.Option) (Decision, error) {
+	return s.engine.Schedule(ctx, r, options...)
+}
+
+// Evaluate filters and scores, and picks and reserves nothing.
+func (s *Scheduler) Evaluate(ctx context.Context, r Request) (engine.Evaluation, error) {
+	return s.engine.Evaluate(ctx, r)
+}
+
+// Put adds or replaces candidates, all or none. See [engine.Engine.Put].
+func (s *Scheduler) Put(candidates ...Candidate) error { return s.engine.Put(candidates...) }
+
+// SetMetrics sets some metrics of a candidate; NaN deletes one.
+func (s *Scheduler) SetMetrics(id string, metrics map[string]float64) error {
+	return s.engine.SetMetrics(id, metrics)
+}
+
+// SetCordoned keeps new work off a candidate, or lets it on again.
+func (s *Scheduler) SetCordoned(id string, cordoned bool) error {
+	return s.engine.SetCordoned(id, cordoned)
+}
+
+// Remove deletes a candidate, and returns the requests that lost members.
+func (s *Scheduler) Remove(id string) (requests []string, err error) { return s.engine.Remove(id) }
+
+// Candidate returns a copy of a candidate, with what is reserved on it.
+func (s *Scheduler) Candidate(id string) (engine.CandidateState, error) {
+	return s.engine.Candidate(id)
+}
+
+// Candidates returns copies of a page of the candidates.
+func (s *Scheduler) Candidates(page Page) []engine.CandidateState { return s.engine.Candidates(page) }
+
+// Release ends a request's reservation, as its work is done.
+func (s *Scheduler) Release(request string) error { return s.engine.Release(request) }
+
+// Abort ends the reservation of work that never started.
+func (s *Scheduler) Abort(request string) error { return s.engine.Abort(request) }
+
+// ReleasePart takes members out of a reservation. See [engine.Engine.ReleasePart].
+func (s *Scheduler) ReleasePart(request string, placements ...Placement) error {
+	return s.engine.ReleasePart(request, placements...)
+}
+
+// Renew makes a lease end ttl from now; 0 stands for the request's own.
+func (s *Scheduler) Renew(request string, ttl time.Duration) (Reservation, error) {
+	return s.engine.Renew(request, ttl)
+}
+
+// Expire ends the leases that have run out, as every other method does by itself.
+func (s *Scheduler) Expire() { s.engine.Expire() }
+
+// Restore books work that is already running. See [engine.Engine.Restore].
+func (s *Scheduler) Restore(r Reservation) error { return s.engine.Restore(r) }
+
+// Reservation returns a copy of a request's reservation.
+func (s *Scheduler) Reservation(request string) (Reservation, error) {
+	return s.engine.Reservation(request)
+}
+
+// Reservations returns a page of the reservations: all, or those on a candidate.
+func (s *Scheduler) Reservations(candidate string, page Page) []Reservation {
+	return s.engine.Reservations(candidate, page)
+}
+
+// Size returns the numbers of candidates and of reservations.
+func (s *Scheduler) Size() (candidates, reservations int) { return s.engine.Size() }
