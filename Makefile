@@ -4,7 +4,7 @@ GOLANGCI_LINT ?= go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v
 # The packages that are compiled into guests.
 GUEST_PACKAGES := ./abi/... ./sdk/... ./plugins-wasm/...
 
-.PHONY: build demo test race lint fuzz bench clean FORCE
+.PHONY: build demo test race lint fuzz bench dist clean FORCE
 
 build: bin/berth $(PLUGINS)
 
@@ -20,7 +20,9 @@ demo: build
 
 # Tests build guests and the binary themselves, which the test cache cannot see.
 test:
-	go test -count=1 ./...
+	@mkdir -p bin && : >bin/skipped
+	BERTH_SKIPPED=$(CURDIR)/bin/skipped go test -count=1 ./...
+	@sort -u bin/skipped
 
 race:
 	go test -count=1 -race -timeout 30m ./...
@@ -35,7 +37,11 @@ fuzz:
 	go test -count=1 ./...t/internal/meter -run '^$$' -fuzz FuzzRewrite -fuzztime $(FUZZTIME)
 
 bench:
-	go test -run '^$$' -bench . -benchmem -cpu 1 ./host ./plugins-wasm
+	go test -run '^$$' -bench . -benchmem -cpu 1 ./host ./plugins-wasm ./sdk
+
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+dist: $(PLUGINS)
+	scripts/dist $(VERSION) dist $(PLATFORMS)
 
 clean:
 	rm -rf bin dist

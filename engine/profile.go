@@ -199,3 +199,19 @@ func (p Profile) compile(name string) *profile {
 	}
 	return compiled
 }
+
+// Alone returns a profile with one plugin in every role that it has a hook for,
+// and whose failures fail the request. It is for testing that plugin.
+func Alone(p *Plugin) (profile Profile) {
+	m := p.Manifest()
+	if m.Has(abi.HookFilter) {
+		profile.Filters = []Filter{{Plugin: p}}
+	}
+	if m.Has(abi.HookScore) {
+		profile.Scorers = []Scorer{{Plugin: p, OnError: OnErrorFail}}
+	}
+	if m.Has(abi.HookPick) {
+		profile.Picker.Plugin = p
+	}
+	return profile
+}

@@ -41,17 +41,7 @@ type rig struct {
 func newRig(t *testing.T, m *host.Module, observer engine.Observer) rig {
 	t.Helper()
 	r := rig{engine.New(engine.Options{Observer: observer}), t, m, start(t, m.Plugin(), "")}
-	var profile engine.Profile
-	if r.plugin.CheckHook("filter") == nil {
-		profile.Filters = []engine.Filter{{Plugin: r.plugin}}
-	}
-	if r.plugin.CheckHook("score") == nil {
-		profile.Scorers = []engine.Scorer{{Plugin: r.plugin, OnError: engine.OnErrorFail}}
-	}
-	if r.plugin.CheckHook("pick") == nil {
-		profile.Picker.Plugin = r.plugin
-	}
-	require.NoError(t, r.SetProfiles(map[string]engine.Profile{"default": profile}))
+	require.NoError(t, r.SetProfiles(map[string]engine.Profile{"default": engine.Alone(r.plugin)}))
 	require.NoError(t, r.Put(engine.Candidate{ID: "a"}, engine.Candidate{ID: "b"}))
 	return r
 }

@@ -3,7 +3,6 @@ package plugins_test
 import (
 	"encoding/json"
 	"fmt"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -33,11 +32,9 @@ func alone(m abi.Manifest, config string) (profile string) {
 func TestEveryFolderIsABuiltin(t *testing.T) {
 	var builtins []string
 	for _, p := range berth.Builtins() {
-		builtins = append(builtins, filepath.Join(p.Manifest.Name, "wasm"))
+		builtins = append(builtins, p.Manifest.Name)
 	}
-	folders, err := filepath.Glob("*/wasm")
-	require.NoError(t, err)
-	assert.ElementsMatch(t, folders, builtins)
+	assert.ElementsMatch(t, plugintest.StockNames(t), builtins)
 }
 
 func TestEveryPlugin(t *testing.T) {

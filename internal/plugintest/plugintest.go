@@ -38,6 +38,17 @@ func Dir(t testing.TB, names ...string) string {
 	return dir
 }
 
+// StockNames lists the stock plugins.
+func StockNames(t testing.TB) (names []string) {
+	t.Helper()
+	mains, err := filepath.Glob(filepath.Join(Root(), "plugins-wasm", "*", "wasm"))
+	require.NoError(t, err)
+	for _, main := range mains {
+		names = append(names, filepath.Base(filepath.Dir(main)))
+	}
+	return names
+}
+
 // Stock returns the WebAssembly build of a stock plugin.
 func Stock(t testing.TB, name string) []byte {
 	t.Helper()
@@ -127,10 +138,7 @@ func Misbehaving(t testing.TB, instructions, fields string) []byte {
 func Tool(t testing.TB, name string) string {
 	t.Helper()
 	path, err := exec.LookPath(name)
-	if err != nil && os.Getenv("CI") == "" {
-		t.Skipf("%s is not installed", name)
-	}
-	require.NoError(t, err)
+	need(t, err)
 	return path
 }
 

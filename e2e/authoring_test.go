@@ -1,0 +1,115 @@
+package e2e_test
+
+import (
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/berth-scheduler/berth/internal/plugintest"
+)
+
+// shell runs a script in a folder, with berth on the PATH and no way to fetch a module.
+func shell(t *testing.T, dir, script string, env ...string) string {
+	t.Helper()
+	cmd := exec.Command("bash", "-e", "-c", "trap 'kill $(jobs -p) 2>/dev/null || true' EXIT\n"+script)
+	goCache, err := exec.Command("go", "env", "GOCACHE").Output()
+	require.NoError(t, err)
+	cmd.Dir, cmd.Env = dir, append(command().Env, "PATH="+filepath.Dir(binary)+":"+os.Getenv("PATH"), "GOPROXY=off", "GOCACHE="+strings.TrimSpace(string(goCache)))
+	cmd.Env = append(cmd.Env, env...)
+	output, err := cmd.CombinedOutput()
+	require.NoError(t, err, string(output))
+	return string(output)
+}
+
+func shellBlocks(t *testing.T, path string) (script string) {
+	page, err := os.ReadFile(path)
+	require.NoError(t, err)
+	for _, block := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllSubmatch(page, -1) {
+		script += string(block[1])
+	}
+	return script
+}
+
+func TestEveryNewPluginWorksAsItsREADMESays(t *testing.T) {
+	for _, language := range []string{"go", "rust", "c"} {
+		for _, kind := range []string{"filter", "scorer", "picker"} {
+			t.Run(language+"/"+kind, func(t *testing.T) {
+				t.Parallel()
+				plugintest.NeedToolchain(t, language)
+				dir := filepath.Join(t.TempDir(), "my projects", "My.first-1")
+				require.Zero(t, run(t, "", "plugin", "new", dir, "--lang", language, "--kind", kind).status)
+				script := shellBlocks(t, filepath.Join(dir, "README.md")) + map[string]string{
+					"go":   "go vet && test -z \"$(gofmt -l .)\"",
+					"rust": "test -z \"$CI\" || cargo clippy --all-targets -- -D warnings",
+				}[language]
+				output := shell(t, dir, script)
+				assert.Contains(t, output, "2 placed, 0 unschedulable, 0 errors")
+				assert.NotContains(t, output, "warning")
+			})
+		}
+	}
+}
+
+func TestTheCommandsOfTheGuideWork(t *testing.T) {
+	t.Parallel()
+	plugintest.Tool(t, "curl")
+	free, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	require.NoError(t, free.Close())
+	// Only the port differs from the page.
+	script := strings.NewReplacer("localhost:7070", free.Addr().String(),
+		"berth serve", fmt.Sprintf(`sed -i.old 's/^candidates =/listen = "%s"\ncandidates =/' berth.toml; berth serve`, free.Addr()),
+	).Replace(shellBlocks(t, "../docs/writing-plugins.md"))
+	output, shown := shell(t, t.TempDir(), script), regexp.MustCompile(`(?m)^# (\{.*)`).FindAllStringSubmatch(script, -1)
+	require.Len(t, shown, 2)
+	for _, answer := range shown {
+		assert.Contains(t, output, answer[1])
+	}
+}
+
+func TestNewNeverOverwrites(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), "mine")
+	write(t, dir, "requests.jsonl", []byte("mine"))
+	r := run(t, "", "plugin", "new", dir)
+	assert.Equal(t, 2, r.status)
+	assert.Contains(t, r.stderr, "requests.jsonl exists, and nothing was written")
+	files, err := os.ReadDir(dir)
+	require.NoError(t, err)
+	assert.Len(t, files, 1)
+	assert.Contains(t, run(t, "", "plugin", "new", filepath.Join(dir, `a "b"`)).stderr, "want letters, digits and dashes")
+}
+
+func TestAFailedBuildLeavesTheOldFileAndAMissingToolchainIsExplained(t *testing.T) {
+	dir := t.TempDir()
+	out := write(t, dir, "old.wasm", []byte("old"))
+	write(t, dir, "go.mod", []byte("module broken\n"))
+	for source, want := range map[string]string{"package main\nfunc main() { oops }": "undefined: oops", "package main\nfunc main() {}": "compiles, but is no plugin"} {
+		write(t, dir, "main.go", []byte(source))
+		assert.Contains(t, shell(t, dir, "! berth plugin build . -o old.wasm"), want)
+	}
+	kept, err := os.ReadFile(out)
+	require.NoError(t, err)
+	assert.Equal(t, "old", string(kept))
+
+	for file, want := range map[string]string{"a.go": "go.dev/dl", "Cargo.toml": "rustup target add", "a.c": "apt-get install clang lld", "a.py": "holds no plugin"} {
+		assert.Contains(t, shell(t, filepath.Dir(write(t, t.TempDir(), file, nil)), "! PATH= "+binary+" plugin build ."), want)
+	}
+}
+
+func TestPluginTestShowsAPanicAndTakesSettings(t *testing.T) {
+	probe := write(t, t.TempDir(), "probe.wasm", plugintest.Go(t, "internal/plugintest/probe/wasm"))
+	r := run(t, "", "plugin", "test", probe, "--config", `{ greeting = "hi" }`, "--request", `{"id": "r", "labels": {"mark": "panic"}}`)
+	assert.Equal(t, 1, r.status)
+	assert.Regexp(t, `(?s)ok +configuration.*FAIL +one candidate +filter: panic: runtime error: index out of range.*probe\.explode`, r.stdout)
+	for _, config := range []string{`{"greting": 1}`, `greting = 1`, write(t, t.TempDir(), "config.json", []byte("\ufeff{\"greting\": 1}\r\n"))} {
+		assert.Regexp(t, `FAIL +configuration +config: unknown key "greting"`, run(t, "", "plugin", "test", probe, "--config", config).stdout)
+	}
+}

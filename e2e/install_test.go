@@ -1,0 +1,48 @@
+package e2e_test
+
+import (
+	"runtime"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/berth-scheduler/berth/internal/plugintest"
+)
+
+func TestAnArchiveRunsItsExampleElsewhere(t *testing.T) {
+	t.Parallel()
+	output := shell(t, t.TempDir(), `
+		"$ROOT/scripts/dist" test "$PWD/out" $PLATFORM
+		(cd out && shasum -a 256 -c SHA256SUMS)
+		tar -xzf out/*.tar.gz && cd berth-test-* && shasum -a 256 -c SHA256SUMS
+		bin/berth version
+		cd examples/cluster && ../../bin/berth schedule --candidates candidates.jsonl --requests requests.jsonl`,
+		"ROOT="+plugintest.Root(), "PLATFORM="+runtime.GOOS+"/"+runtime.GOARCH)
+	assert.Contains(t, output, "berth test (ABI version 1")
+	assert.Contains(t, output, "5 placed, 1 unschedulable, 0 errors")
+}
+
+// Git is told that the module's URL is a local repository, and the other modules
+// come from the local cache, so nothing is fetched.
+func TestGoInstallAndEmbeddingFromAGitURL(t *testing.T) {
+	t.Parallel()
+	plugintest.Tool(t, "git")
+	output := shell(t, t.TempDir(), `
+		git init -q --bare repository.git
+		git="git --git-dir=$PWD/repository.git -C $ROOT --work-tree=. -c user.name=test -c user.email=test@example.com"
+		$git add -A && $git commit -qm snapshot && $git tag v0.1.0
+		export GIT_CONFIG_COUNT=1 GIT_CONFIG_KEY_0="url.file://$PWD/repository.git.insteadOf" GIT_CONFIG_VALUE_0=https://github.com/berth-scheduler/berth
+		export GIT_ALLOW_PROTOCOL=file GOPROXY="file://$(go env GOMODCACHE)/cache/download"
+		export GOPRIVATE=github.com/berth-scheduler GONOPROXY=github.com/berth-scheduler GOSUMDB=off
+		export GOMODCACHE=$PWD/modules GOBIN=$PWD/installed GOFLAGS='-modcacherw -trimpath' CGO_ENABLED=0
+
+		go install github.com/berth-scheduler/berth/cmd/berth@v0.1.0
+		installed/berth version
+		echo '{"id": "installed", "demand": {"gpu": 1}}' | installed/berth schedule -c "$ROOT/testdata/berth.toml" --candidates "$ROOT/examples/cluster/candidates.jsonl" --requests - --json
+
+		mkdir outside && cd outside && go mod init outside && cp "$ROOT/examples/embed/main.go" .
+		go get github.com/berth-scheduler/berth@v0.1.0 && go run .`, "ROOT="+plugintest.Root())
+	assert.Contains(t, output, "berth v0.1.0 ")
+	assert.Contains(t, output, `{"request":"installed","status":"placed"`)
+	assert.Contains(t, output, "report (green) runs on large")
+}

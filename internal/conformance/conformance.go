@@ -1,0 +1,156 @@
+// Package conformance checks that a .wasm file behaves as a plugin must, by
+// running it in the real engine over generated candidates.
+package conformance
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/berth-scheduler/berth/engine"
+	"github.com/berth-scheduler/berth/host"
+	"github.com/berth-scheduler/berth/sdk"
+)
+
+// Options say how to run the plugin.
+type Options struct {
+	Config sdk.Config
+	// Request is a sample, for a plugin that needs a spec, labels or a demand of its own.
+	Request engine.Request
+	Limits  host.Limits
+}
+
+// An Outcome is how a check went.
+type Outcome string
+
+// The outcomes.
+const (
+	Passed  Outcome = "ok"
+	Failed  Outcome = "FAIL"
+	Skipped Outcome = "skip"
+)
+
+// A Result is one check.
+type Result struct {
+	Check   string  `json:"check"`
+	Outcome Outcome `json:"outcome"`
+	Detail  string  `json:"detail,omitempty"`
+	// Stack is that of the plugin's fault, if it had one.
+	Stack string `json:"stack,omitempty"`
+}
+
+// notApplicable is the error of a check that has nothing to check.
+type notApplicable string
+
+func (n notApplicable) Error() string { return string(n) }
+
+type suite struct {
+	Options
+	ctx    context.Context
+	module *host.Module
+	seen   *interests
+}
+
+// Run makes every check. If the plugin cannot be loaded or configured, it stops there.
+func Run(ctx context.Context, h *host.Host, binary []byte, o Options) []Result {
+	s := &suite{Options: o, ctx: ctx, seen: newInterests()}
+	var err error
+	if s.module, err = h.Load(ctx, "plugin", binary, o.Limits); err != nil {
+		return []Result{result("manifest and imports", "", err)}
+	}
+	defer s.module.Close()
+	m := s.module.Plugin().Manifest
+	results := []Result{result("manifest and imports", fmt.Sprint(m.Name, " ", m.Hooks), nil), result("configuration", "", s.discover())}
+	if results[1].Outcome == Failed {
+		return results
+	}
+	for _, c := range []struct {
+		name string
+		run  func() (detail string, err error)
+	}{
+		{"one candidate", func() (string, error) { return s.decides(s.seen.candidates(1), s.request(), true) }},
+		{"thousands of candidates", func() (string, error) { return s.decides(s.seen.candidates(thousands), s.request(), true) }},
+		{"missing columns", func() (string, error) { return s.decides(s.withoutColumns(), s.bareRequest(), false) }},
+		{"zero capacity", func() (string, error) { return s.decides(s.withoutCapacity(), s.requestWithoutDemand(), false) }},
+		{"range", s.checkRange},
+		{"repeatability", s.checkRepeatability},
+		{"purity", s.checkPurity},
+		{"steady memory", s.checkMemory},
+		{"cost", s.measureCost},
+	} {
+		detail, err := c.run()
+		results = append(results, result(c.name, detail, err))
+	}
+	return results
+}
+
+func result(check, detail string, err error) Result {
+	r := Result{Check: check, Outcome: Passed, Detail: detail}
+	if _, ok := errors.AsType[notApplicable](err); ok {
+		r.Outcome, r.Detail = Skipped, err.Error()
+	} else if err != nil {
+		r.Outcome, r.Detail = Failed, err.Error()
+	}
+	if fault, ok := errors.AsType[*sdk.Fault](err); ok {
+		r.Stack = fault.Stack
+	}
+	return r
+}
+
+// A trial is an engine with a fresh instance of the plugin.
+type trial struct {
+	*engine.Engine
+	clamps int
+	fault  error // the first, also of a hook whose failure no decision shows
+	calls  []engine.CallEvent
+}
+
+func (s *suite) try(p sdk.Plugin, candidates []engine.Candidate, use func(*trial) error) error {
+	plugin, err := engine.NewPlugin(s.ctx, p.Manifest.Name, p, s.Config)
+	if err != nil {
+		return err
+	}
+	t := new(trial)
+	t.Engine = engine.New(engine.Options{Seed: new(uint64(1)), Now: func() time.Time { return time.Unix(1_800_000_000, 0) }, Observer: engine.Observer{
+		Clamped: func(e engine.ClampEvent) { t.clamps += e.Scores },
+		Called:  func(e engine.CallEvent) { t.calls = append(t.calls, e) },
+		Faulted: func(e engine.FaultEvent) {
+			if t.fault == nil {
+				t.fault = fmt.Errorf("%s: %w", e.Hook, e.Fault)
+			}
+		},
+	}})
+	if err = errors.Join(t.SetProfiles(map[string]engine.Profile{engine.DefaultProfile: engine.Alone(plugin)}), t.Put(candidates...)); err == nil {
+		err = use(t)
+	}
+	if t.fault != nil {
+		err = t.fault
+	}
+	return errors.Join(err, plugin.Close())
+}
+
+// discover learns what the plugin reads. What it asks for may depend on what it got.
+func (s *suite) discover() error {
+	watched := s.seen.watch(s.module.Plugin())
+	plugin, err := engine.NewPlugin(s.ctx, watched.Manifest.Name, watched, s.Config)
+	if err != nil {
+		return fmt.Errorf("%w (settings go in --config)", err)
+	}
+	for range 4 {
+		request := s.request()
+		_ = s.try(watched, s.seen.candidates(50), func(t *trial) error { return s.place(t, request) }) // the checks report its failures
+	}
+	return plugin.Close()
+}
+
+func (s *suite) request() engine.Request { return s.seen.request(s.Request) }
+
+// place runs every hook: it schedules, and releases what was placed.
+func (s *suite) place(t *trial, r engine.Request) error {
+	d, err := t.Schedule(s.ctx, r)
+	if d.Status == engine.StatusPlaced {
+		return t.Release(r.ID)
+	}
+	return err
+}
