@@ -3,12 +3,15 @@ package berth
 import (
 	"github.com/berth-scheduler/berth/plugins-wasm/affinity"
 	balancedallocation "github.com/berth-scheduler/berth/plugins-wasm/balanced-allocation"
+	kvcache "github.com/berth-scheduler/berth/plugins-wasm/kv-cache"
 	labelselector "github.com/berth-scheduler/berth/plugins-wasm/label-selector"
 	leastallocated "github.com/berth-scheduler/berth/plugins-wasm/least-allocated"
+	loraaffinity "github.com/berth-scheduler/berth/plugins-wasm/lora-affinity"
 	maxscore "github.com/berth-scheduler/berth/plugins-wasm/max-score"
 	"github.com/berth-scheduler/berth/plugins-wasm/metric"
 	mostallocated "github.com/berth-scheduler/berth/plugins-wasm/most-allocated"
 	prioritizedlist "github.com/berth-scheduler/berth/plugins-wasm/prioritized-list"
+	queuedepth "github.com/berth-scheduler/berth/plugins-wasm/queue-depth"
 	"github.com/berth-scheduler/berth/plugins-wasm/random"
 	"github.com/berth-scheduler/berth/plugins-wasm/spread"
 	"github.com/berth-scheduler/berth/plugins-wasm/taints"
@@ -28,12 +31,15 @@ func Builtins() []sdk.Plugin {
 	return []sdk.Plugin{
 		affinity.Plugin(),
 		balancedallocation.Plugin(),
+		kvcache.Plugin(),
 		labelselector.Plugin(),
 		leastallocated.Plugin(),
+		loraaffinity.Plugin(),
 		maxscore.Plugin(),
 		metric.Plugin(),
 		mostallocated.Plugin(),
 		prioritizedlist.Plugin(),
+		queuedepth.Plugin(),
 		random.Plugin(),
 		spread.Plugin(),
 		taints.Plugin(),

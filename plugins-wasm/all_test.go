@@ -80,15 +80,15 @@ func compareBuilds(t *rapid.T, guest, linked rig) {
 			Labels:   map[string]string{text("zone", "zone", "other"): text("a", "b", "c"), "host": fmt.Sprint(i)},
 			Capacity: berth.Resources{"cpu": amount(64_000), "memory": amount(1 << 50), "gpu": amount(8000)},
 			Used:     berth.Resources{"cpu": amount(8000)},
-			Metrics:  map[string]float64{text("load", "load", "other"): rapid.Float64Range(-1, 2).Draw(t, "load")},
-			Sets:     map[string][]string{"taints": {text("spot:PreferNoSchedule", "gpu=yes:NoSchedule", "old:PreferNoSchedule")}},
+			Metrics:  map[string]float64{text("load", "load", "other"): rapid.Float64Range(-1, 2).Draw(t, "load"), "queue_depth": float64(i % 3), "kv_cache_usage": 0.1 * float64(i), "max_adapters": 2},
+			Sets:     map[string][]string{"active_adapters": {text("sql", "x")}, "waiting_adapters": {text("sql", "y")}, "taints": {text("spot:PreferNoSchedule", "gpu=yes:NoSchedule", "old:PreferNoSchedule")}},
 		})
 	}
 	guest.with(candidates...)
 	linked.with(candidates...)
 	for i := range 5 {
 		request := berth.Request{
-			ID: fmt.Sprint(i), Count: rapid.IntRange(1, 4).Draw(t, "count"), Labels: map[string]string{"app": text("web", "db")},
+			ID: fmt.Sprint(i), Count: rapid.IntRange(1, 4).Draw(t, "count"), Labels: map[string]string{"app": text("web", "db"), "model": "sql"},
 			Demand: berth.Resources{"cpu": amount(4000), "memory": amount(1 << 40)},
 		}
 		require.NoError(t, json.Unmarshal([]byte(text(specs...)), &request.Spec))

@@ -18,6 +18,7 @@ import (
 type vector[W any] struct {
 	Name       string
 	Levels     []string
+	Weights    map[string]float64
 	Candidates []berth.Candidate
 	Request    json.RawMessage
 	Want       W
@@ -75,4 +76,36 @@ func TestResourceScorersMatchKubeScheduler(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestInferenceScorersMatchTheEndpointPicker(t *testing.T) {
+	type want struct {
+		Scores       map[string]map[string]float64
+		WeightedSums map[string]float64 `json:"weighted_sums"`
+	}
+	rigs := map[string]rig{}
+	for _, v := range vectors[want](t, "inference.jsonl") {
+		profile, weights := "", 0.0
+		for _, scorer := range slices.Sorted(maps.Keys(v.Weights)) {
+			profile += fmt.Sprintf("{ plugin = %q, weight = %v },", scorer, v.Weights[scorer])
+			weights += v.Weights[scorer]
+		}
+		if rigs[profile].Scheduler == nil {
+			rigs[profile] = wasm.open(t, "scorers = ["+profile+"]")
+		}
+		verdicts := rigs[profile].with(v.Candidates...).decide(string(v.Request), berth.Explain()).Explain.Candidates
+		require.Len(t, verdicts, len(v.Want.WeightedSums))
+		for _, got := range verdicts {
+			assert.InDelta(t, v.Want.WeightedSums[got.ID], *got.Total*weights, 1e-9, v.Name)
+			for scorer, scores := range v.Want.Scores {
+				assert.InDelta(t, scores[got.ID], got.Scores[scorer].Score, 1e-9, "%s %s", v.Name, scorer)
+			}
+		}
+	}
+}
+
+func TestAServerThatWasNeverScrapedDoesNotLookIdle(t *testing.T) {
+	r := wasm.open(t, `scorers = [{ plugin = "queue-depth" }, { plugin = "kv-cache" }, { plugin = "lora-affinity" }]`)
+	r.over(`{"id": "silent", "sets": {"active_adapters": ["sql"]}} {"id": "busy", "metrics": {"queue_depth": 9, "kv_cache_usage": 0.8, "max_adapters": 0}}`)
+	assert.InDeltaMapValues(t, map[string]float64{"silent": 0, "busy": 0.4}, r.totals(`{"id": "r", "labels": {"model": "sql"}}`), 1e-9)
 }

@@ -1,0 +1,28 @@
+// Package kvcache is a scorer that prefers the model server with the most KV
+// cache free, by the metric kv_cache_usage, a fraction.
+//
+//	score = 1 − usage
+//
+// A server whose metric is missing or stale scores 0.
+package kvcache
+
+import "github.com/berth-scheduler/berth/sdk"
+
+// Plugin returns the plugin.
+func Plugin() sdk.Plugin {
+	return sdk.Define(sdk.Manifest{
+		Name:        "kv-cache",
+		Version:     "1.0.0",
+		Description: "Prefers the model server with the most KV cache free",
+		Class:       sdk.Pure,
+	}, func() *scorer { return new(scorer) })
+}
+
+type scorer struct{}
+
+func (*scorer) Score(b *sdk.Batch, scores []float64) error {
+	for i, usage := range b.Metric("kv_cache_usage")[:len(scores)] {
+		scores[i] = 1 - usage
+	}
+	return nil
+}
