@@ -15,12 +15,10 @@ const (
 
 // A block is an open block, loop or if, or the function itself.
 type block struct {
-	serial int
 	// For a loop: where its cost goes in the output, and the cost of the code
 	// around it, whose counting resumes at its end.
 	costAt    int
 	outerCost uint32
-	dispatch  *dispatch
 }
 
 // A body is a function that is being rewritten.
@@ -37,7 +35,6 @@ type body struct {
 	cost         uint32
 	instructions int
 	calls        bool
-	assigned     assignment
 }
 
 func (w *rewriter) codeSection(r *reader) []byte {
@@ -74,6 +71,7 @@ func (b *body) rewrite(out []byte, function uint32) []byte {
 		refuse("the module has over %d locals, which is the limit", maxModuleLocals)
 	}
 
+	b.r.data = straighten(b.r.data)
 	for b.open = append(b.open, block{}); len(b.open) > 0; {
 		b.instruction()
 	}
@@ -97,17 +95,12 @@ func (b *body) instruction() {
 	op := r.byte()
 	b.cost++
 	b.instructions++
-	before := b.assigned
-	b.assigned = assignment{}
 	switch op {
 	case opBlock, opIf, opLoop:
 		b.begin(op, mark)
 		return
 	case opEnd:
 		b.end()
-	case opBr:
-		b.out = appendU32(append(b.out, op), b.shortcut(r.index("label", len(b.open)), before))
-		return
 	case opCall:
 		b.beforeCall()
 		b.out = appendU32(append(b.out, op), b.function(r))
@@ -119,13 +112,8 @@ func (b *body) instruction() {
 		b.beforeCall()
 		r.index("type", len(b.types))
 		r.u32()
-	case opI32Const:
-		b.assigned = assignment{value: uint32(r.signed(5)), pushed: true}
 	case opLocalGet, opLocalSet, opLocalTee:
-		local := r.index("local", b.locals)
-		if op == opLocalSet && before.pushed {
-			b.assigned = assignment{value: before.value, local: local, stored: true}
-		}
+		r.index("local", b.locals)
 	case opGlobalGet, opGlobalSet:
 		r.index("global", b.globals)
 	case opMemoryGrow:
@@ -149,10 +137,8 @@ func (b *body) instruction() {
 
 func (b *body) begin(op byte, mark []byte) {
 	r := &b.r
-	empty := len(r.data) > 0 && r.data[0] == typeEmpty
 	switch {
-	case empty:
-		r.byte()
+	case r.accept(typeEmpty):
 	case len(r.data) > 0 && r.data[0]&0xc0 == 0x40: // a negative number of one byte
 		r.valueType()
 	default:
@@ -162,14 +148,11 @@ func (b *body) begin(op byte, mark []byte) {
 	}
 	b.out = append(b.out, r.since(mark)...)
 	b.blocks++
-	opened := block{serial: b.blocks}
+	var opened block
 	if op == opLoop {
 		b.out = b.appendGlobal(b.out, opGlobalGet, fuelGlobal)
 		opened.costAt, opened.outerCost, b.cost = len(b.out), b.cost, 0
 		b.out = b.appendCharge(appendConst(b.out, 0))
-		if empty {
-			opened.dispatch = readDispatch(*r)
-		}
 	}
 	b.open = append(b.open, opened)
 }
@@ -185,31 +168,14 @@ func (b *body) end() {
 
 // misc passes over an instruction after opPrefixMisc, and charges for its size.
 func (b *body) misc() {
-	r := &b.r
-	switch op := subOpcode(r); op {
+	switch skipMisc(&b.r) {
 	case miscMemoryInit, miscMemoryCopy, miscMemoryFill:
-		if op == miscMemoryInit {
-			r.u32()
-		}
-		if op == miscMemoryCopy {
-			skipMemory(r)
-		}
-		skipMemory(r)
 		b.chargeForSize(bytesPerUnitShift)
 	case miscTableInit, miscTableCopy:
-		r.u32()
-		r.u32()
 		b.chargeForSize(1)
 	case miscTableGrow, miscTableFill:
-		r.u32()
 		b.cost += costOfLeavingCode
 		b.chargeForSize(1)
-	case miscDataDrop, miscElemDrop, miscTableSize:
-		r.u32()
-	default:
-		if op > miscLastTruncation {
-			refuse("opcode 0xfc %d is not part of WebAssembly 2.0", op)
-		}
 	}
 }
 

@@ -79,18 +79,29 @@ func (p *program) statements(depth int) (text string) {
 	return text
 }
 
-// dispatch is a loop of the shape that Go compiles to.
+// dispatch is a loop of the shape that Go compiles to, with local 3 for its switch.
 func (p *program) dispatch(depth int) string {
-	cases := 2 + p.IntN(4)
+	cases := 2 + p.IntN(7)
 	text := "(br_table"
 	for range cases + 1 {
 		text += fmt.Sprint(" ", p.IntN(cases))
 	}
-	text += " (local.get 2))"
-	for range cases {
-		text = fmt.Sprintf("(block %s) %s %s (if %s (then (local.set %d (i32.const %d)) (br $top)))", text, spend, p.statements(depth), p.value(1), 1+min(p.IntN(6), 1), p.IntN(cases+3)-1)
+	text += " (local.get 3))"
+	for i := range cases {
+		goTo := fmt.Sprintf("(local.set 3 (i32.const %d)) (br $top)", p.IntN(cases+3)-1)
+		text = fmt.Sprintf("(block %s) %s %s", text, spend, []string{"", p.statements(depth)}[p.IntN(2)])
+		switch condition := p.small(0); p.IntN(12) {
+		case 0:
+			text += goTo
+		case 1:
+			text += fmt.Sprintf("(br_if %d %s)", p.IntN(cases-i+1), condition)
+		case 2:
+			text += fmt.Sprintf("(if %s (then (global.set 0 (i32.const %d)) %s))", condition, i, goTo)
+		default:
+			text += fmt.Sprintf("(if (i32.%s (i32.and (global.get 1) (i32.const %d))) (then %s))", []string{"eqz", "popcnt"}[p.IntN(2)], 1+p.IntN(7), goTo)
+		}
 	}
-	return "(loop $top " + text + ")"
+	return "(block (loop $top " + text + "))"
 }
 
 func randomModule(t testing.TB, seed uint64) []byte {
@@ -99,7 +110,7 @@ func randomModule(t testing.TB, seed uint64) []byte {
 		(global (mut i32) (i32.const 1)) (global (mut i32) (i32.const 0))`
 	for p.function = 1; p.function < 4; p.function++ {
 		export := map[int]string{3: `(export "run")`}[p.function]
-		text += fmt.Sprintf("(func %s (type 0) (local i32 i32) %s %s)", export, p.statements(2), p.value(3))
+		text += fmt.Sprintf("(func %s (type 0) (local i32 i32 i32) %s %s %s)", export, []string{"", p.dispatch(0), p.dispatch(1)}[p.IntN(3)], p.statements(p.IntN(3)), p.value(3))
 	}
 	return plugintest.Assemble(t, text+")")
 }

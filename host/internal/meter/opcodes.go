@@ -82,7 +82,7 @@ func skipImmediates(r *reader, op byte) {
 		r.take(4)
 	case op == opF64Const:
 		r.take(8)
-	case op == opBrIf, op == opTableGet, op == opTableSet:
+	case op == opBr, op == opBrIf, op == opTableGet, op == opTableSet:
 		r.u32()
 	case op == opBrTable:
 		for range uint64(r.u32()) + 1 {
@@ -125,6 +125,29 @@ func subOpcode(r *reader) uint32 {
 	op := r.u32()
 	if read := r.since(mark); len(read) > 1 && read[len(read)-1] == 0 {
 		refuse("an opcode is padded")
+	}
+	return op
+}
+
+func skipMisc(r *reader) (op uint32) {
+	switch op = subOpcode(r); op {
+	case miscMemoryInit:
+		r.u32()
+		skipMemory(r)
+	case miscMemoryCopy:
+		skipMemory(r)
+		skipMemory(r)
+	case miscMemoryFill:
+		skipMemory(r)
+	case miscTableInit, miscTableCopy:
+		r.u32()
+		r.u32()
+	case miscTableGrow, miscTableFill, miscDataDrop, miscElemDrop, miscTableSize:
+		r.u32()
+	default:
+		if op > miscLastTruncation {
+			refuse("opcode 0xfc %d is not part of WebAssembly 2.0", op)
+		}
 	}
 	return op
 }
