@@ -21,7 +21,7 @@ type Config struct {
 	// MetricsTTL, if set, is the age past which a metric counts as missing.
 	MetricsTTL time.Duration
 	// ResultCache bounds, in bytes, the results of pure plugins that are kept for
-	// requests that repeat; default: 64 MiB. A negative value turns that off.
+	// requests that repeat; default: 32 MiB. A negative value turns that off.
 	ResultCache int64
 	// Limits holds the defaults for every entry.
 	Limits   Limits

@@ -15,12 +15,13 @@ import (
 func readConfig(t *table) Config {
 	defer t.finish()
 	c := Config{
-		PluginDir:  t.path("plugin_dir", defaultPluginDir),
-		CacheDir:   t.path("cache_dir", ""),
-		MetricsTTL: t.duration("metrics_ttl"),
-		Limits:     readLimitsTable(t),
-		Server:     readServer(t.table("server")),
-		Profiles:   map[string]Profile{},
+		PluginDir:   t.path("plugin_dir", defaultPluginDir),
+		CacheDir:    t.path("cache_dir", ""),
+		MetricsTTL:  t.duration("metrics_ttl"),
+		ResultCache: t.sizeOrOff("result_cache"),
+		Limits:      readLimitsTable(t),
+		Server:      readServer(t.table("server")),
+		Profiles:    map[string]Profile{},
 	}
 	profiles := t.table("profiles")
 	for _, name := range slices.Sorted(maps.Keys(profiles.values)) {

@@ -43,6 +43,7 @@ func TestEveryKeyIsRead(t *testing.T) {
 		plugin_dir = "../wasm"
 		cache_dir = "/var/cache/berth"
 		metrics_ttl = "10s"
+		result_cache = false
 		limits = { timeout = "1s", memory = "64MiB" }
 		[profiles.empty]
 		[profiles.default]
@@ -60,6 +61,7 @@ func TestEveryKeyIsRead(t *testing.T) {
 		timeout = "2ms"`, "\n", "\r\n")), "/etc/berth/berth.toml")
 	require.NoError(t, err)
 	assert.Equal(t, []string{"/etc/wasm", "/var/cache/berth"}, []string{config.PluginDir, config.CacheDir})
+	assert.Negative(t, config.ResultCache)
 	assert.Equal(t, 10*time.Second, config.MetricsTTL)
 	assert.Equal(t, berth.Limits{Timeout: time.Second, Memory: 64 << 20}, config.Limits)
 	assert.Equal(t, map[string]berth.Profile{"empty": {}, "default": {

@@ -129,6 +129,15 @@ func (t *table) size(name string) int64 {
 	})
 }
 
+// sizeOrOff gives −1 for false, or for a size of 0.
+func (t *table) sizeOrOff(name string) int64 {
+	if slices.Contains([]string{"false", "off", "0"}, fmt.Sprint(t.values[name])) {
+		t.known = append(t.known, name)
+		return -1
+	}
+	return t.size(name)
+}
+
 // path resolves a path against the folder of the file.
 func (t *table) path(name, fallback string) string {
 	path := t.text(name)

@@ -55,6 +55,7 @@ func (s *Scheduler) install(ctx context.Context, config Config) (started []strin
 		return nil, errors.Join(err, closeAllBut(p.plugins, old))
 	}
 	s.engine.SetMetricsTTL(config.MetricsTTL)
+	s.engine.SetResultCache(cmp.Or(config.ResultCache, engine.DefaultResultCache))
 	s.config = config
 	s.plugins.Store(&p.plugins)
 	if err := closeAllBut(old, p.plugins); err != nil {

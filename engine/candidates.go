@@ -52,6 +52,7 @@ func (e *Engine) SetMetrics(id string, metrics map[string]float64) error {
 			return err
 		}
 	}
+	t.grid.changes[aspectMetrics].add(r.row)
 	for name, value := range metrics {
 		r.setMetric(name, reading{value, now})
 		t.grid.storeOne(columnKey{kindMetric, name}, r)

@@ -19,11 +19,18 @@ type cycle struct {
 	refusals int
 
 	// The round under way.
-	considered int
-	watchful   []watchful
-	causes     []cause
-	rejected   []rejection // only while explaining
-	scored     []scored    // only while explaining
+	considered, gridRows int
+	watchful             []watchful
+	causes               []cause
+	rejected             []rejection // only while explaining
+	scored               []scored    // only while explaining
+
+	// For the result cache.
+	shape         []byte
+	names         list[struct{}]
+	values, fresh []uint64
+	missing       []int
+	subset        []uint32
 
 	standings []standing
 	verdicts  sdk.Verdicts
@@ -33,15 +40,16 @@ type cycle struct {
 
 // An errand is what a cycle knows of its request, and has to show for it.
 type errand struct {
-	asked              Request
-	profiles           *profileSet
-	profile            *profile
-	explaining, dryRun bool
-	alone              bool
-	lostRaces          int
-	skipped            []*step
-	trying             []*Plugin // those whose rest is over, and that this cycle is the one to try
-	informed           []*Plugin
+	asked                    Request
+	profiles                 *profileSet
+	profile                  *profile
+	explaining, dryRun       bool
+	alone                    bool
+	lostRaces                int
+	shapeKnown, shapeRepeats bool
+	skipped                  []*step
+	trying                   []*Plugin // those whose rest is over, and that this cycle is the one to try
+	informed                 []*Plugin
 
 	placements  []Placement
 	fallbacks   []string

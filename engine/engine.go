@@ -29,12 +29,12 @@ type Options struct {
 
 // An Engine holds candidates, profiles and reservations.
 type Engine struct {
-	options    Options
-	table      table
-	profiles   atomic.Pointer[profileSet]
-	turn       turn
-	cycles     sync.Pool
-	metricsTTL atomic.Int64
+	options                Options
+	table                  table
+	profiles               atomic.Pointer[profileSet]
+	turn                   turn
+	cycles                 sync.Pool
+	metricsTTL, cacheBytes atomic.Int64
 }
 
 // New returns an engine without candidates or profiles.
@@ -44,6 +44,7 @@ func New(o Options) *Engine {
 	}
 	e := &Engine{options: o, turn: turn{queue: make(chan struct{}, 1)}}
 	e.table.init()
+	e.SetResultCache(DefaultResultCache)
 	e.table.journal = o.Journal
 	e.profiles.Store(new(profileSet))
 	e.cycles.New = func() any { return new(cycle) }
@@ -56,6 +57,7 @@ type profileSet struct {
 	inUse  sync.RWMutex
 	byName map[string]*profile
 	closed bool
+	cache  resultCache
 }
 
 // SetProfiles replaces all profiles at once, or none if one is invalid. Cycles

@@ -58,7 +58,7 @@ func (c *cycle) noneFits() error {
 		}
 		counts[index[reason]].value += k.count
 	}
-	slices.SortStableFunc(counts, func(a, b named[int]) int { return cmp.Compare(b.value, a.value) })
+	slices.SortFunc(counts, func(a, b named[int]) int { return cmp.Or(b.value-a.value, cmp.Compare(a.name, b.name)) })
 	var texts []string
 	rest := c.considered
 	for _, count := range counts[:min(len(counts), shown)] {

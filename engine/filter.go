@@ -18,7 +18,7 @@ func (c *cycle) filter() error {
 			break
 		}
 		c.sawLoad = false
-		if err := c.askFilter(s); err != nil {
+		if err := c.verdictsOf(s); err != nil {
 			return err
 		}
 		if c.sawLoad {
@@ -32,24 +32,35 @@ func (c *cycle) filter() error {
 
 // askFilter leaves sound verdicts, which are empty if the filter didn't answer.
 func (c *cycle) askFilter(s *step) error {
+	answered, err := c.callFilter(s)
+	if answered {
+		return nil
+	}
+	v := &c.verdicts
+	v.Reset(len(c.rows))
+	if reason, ok := errors.AsType[refusal](err); ok {
+		all := v.Reason(string(reason))
+		fill(v.Rejected, all)
+	}
+	return ignoreRefusal(err)
+}
+
+func ignoreRefusal(err error) error {
+	if _, ok := errors.AsType[refusal](err); ok {
+		return nil
+	}
+	return err
+}
+
+func (c *cycle) callFilter(s *step) (answered bool, err error) {
 	v, n := &c.verdicts, len(c.rows)
 	v.Reset(n)
-	answered, err := c.consult(s, abi.HookFilter, func(in *sdk.Instance, b *sdk.Batch) error {
+	return c.consult(s, abi.HookFilter, func(in *sdk.Instance, b *sdk.Batch) error {
 		if err := in.Filter.Filter(b, v); err != nil {
 			return err
 		}
 		return checkVerdicts(v, n)
 	})
-	if answered {
-		return nil
-	}
-	v.Reset(n)
-	if reason, ok := errors.AsType[refusal](err); ok {
-		all := v.Reason(string(reason))
-		fill(v.Rejected, all)
-		return nil
-	}
-	return err
 }
 
 func checkVerdicts(v *sdk.Verdicts, n int) error {

@@ -29,7 +29,7 @@ func (c *cycle) listOpenRows() {
 	t, g, r := c.table, c.grid, c.request
 	t.mu.RLock()
 	defer t.mu.RUnlock()
-	c.rows, c.considered = resized(c.rows, len(g.records)), len(g.records)
+	c.rows, c.considered, c.gridRows = resized(c.rows, len(g.records)), len(g.records), len(g.records)
 	if g.notOpen == 0 && r.Only == nil && len(r.Exclude) == 0 {
 		for i := range c.rows {
 			c.rows[i] = uint32(i)

@@ -61,7 +61,9 @@ func (src *source) metric(name string, dst []float64) {
 	column := lockColumn[*metricColumn](src.table, src.grid, columnKey{kindMetric, name})
 	defer src.table.mu.RUnlock()
 	gather(dst, column.values, src.rows)
+	src.observed.metrics = true
 	if ttl := src.engine.metricsTTL.Load(); ttl > 0 {
+		src.observed.more = true // the time has a part in it
 		for i, row := range src.rows {
 			if src.now-column.at[row] > ttl {
 				dst[i] = math.NaN()
@@ -107,6 +109,7 @@ func (src *source) Uint32s(c abi.Column, name string, dst []uint32) int {
 	case abi.ColumnSet:
 		return src.sets(name, dst)
 	case abi.ColumnRoom:
+		src.observed.more = true // earlier filters have a part in it
 		src.room(dst[:n])
 	case abi.ColumnAffected:
 		clear(dst[copy(dst[:n], src.affected):n])

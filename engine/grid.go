@@ -24,11 +24,13 @@ const (
 // most rows are dead the table moves to a new grid, and cycles under way finish
 // on the old one. The table's lock guards every grid.
 type grid struct {
-	records   []*record
-	standings []standing
-	members   []uint32
-	notOpen   int
-	columns   map[columnKey]*kept
+	records    []*record
+	standings  []standing
+	members    []uint32
+	notOpen    int
+	generation uint64
+	changes    [aspects]changeLog
+	columns    map[columnKey]*kept
 }
 
 // A kept column is dropped once keeping it up has cost more than building it again would.
@@ -60,6 +62,7 @@ func (g *grid) store(r *record) {
 	if now != open {
 		g.notOpen++
 	}
+	g.changes[aspectDescription].add(r.row)
 	store(&g.records, r.row, r)
 	store(&g.standings, r.row, now)
 	store(&g.members, r.row, uint32(r.members))
@@ -115,6 +118,7 @@ func (g *grid) rowOf(r *record) (uint32, bool) {
 // compacted returns a grid of the live records, and renumbers them.
 func (g *grid) compacted() *grid {
 	next := newGrid()
+	next.generation = g.generation + 1
 	for _, r := range g.records {
 		if !r.removed {
 			r.row = uint32(len(next.records))

@@ -55,6 +55,8 @@ func plugin(t require.TestingT, name string, hooks ...any) *engine.Plugin {
 		case listenFunc:
 			in.PlacementListener, in.ReleaseListener, m.Class = f, f, abi.Stateful
 			m.Hooks = append(m.Hooks, abi.HookPlaced, abi.HookReleased)
+		case abi.Class:
+			m.Class = f
 		case abi.Range:
 			m.Range = &f
 		default:

@@ -16,6 +16,7 @@ func (src *source) Members(q abi.MemberQuery, dst []uint32) {
 		return
 	}
 	read := q
+	src.observed.more = true
 	if src.sawLoad = true; len(src.reads.domains) >= maxPinned {
 		read = abi.MemberQuery{} // any change of members then counts
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 
 	"github.com/berth-scheduler/berth/abi"
 )
@@ -146,13 +147,14 @@ type profile struct {
 // A step is a plugin in a role.
 type step struct {
 	PluginRef
-	plugin    *Plugin
-	role      string
-	skippable bool
+	plugin          *Plugin
+	role            string
+	skippable, pure bool
+	vain            atomic.Int64 // uses of the result cache in a row that saved little
 }
 
 type scorer struct {
-	step
+	*step
 	weight        float64
 	normalizeHook bool
 	normalizer    abi.Normalizer
@@ -168,7 +170,7 @@ func (p Profile) compile(name string) *profile {
 		if !slices.Contains(plugins, plugin) {
 			plugins = append(plugins, plugin)
 		}
-		return &step{PluginRef{name, plugin.name}, plugin, role, skippable}
+		return &step{PluginRef: PluginRef{name, plugin.name}, plugin: plugin, role: role, skippable: skippable, pure: plugin.Manifest().Class == abi.Pure}
 	}
 	for _, f := range p.Filters {
 		compiled.filters = append(compiled.filters, newStep(f.Plugin, roleFilter, f.OnError == OnErrorSkip))
@@ -176,7 +178,7 @@ func (p Profile) compile(name string) *profile {
 	for _, s := range p.Scorers {
 		m, one := s.Plugin.Manifest(), 1.0
 		compiled.scorers = append(compiled.scorers, &scorer{
-			step:          *newStep(s.Plugin, roleScorer, s.OnError != OnErrorFail),
+			step:          newStep(s.Plugin, roleScorer, s.OnError != OnErrorFail),
 			weight:        *cmp.Or(s.Weight, m.Weight, &one),
 			normalizeHook: s.Normalize == "" && m.Has(abi.HookNormalize),
 			normalizer:    cmp.Or(s.Normalize, m.Normalize, abi.NormalizeNone),

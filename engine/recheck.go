@@ -3,8 +3,6 @@ package engine
 import (
 	"math"
 	"slices"
-
-	"github.com/berth-scheduler/berth/abi"
 )
 
 // A filter judged each candidate before any member of the pick was on it. If it
@@ -37,12 +35,11 @@ func (c *cycle) oneByOne() bool {
 func (c *cycle) recheck(round batch, index, members int, fresh bool) (refused bool, err error) {
 	defer func() { c.rows, c.caps = round.rows[index:][:1], nil }()
 	for _, w := range c.watchful {
-		pure := w.plugin.definition.Manifest.Class == abi.Pure
-		if fresh && pure || !fresh && w.gaveRoom {
+		if fresh && w.pure || !fresh && w.gaveRoom {
 			continue
 		}
 		at := 0
-		if c.rows, c.caps = round.rows[index:][:1], nil; !pure {
+		if c.rows, c.caps = round.rows[index:][:1], nil; !w.pure {
 			c.rows, c.caps, at = round.rows, round.caps, index
 		}
 		if err := c.askFilter(w.step); err != nil {

@@ -48,12 +48,15 @@ func weigh(totals, scores []float64, weight float64) {
 	}
 }
 
-// askScorer scores, normalizes and clamps. An answer leaves scores in [0, 1].
-func (c *cycle) askScorer(s *scorer) (answered bool, err error) {
+func (c *cycle) callScorer(s *scorer) (answered bool, err error) {
 	c.scores = resized(c.scores, len(c.rows))
 	clear(c.scores)
-	answered, err = c.consult(&s.step, abi.HookScore, func(in *sdk.Instance, b *sdk.Batch) error { return in.Scorer.Score(b, c.scores) })
-	if !answered {
+	return c.consult(s.step, abi.HookScore, func(in *sdk.Instance, b *sdk.Batch) error { return in.Scorer.Score(b, c.scores) })
+}
+
+// askScorer scores, normalizes and clamps. An answer leaves scores in [0, 1].
+func (c *cycle) askScorer(s *scorer) (answered bool, err error) {
+	if answered, err = c.rawScores(s); !answered {
 		return false, err
 	}
 	var raw []float64
@@ -61,14 +64,14 @@ func (c *cycle) askScorer(s *scorer) (answered bool, err error) {
 		raw = slices.Clone(c.scores)
 	}
 	if s.normalizeHook {
-		answered, err = c.consult(&s.step, abi.HookNormalize, func(in *sdk.Instance, b *sdk.Batch) error { return in.Normalizer.Normalize(b, c.scores) })
+		answered, err = c.consult(s.step, abi.HookNormalize, func(in *sdk.Instance, b *sdk.Batch) error { return in.Normalizer.Normalize(b, c.scores) })
 		if !answered {
 			return false, err
 		}
 	}
 	if outside, example := s.scale(c.scores); outside > 0 && s.strict {
 		fault := &sdk.Fault{Kind: sdk.FaultOutOfRange, Message: fmt.Sprintf("%d of %d scores are out of range, such as %v", outside, len(c.scores), example)}
-		return false, c.settle(&s.step, c.report(&s.step, abi.HookScore, fault, false))
+		return false, c.settle(s.step, c.report(s.step, abi.HookScore, fault, false))
 	} else if clamped := c.engine.options.Observer.Clamped; outside > 0 && clamped != nil {
 		clamped(ClampEvent{s.PluginRef, outside})
 	}

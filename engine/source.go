@@ -36,14 +36,15 @@ type source struct {
 	cause    abi.Cause
 
 	// The call under way.
-	step    *step
-	hook    abi.Hook
-	callCtx context.Context
-	batch   sdk.Batch
-	pinned  []pin
-	reads   reads
-	sawLoad bool
-	tally   []uint32 // scratch for counting by domain
+	step     *step
+	hook     abi.Hook
+	callCtx  context.Context
+	batch    sdk.Batch
+	pinned   []pin
+	reads    reads
+	sawLoad  bool
+	observed observed
+	tally    []uint32 // scratch for counting by domain
 }
 
 // A pin keeps a coded column, and so the meaning of its codes, for one call.
@@ -77,13 +78,16 @@ func (src *source) begin(s *step, hook abi.Hook) {
 			src.reads.memories = append(src.reads.memories, memory{s.plugin, s.plugin.heard})
 		}
 	}
+	src.observed = observed{}
 	src.batch.Reset(src, len(src.rows))
 }
 
 // binding reports whether what the hook reads must still hold when the cycle reserves.
 func (src *source) binding() bool { return src.hook == abi.HookFilter || src.hook == abi.HookAllocate }
 
-func (src *source) readLoad() { src.sawLoad, src.reads.load = true, src.reads.load || src.binding() }
+func (src *source) readLoad() {
+	src.observed.load, src.sawLoad, src.reads.load = true, true, src.reads.load || src.binding()
+}
 
 func (src *source) Context() context.Context { return src.callCtx }
 
@@ -139,6 +143,9 @@ func (src *source) Text(c abi.Column, name string, code uint32) (string, bool) {
 
 func (src *source) AppendField(dst []byte, f abi.Field, name string) ([]byte, bool) {
 	le := binary.LittleEndian
+	if f == abi.FieldID || f == abi.FieldTime || f == abi.FieldSeed || f == abi.FieldResources {
+		src.observed.more = true
+	}
 	switch f {
 	case abi.FieldID:
 		return append(dst, src.request.ID...), true

@@ -111,6 +111,7 @@ func (t *table) list(capacity amounts, change int) {
 // book puts members of a reservation on a part's candidate, or takes them off.
 func (t *table) book(res *reservation, p *part, members int) {
 	r := p.record
+	t.grid.changes[aspectLoad].add(r.row)
 	r.members += members
 	t.grid.members[r.row] = uint32(r.members)
 	for _, each := range []amounts{res.demands, p.extra} {

@@ -121,6 +121,7 @@ func (s *suite) try(p sdk.Plugin, candidates []engine.Candidate, use func(*trial
 			}
 		},
 	}})
+	t.SetResultCache(0)
 	if err = errors.Join(t.SetProfiles(map[string]engine.Profile{engine.DefaultProfile: engine.Alone(plugin)}), t.Put(candidates...)); err == nil {
 		err = use(t)
 	}

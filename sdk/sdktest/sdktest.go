@@ -45,6 +45,7 @@ func New(t testing.TB, plugin sdk.Plugin, config string, candidates ...Candidate
 			t.Errorf("%s: %s\n%s", e.Hook, e.Fault.Message, e.Fault.Stack)
 		}
 	}}})}
+	h.Engine.SetResultCache(0)
 	p, err := engine.NewPlugin(t.Context(), plugin.Manifest.Name, plugin, sdk.Config(config))
 	h.check(err)
 	t.Cleanup(func() { h.check(p.Close()) })
