@@ -24,15 +24,18 @@ type cycle struct {
 	causes               []cause
 	rejected             []rejection // only while explaining
 	scored               []scored    // only while explaining
+	raw                  []float64   // the same
 
 	// For the result cache.
-	shape         []byte
-	names         list[struct{}]
-	values, fresh []uint64
-	missing       []int
-	subset        []uint32
+	shape   []byte
+	names   list[struct{}]
+	values  []float64
+	fresh   []uint64
+	missing []int
+	subset  []uint32
 
 	standings []standing
+	spare     []float64
 	verdicts  sdk.Verdicts
 	picks     sdk.Picks
 	seen      []bool

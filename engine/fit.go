@@ -31,9 +31,7 @@ func (c *cycle) listOpenRows() {
 	defer t.mu.RUnlock()
 	c.rows, c.considered, c.gridRows = resized(c.rows, len(g.records)), len(g.records), len(g.records)
 	if g.notOpen == 0 && r.Only == nil && len(r.Exclude) == 0 {
-		for i := range c.rows {
-			c.rows[i] = uint32(i)
-		}
+		copy(c.rows, g.rows)
 		return
 	}
 

@@ -123,19 +123,19 @@ func (src *source) sets(name string, dst []uint32) int {
 	column, _ := src.lockPinned(abi.ColumnSet, name).(*setColumn)
 	defer src.table.mu.RUnlock()
 	n := len(src.rows)
-	length := n + 1
-	for _, row := range src.rows {
-		length += len(column.sets[row])
-	}
-	if length > len(dst) {
-		return length
-	}
-	codes, offset := dst[n+1:], 0
+	length, all := n+1, column.sets
 	for i, row := range src.rows {
-		dst[i] = uint32(offset)
-		offset += copy(codes[offset:], column.sets[row])
+		dst[i] = uint32(length - n - 1)
+		if set := all[row]; length+len(set) <= len(dst) {
+			for k, code := range set { // most sets are too small for copy to pay
+				dst[length+k] = code
+			}
+		}
+		length += len(all[row])
 	}
-	dst[n] = uint32(offset)
+	if length <= len(dst) {
+		dst[n] = uint32(length - n - 1)
+	}
 	return length
 }
 
@@ -148,17 +148,25 @@ func (src *source) room(dst []uint32) {
 	}
 	for _, d := range src.demands {
 		column := src.lockResource(d.name)
-		// A row that has filled up since Fit shows 1; choosing it loses the race.
-		lower := func(i int, free int64) { dst[i] = uint32(min(max(free/d.value, 1), int64(dst[i]))) }
-		for i, row := range src.rows {
-			lower(i, column.capacity[row]-column.taken[row])
-		}
+		lowerRoom(dst, column, src.rows, d.value)
 		for i, h := range src.holds.among(src.rows) {
-			lower(i, max(column.capacity[h.row]-column.taken[h.row], 0)-h.takes.get(d.name))
+			dst[i] = roomFor(max(column.capacity[h.row]-column.taken[h.row], 0)-h.takes.get(d.name), d.value, dst[i])
 		}
 		src.table.mu.RUnlock()
 	}
 	for i, limit := range src.caps {
 		dst[i] = min(dst[i], limit)
 	}
+}
+
+func lowerRoom(room []uint32, column *resourceColumn, rows []uint32, demand int64) {
+	capacity, taken, room := column.capacity, column.taken[:len(column.capacity)], room[:len(rows)]
+	for i, row := range rows {
+		room[i] = roomFor(capacity[row]-taken[row], demand, room[i])
+	}
+}
+
+// roomFor gives 1 for a row that has filled up since Fit; choosing it loses the race.
+func roomFor(free, demand int64, atMost uint32) uint32 {
+	return uint32(min(uint64(max(free, demand))/uint64(demand), uint64(atMost)))
 }

@@ -25,6 +25,7 @@ const (
 // on the old one. The table's lock guards every grid.
 type grid struct {
 	records    []*record
+	rows       []uint32 // each its own number, as copying beats counting
 	standings  []standing
 	members    []uint32
 	notOpen    int
@@ -64,6 +65,7 @@ func (g *grid) store(r *record) {
 	}
 	g.changes[aspectDescription].add(r.row)
 	store(&g.records, r.row, r)
+	store(&g.rows, r.row, r.row)
 	store(&g.standings, r.row, now)
 	store(&g.members, r.row, uint32(r.members))
 	for key, c := range g.columns {

@@ -41,14 +41,15 @@ type observed struct {
 }
 
 // recall fills values with what is known of the rows, and returns the indices of the rest.
-func (r *results) recall(c *cycle, values []uint64) (missing []int, at position) {
+func (r *results) recall(c *cycle, values []float64) (missing []int, at position) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	at = r.catchUp(c)
-	missing = c.missing[:0]
-	gather(values, r.values, c.rows)
-	for i, value := range values {
-		if value == unknown {
+	missing, values = c.missing[:0], values[:len(c.rows)]
+	known := r.values
+	for i, row := range c.rows {
+		value := known[row]
+		if values[i] = math.Float64frombits(value); value == unknown {
 			missing = append(missing, i)
 		}
 	}
@@ -107,8 +108,8 @@ func (r *results) remember(c *cycle, at position, values []uint64) {
 // A hookRun asks a step about the batch, and encodes its answer as one value a row.
 type hookRun func(values []uint64) (answered bool, err error)
 
-// reuse leaves a value for each row in c.values, and runs the hook only for
-// those that are not known. If it is not done, the caller must ask about all.
+// reuse leaves a value for each row in c.values, as floats so that scores need
+// no further pass, and runs the hook only for those that are not known. If it is not done, the caller must ask about all.
 func (c *cycle) reuse(s *step, hook abi.Hook, r *results, run hookRun) (done bool, err error) {
 	c.hook, c.values = hook, resized(c.values, len(c.rows))
 	missing, at := r.recall(c, c.values)
@@ -135,7 +136,7 @@ func (c *cycle) reuse(s *step, hook abi.Hook, r *results, run hookRun) (done boo
 	}
 	r.remember(c, at, c.fresh)
 	for k, i := range missing {
-		c.values[i] = c.fresh[k]
+		c.values[i] = math.Float64frombits(c.fresh[k])
 	}
 	return true, nil
 }
@@ -154,10 +155,7 @@ func (c *cycle) rawScores(s *scorer) (answered bool, err error) {
 			return false, err
 		}
 		if done {
-			c.scores = resized(c.scores, len(c.values))
-			for i, value := range c.values {
-				c.scores[i] = math.Float64frombits(value)
-			}
+			c.scores, c.values = c.values, c.scores
 			return true, nil
 		}
 	}
@@ -216,7 +214,7 @@ func (r *results) encode(v *sdk.Verdicts, values []uint64) bool {
 	return true
 }
 
-func (r *results) decode(values []uint64, v *sdk.Verdicts) {
+func (r *results) decode(values []float64, v *sdk.Verdicts) {
 	v.Reset(len(values))
 	r.mu.Lock()
 	v.Reasons = append(v.Reasons, r.reasons...)
@@ -224,12 +222,12 @@ func (r *results) decode(values []uint64, v *sdk.Verdicts) {
 	v.Rejected = resized(v.Rejected, len(values))
 	common := uint64(math.MaxUint64)
 	for i, value := range values {
-		v.Rejected[i], common = sdk.Reason(value), common&value
+		v.Rejected[i], common = sdk.Reason(math.Float64bits(value)), common&math.Float64bits(value)
 	}
 	if common>>32 != noLimit {
 		v.Room = resized(v.Room, len(values))
 		for i, value := range values {
-			v.Room[i] = uint32(value >> 32)
+			v.Room[i] = uint32(math.Float64bits(value) >> 32)
 		}
 	}
 }

@@ -28,24 +28,50 @@ func (c *cycle) score() error {
 		if err != nil {
 			return err
 		}
-		if answered && s.weight > 0 {
+		if answered && !c.addInRange(s) {
+			if answered, err = c.addScaled(s); err != nil {
+				return err
+			}
+		}
+		if answered {
 			weights += s.weight
-			weigh(c.totals, c.scores, s.weight)
 		}
 	}
 	if weights > 0 && weights != 1 {
-		for i := range c.totals {
-			c.totals[i] /= weights
-		}
+		divide(c.totals, weights)
 	}
 	return nil
 }
 
-func weigh(totals, scores []float64, weight float64) {
-	totals = totals[:len(scores)]
-	for i, score := range scores {
-		totals[i] += float64(weight * score) // not fused, so that every processor agrees
+func divide(totals []float64, by float64) {
+	for i := range totals {
+		totals[i] /= by
 	}
+}
+
+// weigh adds weighted scores to totals, into sums, and reports whether all lie in [0, 1].
+func weigh(sums, totals, scores []float64, weight float64) (inRange bool) {
+	const one = 0x3ff << 52
+	sums, totals = sums[:len(scores)], totals[:len(scores)]
+	// As bits, floats are in order from +0 up, with the negative and NaN above them all.
+	var beyond uint64
+	for i, score := range scores {
+		beyond |= math.Float64bits(score) | (one - math.Float64bits(score))
+		sums[i] = totals[i] + float64(weight*score) // not fused, so that every processor agrees
+	}
+	return beyond>>63 == 0
+}
+
+// addInRange is the usual case, in one pass: scores that need no scaling or clamping.
+func (c *cycle) addInRange(s *scorer) (added bool) {
+	if s.normalizer != abi.NormalizeNone || s.span != (abi.Range{0, 1}) || s.reverse || c.explainingRound() {
+		return false
+	}
+	c.spare = resized(c.spare, len(c.totals))
+	if added = weigh(c.spare, c.totals, c.scores, s.weight); added {
+		c.totals, c.spare = c.spare, c.totals
+	}
+	return added
 }
 
 func (c *cycle) callScorer(s *scorer) (answered bool, err error) {
@@ -54,30 +80,29 @@ func (c *cycle) callScorer(s *scorer) (answered bool, err error) {
 	return c.consult(s.step, abi.HookScore, func(in *sdk.Instance, b *sdk.Batch) error { return in.Scorer.Score(b, c.scores) })
 }
 
-// askScorer scores, normalizes and clamps. An answer leaves scores in [0, 1].
+// askScorer leaves scores as the plugin has them, after its own normalize hook.
 func (c *cycle) askScorer(s *scorer) (answered bool, err error) {
-	if answered, err = c.rawScores(s); !answered {
-		return false, err
+	if answered, err = c.rawScores(s); answered && c.explainingRound() {
+		c.raw = slices.Clone(c.scores)
 	}
-	var raw []float64
-	if c.explainingRound() {
-		raw = slices.Clone(c.scores)
+	if !answered || !s.normalizeHook {
+		return answered, err
 	}
-	if s.normalizeHook {
-		answered, err = c.consult(s.step, abi.HookNormalize, func(in *sdk.Instance, b *sdk.Batch) error { return in.Normalizer.Normalize(b, c.scores) })
-		if !answered {
-			return false, err
-		}
-	}
+	return c.consult(s.step, abi.HookNormalize, func(in *sdk.Instance, b *sdk.Batch) error { return in.Normalizer.Normalize(b, c.scores) })
+}
+
+// addScaled brings the scores into [0, 1] and adds them, unless being out of range fails the scorer.
+func (c *cycle) addScaled(s *scorer) (added bool, err error) {
 	if outside, example := s.scale(c.scores); outside > 0 && s.strict {
 		fault := &sdk.Fault{Kind: sdk.FaultOutOfRange, Message: fmt.Sprintf("%d of %d scores are out of range, such as %v", outside, len(c.scores), example)}
 		return false, c.settle(s.step, c.report(s.step, abi.HookScore, fault, false))
 	} else if clamped := c.engine.options.Observer.Clamped; outside > 0 && clamped != nil {
 		clamped(ClampEvent{s.PluginRef, outside})
 	}
-	if raw != nil {
-		c.scored = append(c.scored, scored{s, raw, slices.Clone(c.scores)})
+	if c.explainingRound() {
+		c.scored = append(c.scored, scored{s, c.raw, slices.Clone(c.scores)})
 	}
+	weigh(c.totals, c.totals, c.scores, s.weight)
 	return true, nil
 }
 
@@ -97,10 +122,6 @@ func (s *scorer) scale(scores []float64) (outside int, example float64) {
 				level = 1
 			}
 		}
-	default:
-		if low == 0 && high == 1 && !s.reverse && allInUnitRange(scores) {
-			return 0, 0
-		}
 	}
 	shrink := 1.0
 	if math.IsInf(high-low, 0) {
@@ -110,10 +131,10 @@ func (s *scorer) scale(scores []float64) (outside int, example float64) {
 	for i, x := range scores {
 		score := (float64(x*shrink) - origin) / width
 		switch {
+		case x >= low && x <= high && level < 0:
 		case level >= 0 && isFinite(x):
 			scores[i] = level
 			continue
-		case x >= low && x <= high && level < 0:
 		case !isFinite(x): // a missing price must not win, reversed or not
 			scores[i], outside, example = 0, outside+1, x
 			continue
@@ -126,16 +147,6 @@ func (s *scorer) scale(scores []float64) (outside int, example float64) {
 		scores[i] = math.Abs(score) // never −0
 	}
 	return outside, example
-}
-
-// allInUnitRange compares bits, which orders the floats from +0 up and puts
-// the negative and NaN above them all.
-func allInUnitRange(scores []float64) bool {
-	var highest uint64
-	for _, x := range scores {
-		highest = max(highest, math.Float64bits(x))
-	}
-	return highest <= math.Float64bits(1)
 }
 
 func finiteBounds(scores []float64) (low, high float64) {

@@ -39,6 +39,9 @@ func straighten(code []byte) []byte {
 	s := straightener{dispatch: d, out: append(make([]byte, 0, 2*len(code)), d.before...), labels: make([]int, len(d.segments))}
 	items := s.layOut(nil, 0, len(d.segments)-1, 0)
 	s.openBlocks(items)
+	// Nearly every call starts at 0, and a plain branch is cheaper than a table.
+	s.out = append(appendU32(append(s.out, opLocalGet), d.local), opI32Eqz)
+	s.writeJump(jump{op: opBrIf, to: int(d.table[0])})
 	s.out = appendU32(append(appendU32(append(s.out, opLocalGet), d.local), opBrTable), uint32(len(d.table)-1))
 	for _, segment := range d.table {
 		s.out = appendU32(s.out, uint32(s.open-s.labels[segment]))
