@@ -222,7 +222,11 @@ func findNonFinite(key string, value any) (string, bool) {
 // finish reports the keys that nobody read.
 func (t *table) finish() {
 	for _, name := range slices.Sorted(maps.Keys(t.values)) {
-		if !slices.Contains(t.known, name) {
+		switch {
+		case slices.Contains(t.known, name):
+		case t.key != "" && slices.Contains([]string{"plugin_dir", "cache_dir", "metrics_ttl", "result_cache"}, name):
+			t.found.add(t.keyOf(name), errors.New("unknown key here; move it to the top, above the first table"))
+		default:
 			t.found.add(t.keyOf(name), fmt.Errorf("unknown key; %s", suggest(name, t.known)))
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
+	"os"
 	"path/filepath"
 	"runtime"
 	"slices"
@@ -172,6 +173,16 @@ func (s *Scheduler) explainMissing(p *plugin) error {
 	advice := "put the file there, or correct plugin or plugin_dir"
 	if _, ok := s.options.builtins[p.entry.Plugin]; ok {
 		advice += fmt.Sprintf(", or use %q for the native build", builtinPrefix+p.entry.Plugin)
+	}
+	var present []string
+	files, _ := os.ReadDir(filepath.Dir(p.source))
+	for _, file := range files {
+		if name, ok := strings.CutSuffix(file.Name(), ".wasm"); ok {
+			present = append(present, name)
+		}
+	}
+	if name, ok := nearest(p.entry.Plugin, present); ok && name != p.entry.Plugin {
+		advice = fmt.Sprintf("did you mean %q?", name)
 	}
 	return fmt.Errorf("%s does not exist; %s", p.source, advice)
 }

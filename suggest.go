@@ -8,15 +8,19 @@ import (
 
 // suggest says what a name that is not known might have been meant to be.
 func suggest(name string, known []string) string {
-	if len(known) == 0 {
-		return "there is none to choose from"
-	}
-	lower := strings.ToLower(name[:min(len(name), 100)])
-	nearest := slices.MinFunc(known, func(a, b string) int { return editDistance(lower, a) - editDistance(lower, b) })
-	if editDistance(lower, nearest) <= max(2, len(nearest)/4) {
-		return fmt.Sprintf("did you mean %q?", nearest)
+	if meant, ok := nearest(name, known); ok {
+		return fmt.Sprintf("did you mean %q?", meant)
 	}
 	return "want one of " + strings.Join(slices.Sorted(slices.Values(known)), ", ")
+}
+
+func nearest(name string, known []string) (meant string, near bool) {
+	if len(known) == 0 {
+		return "", false
+	}
+	lower := strings.ToLower(name[:min(len(name), 100)])
+	meant = slices.MinFunc(known, func(a, b string) int { return editDistance(lower, a) - editDistance(lower, b) })
+	return meant, editDistance(lower, meant) <= max(2, len(meant)/4)
 }
 
 func editDistance(a, b string) int {

@@ -76,7 +76,7 @@ func TestFailuresAreProblemsThatSayWhoIsAtFault(t *testing.T) {
 		status            int
 		route, body, want string
 	}{
-		{400, "POST /v1/schedule", ``, "the JSON ends too early"},
+		{400, "POST /v1/schedule", ``, "it is empty; want a JSON object"},
 		{400, "POST /v1/schedule", `{"id": "r", "count": 0}`, "count is 0"},
 		{400, "POST /v1/schedule", `{"id": "r", "profile": "gold"}`, "there is no profile"},
 		{400, "POST /v1/schedule", `{"id": "r", "spec": {"selector": 1}}`, "spec.selector"},

@@ -139,6 +139,7 @@ func TestTheCandidatesFileDoesNotUndoTheAPI(t *testing.T) {
 	d.ok("PATCH /v1/candidates/patched", `{"labels": {"by": "api"}}`)
 	d.ok("DELETE /v1/candidates/removed", "")
 	write(t, dir, "seeds.jsonl", []byte(`{"id": "edited", "labels": {"by": "file"}} {"id": "patched", "metrics": {"price": 3}} {"id": "removed"}`))
+	assert.Contains(t, d.ok("POST /v1/reload", ""), `"needs_restart":["server.candidates"]`)
 	assert.Equal(t, []berth.Candidate{
 		{ID: "edited", Labels: map[string]string{"by": "file"}, Cordoned: true},
 		{ID: "patched", Labels: map[string]string{"by": "api"}, Metrics: map[string]float64{"price": 3}},

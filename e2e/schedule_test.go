@@ -91,7 +91,7 @@ func TestCheckReportsAllThatIsWrong(t *testing.T) {
 		filters = [{ plugin = "missing" }, { plugin = "broken" }]
 		scorers = [{ plugin = "builtin:metric", wieght = 1, config = { metrik = "x" } }]`)))
 	assert.Equal(t, 2, r.status)
-	assert.Regexp(t, `^.*wieght: unknown key.*\n.*missing.wasm does not exist.*\n.*broken.wasm: the module is cut short.*\n.*unknown key "metrik"\n$`, r.stderr)
+	assert.Regexp(t, `^.*wieght: unknown key.*\n.*missing.wasm does not exist.*\n.*broken.wasm: the module is cut short.*\n.*unknown key "metrik"; want metric\n$`, r.stderr)
 }
 
 func TestEveryExampleConfigurationIsValid(t *testing.T) {
@@ -131,4 +131,9 @@ func TestTheGPUClusterExample(t *testing.T) {
 	} {
 		assert.Regexp(t, "(?m)^"+row+"$", r.stdout)
 	}
+}
+
+func TestExplainNamesASpecKeyThatNoPluginReads(t *testing.T) {
+	r := run(t, `{"id": "a", "spec": {"selecter": {"zone": "z"}, "selector": {}}}`, example("cluster", "-", "--explain")...)
+	assert.Contains(t, r.stdout, "picker chose by its own rule\n  spec.selecter had no effect: no plugin of the profile reads it\n\n")
 }

@@ -56,6 +56,9 @@ func (p Placement) clone() Placement {
 type Explanation struct {
 	// Candidates lists the survivors, best first, and then the rejected.
 	Candidates []Verdict `json:"candidates"`
+	// UnreadSpec lists, for a request that was placed, the keys of its spec that no
+	// plugin of the profile reads, and that so had no effect.
+	UnreadSpec []string `json:"unread_spec,omitempty"`
 }
 
 // Who rejects a candidate, when it is not a plugin.

@@ -103,5 +103,5 @@ func (c *cycle) explain() *Explanation {
 	for i, r := range c.rejected {
 		rejected[i].RejectedBy, rejected[i].Reason = c.causes[r.cause].by, reasons[r.cause]
 	}
-	return &Explanation{verdicts}
+	return &Explanation{Candidates: verdicts}
 }

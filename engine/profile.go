@@ -141,6 +141,7 @@ type profile struct {
 	name                           string
 	filters, allocators, listeners []*step
 	scorers                        []*scorer
+	specKeys                       specKeys
 	picker                         *step // nil for the highest total
 }
 
@@ -149,6 +150,7 @@ type step struct {
 	PluginRef
 	plugin          *Plugin
 	role            string
+	specKeys        *specKeys // its profile's
 	skippable, pure bool
 	vain            atomic.Int64 // uses of the result cache in a row that saved little
 }
@@ -170,7 +172,7 @@ func (p Profile) compile(name string) *profile {
 		if !slices.Contains(plugins, plugin) {
 			plugins = append(plugins, plugin)
 		}
-		return &step{PluginRef: PluginRef{name, plugin.name}, plugin: plugin, role: role, skippable: skippable, pure: plugin.Manifest().Class == abi.Pure}
+		return &step{PluginRef: PluginRef{name, plugin.name}, plugin: plugin, role: role, specKeys: &compiled.specKeys, skippable: skippable, pure: plugin.Manifest().Class == abi.Pure}
 	}
 	for _, f := range p.Filters {
 		compiled.filters = append(compiled.filters, newStep(f.Plugin, roleFilter, f.OnError == OnErrorSkip))

@@ -165,6 +165,9 @@ func (c *cycle) decision(outcome error) (Decision, error) {
 	d := Decision{Request: c.request.ID, Warnings: c.warnings, Explain: c.explanation}
 	if outcome == nil {
 		d.Status, d.Placements, d.Fallbacks = StatusPlaced, c.placements, c.fallbacks
+		if d.Explain != nil {
+			d.Explain.UnreadSpec = c.unreadSpec()
+		}
 		return d, nil
 	}
 	d.Status, d.Reason = StatusError, outcome.Error()

@@ -163,6 +163,9 @@ func (src *source) AppendField(dst []byte, f abi.Field, name string) ([]byte, bo
 		return append(dst, value...), ok
 	case abi.FieldSpec:
 		value, ok := src.request.Spec[name]
+		if ok {
+			src.step.specKeys.note(name)
+		}
 		return append(dst, value...), ok
 	case abi.FieldTime:
 		return le.AppendUint64(dst, uint64(src.now)), true

@@ -3,6 +3,7 @@ package host
 import (
 	"bytes"
 	"crypto/sha256"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"hash/crc32"
@@ -18,57 +19,85 @@ import (
 	"time"
 
 	"github.com/hashicorp/go-hclog"
+
+	"github.com/berth-scheduler/berth/host/internal/meter"
 )
 
 const (
 	cacheMaxAge   = 30 * 24 * time.Hour
 	cacheMaxBytes = 1 << 30
 	checksumFile  = "checksum"
+	meteredFile   = "metered"
+	factsFile     = "metered.json"
 )
 
-// A cache keeps machine code on disk, in a folder per metered module.
+// A cache keeps each module's metered form and machine code on disk, in a folder.
 //
 // wazero's own cache trusts its files: a damaged one fails the compile, or
 // crashes the process. So an entry is written aside, sealed with a checksum of
 // ours and renamed into place, and wazero sees only entries that still match.
 type cache struct {
-	dir      string
-	logger   hclog.Logger
-	unusable sync.Once
+	dir          string
+	meterVersion []byte
+	logger       hclog.Logger
+	unusable     sync.Once
 }
 
-// compile calls build, more than once if need be, with the folder that wazero
-// is to use for the module, or with "" for none.
-func (c *cache) compile(binary []byte, build func(dir string) error) error {
-	if c.dir == "" {
-		return build("")
+// A builder compiles a metered module, with the folder that wazero is to use for it, or "" for none.
+type builder func(m *meter.Module, dir string) error
+
+// compile calls build, more than once if need be. It meters the module only if that isn't stored.
+func (c *cache) compile(digest [sha256.Size]byte, rewrite func() (*meter.Module, error), build builder) error {
+	entry := filepath.Join(c.dir, c.entryName(digest))
+	if c.dir != "" && sealed(entry) {
+		if m, err := readMetered(entry); err == nil && build(m, entry) == nil {
+			now := time.Now()
+			_ = os.Chtimes(entry, now, now) // a read-only cache is still worth using
+			c.logger.Debug("loaded compiled code", "entry", entry)
+			return nil
+		}
 	}
-	entry := filepath.Join(c.dir, entryName(binary))
-	if sealed(entry) && build(entry) == nil {
-		now := time.Now()
-		_ = os.Chtimes(entry, now, now) // a read-only cache is still worth using
-		c.logger.Debug("loaded compiled code", "entry", entry)
-		return nil
+	m, err := rewrite()
+	if err != nil {
+		return err
+	}
+	if c.dir == "" {
+		return build(m, "")
 	}
 
 	staging, cacheErr := c.stage(entry)
 	if cacheErr == nil {
 		defer os.RemoveAll(staging)
-		if cacheErr = build(staging); cacheErr == nil {
+		if cacheErr = build(m, staging); cacheErr == nil {
 			c.logger.Debug("compiled", "entry", entry)
 			// The code is in memory. If another process stores it first, so much the better.
-			if err := publish(staging, entry); err != nil && !sealed(entry) {
+			if err := publish(m, staging, entry); err != nil && !sealed(entry) {
 				c.giveUp(err)
 			}
 			c.prune()
 			return nil
 		}
 	}
-	if err := build(""); err != nil {
+	if err := build(m, ""); err != nil {
 		return err // the module is at fault, not the cache
 	}
 	c.giveUp(cacheErr)
 	return nil
+}
+
+func readMetered(entry string) (*meter.Module, error) {
+	m := new(meter.Module)
+	facts, err := os.ReadFile(filepath.Join(entry, factsFile))
+	if err != nil {
+		return nil, err
+	}
+	m.Binary, err = os.ReadFile(filepath.Join(entry, meteredFile))
+	return m, errors.Join(err, json.Unmarshal(facts, m))
+}
+
+func writeMetered(m *meter.Module, entry string) error {
+	facts, err := json.Marshal(m)
+	return errors.Join(err, os.WriteFile(filepath.Join(entry, factsFile), facts, 0o600), os.WriteFile(filepath.Join(entry, meteredFile), m.Binary, 0o600))
 }
 
 func (c *cache) giveUp(err error) {
@@ -79,9 +108,10 @@ func (c *cache) giveUp(err error) {
 
 // entryName tells apart whatever could make machine code differ, but for the
 // processor's features, which wazero's own file names cover.
-func entryName(binary []byte) string {
+func (c *cache) entryName(module [sha256.Size]byte) string {
 	digest := sha256.New()
-	digest.Write(binary)
+	digest.Write(module[:])
+	digest.Write(c.meterVersion)
 	fmt.Fprintln(digest, runtime.GOOS, runtime.GOARCH)
 	if info, ok := debug.ReadBuildInfo(); ok {
 		for _, dependency := range info.Deps {
@@ -105,7 +135,10 @@ func (c *cache) stage(entry string) (string, error) {
 	return os.MkdirTemp(c.dir, filepath.Base(entry)+".staging")
 }
 
-func publish(staging, entry string) error {
+func publish(m *meter.Module, staging, entry string) error {
+	if err := writeMetered(m, staging); err != nil {
+		return err
+	}
 	sum, err := checksum(staging)
 	if err != nil {
 		return err
@@ -163,11 +196,11 @@ func (c *cache) prune() {
 }
 
 func sizeOf(entry string) (size int64) {
-	files, _ := fs.Glob(os.DirFS(entry), "*/*")
-	for _, file := range files {
-		if info, err := os.Stat(filepath.Join(entry, file)); err == nil {
+	_ = filepath.Walk(entry, func(_ string, info fs.FileInfo, _ error) error {
+		if info != nil {
 			size += info.Size()
 		}
-	}
+		return nil
+	})
 	return size
 }

@@ -78,10 +78,12 @@ type Host struct {
 	compiled map[codeKey]*code
 }
 
+var meterVersion = sync.OnceValue(meter.Version)
+
 // New returns a host. It holds nothing until modules are loaded.
 func New(o Options) *Host {
 	logger := cmp.Or(o.Logger, hclog.NewNullLogger())
-	return &Host{logger: logger, cache: cache{dir: o.CacheDir, logger: logger}, meter: meter.Rewrite, compiled: map[codeKey]*code{}}
+	return &Host{logger: logger, cache: cache{dir: o.CacheDir, meterVersion: meterVersion(), logger: logger}, meter: meter.Rewrite, compiled: map[codeKey]*code{}}
 }
 
 // A Module is a loaded plugin.
@@ -98,9 +100,9 @@ type Module struct {
 func ReadFile(path string) ([]byte, error) {
 	switch info, err := os.Stat(path); {
 	case err != nil:
-		return nil, err
+		return nil, fmt.Errorf("%w; want the path of a .wasm file", err)
 	case !info.Mode().IsRegular():
-		return nil, fmt.Errorf("%s is not a regular file", path)
+		return nil, fmt.Errorf("%s is not a regular file; want the path of a .wasm file", path)
 	case info.Size() > MaxModuleSize:
 		return nil, fmt.Errorf("%s: %w", path, errTooLarge)
 	}
@@ -207,18 +209,18 @@ func (m *Module) prepare(ctx context.Context, binary []byte) error {
 	if c.ready {
 		return nil
 	}
-	metered, err := m.host.meter(binary)
+	var metered *meter.Module
+	err := m.host.cache.compile(c.key.digest, func() (*meter.Module, error) { return m.host.meter(binary) }, func(module *meter.Module, dir string) error {
+		if err := checkShape(module, c.key.pages); err != nil {
+			return err
+		}
+		metered = module
+		return c.compile(ctx, module.Binary, dir)
+	})
 	if err != nil {
-		return err
-	}
-	if err := checkShape(metered, c.key.pages); err != nil {
 		return err
 	}
 	_, c.initialize = metered.Exports[initializeExport]
-	err = m.host.cache.compile(metered.Binary, func(dir string) error { return c.compile(ctx, metered.Binary, dir) })
-	if err != nil {
-		return err
-	}
 	if c.manifest, err = m.readManifest(ctx); err != nil {
 		return err
 	}

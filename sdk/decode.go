@@ -74,7 +74,33 @@ func decodeStrictly(path string, data []byte, target any) error {
 	if e, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		return BadRequest("%s: found %s; want %s", strings.TrimSuffix(path+"."+e.Field, "."), e.Value, describeType(e.Type))
 	}
-	return BadRequest("%s: %s", path, strings.Replace(err.Error(), "json: unknown field", "unknown key", 1))
+	if key, ok := strings.CutPrefix(err.Error(), "json: unknown field "); ok {
+		return BadRequest("%s: unknown key %s%s", path, key, listKeys(reflect.TypeOf(target).Elem()))
+	}
+	return BadRequest("%s: %s", path, err)
+}
+
+// listKeys names the keys of a flat struct. With objects inside, it isn't known which one had the unknown key.
+func listKeys(t reflect.Type) string {
+	if t.Kind() != reflect.Struct {
+		return ""
+	}
+	var keys []string
+	for i := range t.NumField() { //nolint:modernize // Type.Fields would link more of reflect into every guest
+		inner := t.Field(i).Type
+		for inner.Kind() == reflect.Pointer || inner.Kind() == reflect.Slice || inner.Kind() == reflect.Map {
+			inner = inner.Elem()
+		}
+		if key, _, _ := strings.Cut(t.Field(i).Tag.Get("json"), ","); key != "" && inner.Kind() == reflect.Struct {
+			return ""
+		} else if key != "" {
+			keys = append(keys, key)
+		}
+	}
+	if len(keys) == 0 {
+		return ""
+	}
+	return "; want " + strings.Join(keys, ", ")
 }
 
 func describeType(t reflect.Type) string {

@@ -116,6 +116,14 @@ func logger(cmd *cobra.Command) hclog.Logger {
 	})
 }
 
+// noArgs is for commands that take their files by flags.
+func noArgs(cmd *cobra.Command, args []string) error {
+	if len(args) > 0 {
+		return fmt.Errorf("%s takes no arguments, and got %q; use: berth %s", cmd.CommandPath(), args[0], cmd.Use)
+	}
+	return nil
+}
+
 func configFlag(cmd *cobra.Command, path *string) {
 	cmd.Flags().StringVarP(path, "config", "c", "berth.toml", "the configuration `FILE`")
 }

@@ -17,7 +17,7 @@ func serveCommand() *cobra.Command {
 		Use:   "serve -c FILE",
 		Short: "Run the daemon",
 		Long:  "Runs the daemon until SIGINT or SIGTERM. It reloads when its files change, and on SIGHUP.",
-		Args:  cobra.NoArgs,
+		Args:  noArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if format != "text" && format != "json" {
 				return fmt.Errorf("--log-format is %q; want text or json", format)

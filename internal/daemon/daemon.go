@@ -3,6 +3,7 @@ package daemon
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"net"
@@ -31,9 +32,10 @@ const stopTimeout = 30 * time.Second
 
 // A Daemon has its state restored and its port bound.
 type Daemon struct {
-	path     string
-	settings berth.ServerConfig
-	logger   hclog.Logger
+	path       string
+	settings   berth.ServerConfig
+	logger     hclog.Logger
+	seededFrom [sha256.Size]byte
 
 	access    *guard.Access
 	store     store.Store
@@ -86,6 +88,7 @@ func Start(ctx context.Context, path string, logger hclog.Logger) (_ *Daemon, er
 		return nil, err
 	}
 	d.settings = config.Server
+	d.seededFrom = d.seedsDigest()
 	var seeds []input.Description
 	if d.access, seeds, err = readServerFiles(path, d.settings); err != nil {
 		return nil, err

@@ -2,7 +2,9 @@ package daemon
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
+	"os"
 	"path/filepath"
 	"slices"
 	"time"
@@ -50,10 +52,19 @@ func (d *Daemon) reload(ctx context.Context, cause string) (api.Reload, error) {
 		d.metrics.Track(d.scheduler.Plugins())
 		d.logger.Info("reloaded", "cause", cause, "started", outcome.Started)
 	}
+	if err == nil && d.seedsDigest() != d.seededFrom && !slices.Contains(outcome.NeedsRestart, "server.candidates") {
+		outcome.NeedsRestart = append(outcome.NeedsRestart, "server.candidates")
+	}
 	if len(outcome.NeedsRestart) > 0 {
 		d.logger.Warn("these settings need a restart to take effect", "keys", outcome.NeedsRestart)
 	}
 	d.metrics.Reloaded(err)
 	d.lastReload.Store(&outcome)
 	return outcome, err
+}
+
+// seedsDigest tells whether the candidates file, which only a start applies, has changed.
+func (d *Daemon) seedsDigest() [sha256.Size]byte {
+	content, _ := os.ReadFile(d.settings.Candidates) // none, or a missing one, counts as empty
+	return sha256.Sum256(content)
 }

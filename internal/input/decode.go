@@ -21,6 +21,9 @@ func Decode[T any](data []byte) (T, error) {
 	if data = bytes.TrimPrefix(data, []byte("\ufeff")); string(bytes.TrimSpace(data)) == "null" {
 		return value, errors.New("found null; want an object")
 	}
+	if len(bytes.TrimSpace(data)) == 0 {
+		return value, errors.New("it is empty; want a JSON object")
+	}
 	err := json.Unmarshal(data, &value, json.RejectUnknownMembers(true))
 	if semantic, ok := errors.AsType[*json.SemanticError](err); ok {
 		return value, &keyError{semantic.ByteOffset, describeMeaning(semantic)}

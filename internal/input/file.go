@@ -30,7 +30,7 @@ func asText(r io.Reader) io.Reader { return transform.NewReader(r, unicode.BOMOv
 func Config(path string) (berth.Config, error) {
 	file, err := os.Open(path)
 	if err != nil {
-		return berth.Config{}, err
+		return berth.Config{}, fmt.Errorf("%w; name the configuration with -c FILE", err)
 	}
 	defer file.Close()
 	return berth.ParseConfig(asText(file), path)

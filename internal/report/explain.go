@@ -33,8 +33,14 @@ func explain(w io.Writer, d berth.Decision) error {
 			fmt.Fprintf(w, "  and %d more\n", more)
 		}
 	}
-	if winner >= 0 {
+	switch {
+	case winner >= 0 && len(survivors) > 1 && len(survivors[0].Scores) == 0:
+		fmt.Fprintln(w, "  no scorer had an opinion, so the picker chose by its own rule")
+	case winner >= 0:
 		fmt.Fprintf(w, "  %s\n", Safe(margin(survivors, winner)))
+	}
+	for _, key := range d.Explain.UnreadSpec {
+		fmt.Fprintf(w, "  spec.%s had no effect: no plugin of the profile reads it\n", Safe(key))
 	}
 	countRejections(w, all[len(survivors):])
 	return nil

@@ -69,8 +69,8 @@ func inspect(path string) (err error) {
 	const advice = "the file is damaged or is not Berth's (%v); restore it from a backup"
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
-		if r := recover(); r != nil {
-			err = fmt.Errorf(advice, r)
+		if recover() != nil {
+			err = fmt.Errorf(advice, "a page cannot be read")
 		}
 	}()
 	db, err := bbolt.Open(path, 0o600, &bbolt.Options{ReadOnly: true, Timeout: time.Millisecond})

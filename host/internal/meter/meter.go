@@ -61,7 +61,7 @@ type Import struct {
 
 // A Module is a metered module, and what the original showed of itself.
 type Module struct {
-	Binary  []byte
+	Binary  []byte `json:"-"`
 	Imports []Import
 	// Exports holds the exported functions.
 	Exports map[string]Signature

@@ -1,11 +1,14 @@
 package meter_test
 
 import (
+	"bytes"
 	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -253,5 +256,17 @@ func TestUnknownOpcodesAreRefused(t *testing.T) {
 		module := fmt.Sprintf("\x00asm\x01\x00\x00\x00\x01\x04\x01\x60\x00\x00\x03\x02\x01\x00\x0a%c\x01%c%s", len(body)+2, len(body), body)
 		_, err := meter.Rewrite([]byte(module))
 		assert.ErrorContains(t, err, "opcode", "%q", code)
+	}
+}
+
+func TestTheVersionCoversEveryFileOfTheMeter(t *testing.T) {
+	files, err := filepath.Glob("*.go")
+	require.NoError(t, err)
+	for _, file := range files {
+		if !strings.HasSuffix(file, "_test.go") && file != "version.go" {
+			content, err := os.ReadFile(file)
+			require.NoError(t, err)
+			assert.True(t, bytes.Contains(meter.Version(), content), file)
+		}
 	}
 }
