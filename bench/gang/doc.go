@@ -1,0 +1,2 @@
+// Package gang measures Berth beside Kueue's topology-aware placement.
+package gang

@@ -1,0 +1,2 @@
+// Package kube measures Berth beside the resource plugins of kube-scheduler.
+package kube
