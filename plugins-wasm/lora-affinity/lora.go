@@ -25,31 +25,24 @@ func Plugin() sdk.Plugin {
 	}, func() *scorer { return new(scorer) })
 }
 
-type scorer struct{}
+type scorer struct{ isActive, isWaiting []uint32 }
 
-func (*scorer) Score(b *sdk.Batch, scores []float64) error {
+// rules is by 4 × active + 2 × a free slot + waiting: servers differ at random, and a table beats branches.
+var rules = [8]float64{0, 0.6, 0.8, 0.8, 1, 1, 1, 1}
+
+func (s *scorer) Score(b *sdk.Batch, scores []float64) error {
 	model, _ := b.Request().Label("model")
 	active, waiting := b.Set("active_adapters"), b.Set("waiting_adapters")
-	isActive, isWaiting := active.Code(model), waiting.Code(model)
+	s.isActive, s.isWaiting = active.Holding(model, s.isActive), waiting.Holding(model, s.isWaiting)
+	isActive, isWaiting := s.isActive[:len(scores)], s.isWaiting[:len(scores)]
 	for i, slots := range b.Metric("max_adapters")[:len(scores)] {
-		switch loaded, queued := active.Of(i), waiting.Of(i); {
-		case math.IsNaN(slots):
-		case contains(loaded, isActive):
-			scores[i] = 1
-		case float64(len(loaded)+len(queued)) < slots:
-			scores[i] = 0.8
-		case contains(queued, isWaiting):
-			scores[i] = 0.6
+		rule := 4*isActive[i] + isWaiting[i]
+		if float64(active.Len(i)+waiting.Len(i)) < slots {
+			rule += 2
+		}
+		if !math.IsNaN(slots) {
+			scores[i] = rules[rule%8]
 		}
 	}
 	return nil
-}
-
-func contains(codes []uint32, wanted uint32) bool {
-	for _, code := range codes {
-		if code == wanted {
-			return true
-		}
-	}
-	return false
 }

@@ -41,7 +41,7 @@ func (p *placer) place(picks *sdk.Picks) error {
 		p.descend(p.next)
 	}
 	// In the order of their paths, members that are next to each other are neighbours, and slices are unbroken.
-	slices.SortFunc(p.chosen, func(a, b share) int { return int(a.domain - b.domain) })
+	slices.SortFunc(p.chosen, level(p.levels[p.at]).byPath)
 	for _, s := range p.chosen {
 		picks.Place(int(p.levels[p.at][s.domain].first), int(s.amount))
 	}

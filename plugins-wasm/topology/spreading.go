@@ -30,8 +30,10 @@ func (l level) leastRoomFirst(a, b share) int {
 	case x.score != y.score:
 		return cmp.Compare(y.score, x.score)
 	}
-	return int(a.domain - b.domain)
+	return l.byPath(a, b)
 }
+
+func (l level) byPath(a, b share) int { return cmp.Compare(l[a.domain].rank, l[b.domain].rank) }
 
 func (l level) smallFirst(a, b share) int {
 	if x, y := l[a.domain].slots, l[b.domain].slots; x != y {

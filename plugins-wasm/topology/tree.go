@@ -12,23 +12,24 @@ type domain struct {
 	room  int64 // in members
 	slots int64 // in slices; unused below the slice level
 	score int64 // the mean total in fixed point, so that equal totals have equal means
+	rank  int64 // compares as its path does, within its level
 	// Its children are those from first up to end at the next level. At the
 	// narrowest, first is its candidate's index in the batch.
 	first, end int32
 }
 
-// A tree holds the domains of each level in the order of their paths, so an
-// index breaks a tie as a path would. If candidates share a whole path, it has a
-// level more than is configured, with each candidate by itself in order of id.
+// A tree holds the domains of each level. If candidates share a whole path, it has
+// a level more than is configured, with each candidate by itself, labelled by its id.
 type tree struct {
 	batch  *sdk.Batch
 	labels []string
 	levels [][]domain
 
-	orders         [][]uint32 // by level and candidate: the rank of its label
-	sorted, spare  []int32
-	starts, splits []int32
-	sums           []int64
+	orders [][]uint32 // by level and candidate: the rank of its label
+	runs   runs
+	// parentOf has, by the rank of a narrowest label, the last parent that it was seen under.
+	parentOf []int32
+	sums     []int64
 }
 
 func (t *tree) narrowest() int { return len(t.levels) - 1 }
@@ -38,19 +39,16 @@ func (t *tree) build(b *sdk.Batch, c *config, g *gang) error {
 	for _, label := range c.Levels {
 		t.orders = append(t.orders, b.Label(label).Order())
 	}
-	if t.sortByPath(); len(t.sorted) == 0 {
+	if shared := t.link(); shared {
+		t.orders = append(t.orders, b.IDs().Order())
+		t.link()
+	}
+	if len(t.levels[t.narrowest()]) == 0 {
 		return sdk.Refuse("no candidate that fits has all of the labels %s", strings.Join(c.Levels, ", "))
 	}
-	if shared := t.findSplits(); shared {
-		t.orders = append(t.orders, b.IDs().Order())
-		t.sortByPath()
-		t.findSplits()
-	}
-	t.levels = slices.Grow(t.levels[:0], len(t.orders))[:len(t.orders)]
 	if !g.sliced {
 		g.sliceLevel = t.narrowest()
 	}
-	t.link(b.Room())
 	t.addUp(g)
 	if c.UseScores {
 		t.average(b.Totals())
@@ -58,94 +56,89 @@ func (t *tree) build(b *sdk.Batch, c *config, g *gang) error {
 	return nil
 }
 
-// sortByPath lists the candidates that have every label. It is a radix sort, a
-// level at a time from the narrowest, as comparing is dear in a guest.
-func (t *tree) sortByPath() {
-	t.sorted = sdk.Zeroed(t.sorted, t.batch.Len())
-	for i := range t.sorted {
-		t.sorted[i] = int32(i)
-	}
-	for _, order := range slices.Backward(t.orders) {
-		starts := sdk.Zeroed(t.starts, int(slices.Max(order))+1)
-		for _, i := range t.sorted {
-			starts[order[i]]++
-		}
-		unlabeled, next := starts[sdk.Missing], int32(0)
-		for rank, count := range starts {
-			starts[rank], next = next, next+count
-		}
-		out := sdk.Zeroed(t.spare, len(t.sorted))
-		for _, i := range t.sorted {
-			at := &starts[order[i]]
-			out[*at] = i
-			*at++
-		}
-		t.starts, t.spare, t.sorted = starts, t.sorted, out[:copy(out, out[unlabeled:])]
-	}
-}
-
-// findSplits notes for each sorted candidate the widest level at which it differs
-// from the one before, and reports whether some two differ at none.
-func (t *tree) findSplits() (shared bool) {
-	t.splits = sdk.Zeroed(t.splits, len(t.sorted))
-	for j := 1; j < len(t.sorted); j++ {
-		before, this, level := t.sorted[j-1], t.sorted[j], 0
-		for level < len(t.orders) && t.orders[level][before] == t.orders[level][this] {
-			level++
-		}
-		t.splits[j], shared = int32(level), shared || level == len(t.orders)
-	}
-	return shared
-}
-
-func (t *tree) link(room []uint32) {
+// link makes the domains, and reports whether some candidates share a whole path.
+func (t *tree) link() (shared bool) {
+	t.levels = slices.Grow(t.levels[:0], len(t.orders))[:len(t.orders)]
 	narrowest := t.narrowest()
-	for level := range narrowest {
+	for level := range t.levels {
 		t.levels[level] = t.levels[level][:0]
 	}
-	leaves := sdk.Zeroed(t.levels[narrowest], len(t.sorted))
-	for j, i := range t.sorted {
-		leaves[j].room, leaves[j].first = int64(room[i]), i
-		for level := int(t.splits[j]); level < narrowest; level++ {
-			firstChild := j
-			if level+1 < narrowest {
-				firstChild = len(t.levels[level+1])
+	t.levels[narrowest], t.parentOf = slices.Grow(t.levels[narrowest], t.batch.Len()), t.parentOf[:0]
+	room, parent, split := t.batch.Room(), int32(1), 0
+	for _, r := range t.runs.find(t.orders[:narrowest], t.batch.Len()) {
+		if split = min(split, int(r.split)); split < narrowest {
+			parent++
+		}
+		before := len(t.levels[narrowest])
+		if shared = t.addLeaves(r, room, parent); shared {
+			return true
+		}
+		if len(t.levels[narrowest]) == before { // none has the narrowest label
+			continue
+		}
+		for ; split < narrowest; split++ {
+			firstChild := before
+			if split+1 < narrowest {
+				firstChild = len(t.levels[split+1])
 			}
-			t.levels[level] = append(t.levels[level], domain{first: int32(firstChild)})
+			t.levels[split] = append(t.levels[split], domain{first: int32(firstChild), rank: int64(len(t.levels[split]))})
 		}
 	}
-	t.levels[narrowest] = leaves
 	for level, domains := range t.levels[:narrowest] {
 		end := int32(len(t.levels[level+1]))
-		for i := range slices.Backward(domains) {
+		for i := len(domains) - 1; i >= 0; i-- {
 			domains[i].end, end = end, domains[i].first
 		}
 	}
+	return false
+}
+
+// addLeaves leaves the candidates in the order of the batch: their ranks break any tie.
+func (t *tree) addLeaves(r run, room []uint32, parent int32) (shared bool) {
+	ranks, room := t.orders[t.narrowest()][r.from:r.to], room[r.from:r.to]
+	leaves := t.levels[t.narrowest()]
+	next, parentOf := len(leaves), t.parentOf
+	leaves = leaves[:next+len(ranks)]
+	for i, rank := range ranks {
+		if int(rank) >= len(parentOf) {
+			parentOf = append(parentOf, make([]int32, 2*int(rank)+1-len(parentOf))...)
+		}
+		if rank == sdk.Missing {
+			continue
+		}
+		if parentOf[rank] == parent {
+			return true
+		}
+		leaf := &leaves[next]
+		leaf.room, leaf.slots, leaf.score = int64(room[i]), int64(room[i]), 0
+		leaf.rank, leaf.first, parentOf[rank] = int64(parent)<<32|int64(rank), r.from+int32(i), parent
+		next++
+	}
+	t.levels[t.narrowest()], t.parentOf = leaves[:next], parentOf
+	return false
 }
 
 func (t *tree) addUp(g *gang) {
-	for level, domains := range slices.Backward(t.levels) {
+	for level := t.narrowest(); level >= 0; level-- {
+		domains := t.levels[level]
 		if level < t.narrowest() {
 			for i := range domains {
-				var room, slots int64
-				for _, child := range t.levels[level+1][domains[i].first:domains[i].end] {
-					room, slots = room+child.room, slots+child.slots
-				}
-				domains[i].room, domains[i].slots = room, slots
+				domains[i].room, domains[i].slots = sum(t.levels[level+1][domains[i].first:domains[i].end])
 			}
 		}
-		if level == g.sliceLevel {
-			countSlots(domains, int64(g.sliceSize))
+		if level == g.sliceLevel && g.sliceSize > 1 { // until then a slot is a member
+			for i := range domains {
+				domains[i].slots /= int64(g.sliceSize)
+			}
 		}
 	}
 }
 
-func countSlots(domains []domain, sliceSize int64) {
-	for i := range domains {
-		if domains[i].slots = domains[i].room; sliceSize > 1 {
-			domains[i].slots /= sliceSize
-		}
+func sum(children []domain) (room, slots int64) {
+	for i := range children {
+		room, slots = room+children[i].room, slots+children[i].slots
 	}
+	return room, slots
 }
 
 func (t *tree) average(totals []float64) {
@@ -179,7 +172,7 @@ func (t *tree) path(level int, i int32) string {
 	var values []string
 	for _, key := range t.labels[:level+1] {
 		label := t.batch.Label(key)
-		values = append(values, label.Text(label.Codes()[t.sorted[leaf]]))
+		values = append(values, label.Text(label.Codes()[t.levels[t.narrowest()][leaf].first]))
 	}
 	return strings.Join(values, "/")
 }

@@ -9,14 +9,13 @@ package meter
 const (
 	maxLoopBytes = 2000
 	maxLoopCalls = 2
-	maxLoopDepth = 2
+	maxLoopDepth = 3
 )
 
 // An item is a segment, or a loop of the segments from first to last.
 type item struct {
 	first, last int
 	loop        bool
-	nesting     int
 }
 
 type straightener struct {
@@ -37,7 +36,7 @@ func straighten(code []byte) []byte {
 		return code
 	}
 	s := straightener{dispatch: d, out: append(make([]byte, 0, 2*len(code)), d.before...), labels: make([]int, len(d.segments))}
-	items := s.layOut(nil, 0, len(d.segments)-1, 0)
+	items := s.layOut(nil, 0, len(d.segments)-1)
 	s.openBlocks(items)
 	// Nearly every call starts at 0, and a plain branch is cheaper than a table.
 	s.out = append(appendU32(append(s.out, opLocalGet), d.local), opI32Eqz)
@@ -50,10 +49,10 @@ func straighten(code []byte) []byte {
 	return append(append(s.out, opEnd), d.after...)
 }
 
-func (s *straightener) layOut(items []item, first, last, nesting int) []item {
+func (s *straightener) layOut(items []item, first, last int) []item {
 	for i := first; i <= last; i++ {
-		if end := s.segments[i].loopEnd; end >= i && end <= last && nesting < maxLoopDepth && s.worthALoop(i, end) {
-			items = append(s.layOut(items, i+1, end, nesting+1), item{i, end, true, nesting + 1})
+		if end := s.segments[i].loopEnd; end >= i && end <= last && s.worthALoop(i, end) {
+			items = append(s.layOut(items, i+1, end), item{i, end, true})
 			i = end
 		} else {
 			items = append(items, item{first: i, last: i})
@@ -69,7 +68,23 @@ func (s *straightener) worthALoop(first, last int) bool {
 			return false
 		}
 	}
-	return true
+	return s.height(first, last) <= maxLoopDepth
+}
+
+// height counts the loops within each other, this one included. Each doubles the
+// code, and it is the innermost that must not go without.
+func (s *straightener) height(first, last int) (highest int) {
+	var ends []int
+	for i := first; i <= last; i++ {
+		for len(ends) > 0 && ends[len(ends)-1] < i {
+			ends = ends[:len(ends)-1]
+		}
+		if end := s.segments[i].loopEnd; end >= i && end <= last {
+			ends = append(ends, end)
+		}
+		highest = max(highest, len(ends))
+	}
+	return highest
 }
 
 func (s *straightener) push(op byte) int {
@@ -108,7 +123,7 @@ func (s *straightener) writeItems(items []item, followedBy int) {
 func (s *straightener) writeLoop(loop item) {
 	const none = -1
 	s.labels[loop.first] = s.push(opLoop)
-	rest, next := s.layOut(nil, loop.first+1, loop.last, loop.nesting), none
+	rest, next := s.layOut(nil, loop.first+1, loop.last), none
 	if s.openBlocks(rest); len(rest) > 0 {
 		next = rest[0].first
 	}
