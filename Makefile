@@ -1,10 +1,10 @@
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
 PLUGINS := $(patsubst plugins-wasm/%/wasm,bin/plugins/%.wasm,$(wildcard plugins-wasm/*/wasm))
-GOLANGCI_LINT ?= go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2
+GOLANGCI_LINT := $(CURDIR)/bin/golangci-lint
 # The packages that are compiled into guests.
 GUEST_PACKAGES := ./abi/... ./sdk/... ./plugins-wasm/...
 
-.PHONY: build demo test race lint fuzz bench dist clean FORCE
+.PHONY: build demo test race lint lint-bench fuzz bench bench-builds dist clean FORCE
 
 build: bin/berth $(PLUGINS)
 
@@ -27,17 +27,29 @@ test:
 race:
 	go test -count=1 -race -timeout 30m ./...
 
-lint:
+lint: bin/golangci-lint
 	go vet ./...
 	GOOS=wasip1 GOARCH=wasm go vet $(GUEST_PACKAGES)
 	$(GOLANGCI_LINT) run ./...
+
+# The peers are large, so their modules are linted apart.
+lint-bench: bin/golangci-lint
+	for module in $(dir $(wildcard bench/go.mod bench/*/go.mod)); do (cd $$module && go mod tidy -diff && go vet ./... && $(GOLANGCI_LINT) run ./...) || exit 1; done
+
+bin/golangci-lint: bin/golangci-lint
+	GOBIN=$(CURDIR)/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2
 
 FUZZTIME ?= 30s
 fuzz:
 	go test -count=1 ./...t/internal/meter -run '^$$' -fuzz FuzzRewrite -fuzztime $(FUZZTIME)
 
-bench:
+bench: build
+	bench/run
+
+# Our own builds against each other, and the daemon.
+bench-builds:
 	go test -run '^$$' -bench . -benchmem -cpu 1 ./host ./plugins-wasm ./sdk
+	go test -run '^$$' -bench Daemon -benchtime 5x ./e2e
 
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 dist: $(PLUGINS)

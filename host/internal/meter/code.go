@@ -137,11 +137,13 @@ func (b *body) instruction() {
 
 func (b *body) begin(op byte, mark []byte) {
 	r := &b.r
+	takesValues := false
 	switch {
 	case r.accept(typeEmpty):
 	case len(r.data) > 0 && r.data[0]&0xc0 == 0x40: // a negative number of one byte
 		r.valueType()
 	default:
+		takesValues = true
 		if t := r.signed(5); t < 0 || t >= int64(len(b.types)) {
 			refuse("type %d does not exist: there are %d", t, len(b.types))
 		}
@@ -152,7 +154,10 @@ func (b *body) begin(op byte, mark []byte) {
 	if op == opLoop {
 		b.out = b.appendGlobal(b.out, opGlobalGet, fuelGlobal)
 		opened.costAt, opened.outerCost, b.cost = len(b.out), b.cost, 0
-		b.out = b.appendCharge(appendConst(b.out, 0))
+		if b.out = b.appendCharge(appendConst(b.out, 0)); !takesValues {
+			// Starting the loop again, in place of going on, keeps the call's spills off the hot path.
+			b.out = append(b.out[:len(b.out)-1], opBr, 1, opEnd)
+		}
 	}
 	b.open = append(b.open, opened)
 }
@@ -161,7 +166,7 @@ func (b *body) end() {
 	closed := b.open[len(b.open)-1]
 	b.open = b.open[:len(b.open)-1]
 	if closed.costAt > 0 {
-		appendConst(b.out[closed.costAt:closed.costAt:closed.costAt+constSize], b.cost)
+		appendConst(b.out[closed.costAt:closed.costAt:closed.costAt+constSize], min(b.cost, quantum)) // or it could never be paid
 		b.cost = closed.outerCost
 	}
 }
