@@ -3,6 +3,7 @@ package berth
 import (
 	"github.com/berth-scheduler/berth/plugins-wasm/affinity"
 	balancedallocation "github.com/berth-scheduler/berth/plugins-wasm/balanced-allocation"
+	inflight "github.com/berth-scheduler/berth/plugins-wasm/in-flight"
 	kvcache "github.com/berth-scheduler/berth/plugins-wasm/kv-cache"
 	labelselector "github.com/berth-scheduler/berth/plugins-wasm/label-selector"
 	leastallocated "github.com/berth-scheduler/berth/plugins-wasm/least-allocated"
@@ -10,9 +11,11 @@ import (
 	maxscore "github.com/berth-scheduler/berth/plugins-wasm/max-score"
 	"github.com/berth-scheduler/berth/plugins-wasm/metric"
 	mostallocated "github.com/berth-scheduler/berth/plugins-wasm/most-allocated"
+	prefixcache "github.com/berth-scheduler/berth/plugins-wasm/prefix-cache"
 	prioritizedlist "github.com/berth-scheduler/berth/plugins-wasm/prioritized-list"
 	queuedepth "github.com/berth-scheduler/berth/plugins-wasm/queue-depth"
 	"github.com/berth-scheduler/berth/plugins-wasm/random"
+	sessionaffinity "github.com/berth-scheduler/berth/plugins-wasm/session-affinity"
 	"github.com/berth-scheduler/berth/plugins-wasm/spread"
 	"github.com/berth-scheduler/berth/plugins-wasm/taints"
 	"github.com/berth-scheduler/berth/plugins-wasm/topology"
@@ -31,6 +34,7 @@ func Builtins() []sdk.Plugin {
 	return []sdk.Plugin{
 		affinity.Plugin(),
 		balancedallocation.Plugin(),
+		inflight.Plugin(),
 		kvcache.Plugin(),
 		labelselector.Plugin(),
 		leastallocated.Plugin(),
@@ -38,9 +42,11 @@ func Builtins() []sdk.Plugin {
 		maxscore.Plugin(),
 		metric.Plugin(),
 		mostallocated.Plugin(),
+		prefixcache.Plugin(),
 		prioritizedlist.Plugin(),
 		queuedepth.Plugin(),
 		random.Plugin(),
+		sessionaffinity.Plugin(),
 		spread.Plugin(),
 		taints.Plugin(),
 		topology.Plugin(),

@@ -63,7 +63,7 @@ func TestEveryPlugin(t *testing.T) {
 
 var specs = []string{
 	`{}`,
-	`{"selector": {"zone": ["a", "b"]}, "tolerations": [{"key": "spot"}], "spread": {"by": "app"}, "topology": {"mode": "preferred", "level": "host"},
+	`{"prefix": "00000000000000a100000000000000b2", "selector": {"zone": ["a", "b"]}, "tolerations": [{"key": "spot"}], "spread": {"by": "app"}, "topology": {"mode": "preferred", "level": "host"},
 	  "affinity": {"preferred": [{"weight": 0.3, "term": [{"key": "host", "operator": "Gt", "values": ["3"]}]}, {"weight": 7, "term": [{"key": "zone", "operator": "Exists"}]}]}}`,
 	`{"tolerations": [{"operator": "Exists", "effect": "NoSchedule"}], "spread": {"by": "app", "over": "zone", "max_per_domain": 3}, "topology": {"mode": "required", "level": "zone"},
 	  "affinity": {"required": [[{"key": "zone", "operator": "NotIn", "values": ["a"]}]]},
@@ -88,7 +88,7 @@ func compareBuilds(t *rapid.T, guest, linked rig) {
 	linked.with(candidates...)
 	for i := range 5 {
 		request := berth.Request{
-			ID: fmt.Sprint(i), Count: rapid.IntRange(1, 4).Draw(t, "count"), Labels: map[string]string{"app": text("web", "db"), "model": "sql"},
+			ID: fmt.Sprint(i), Count: rapid.IntRange(1, 4).Draw(t, "count"), Labels: map[string]string{"app": text("web", "db"), "model": "sql", "session": text("1", "2")},
 			Demand: berth.Resources{"cpu": amount(4000), "memory": amount(1 << 40)},
 		}
 		require.NoError(t, json.Unmarshal([]byte(text(specs...)), &request.Spec))

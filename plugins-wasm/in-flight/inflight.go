@@ -1,0 +1,28 @@
+// Package inflight is a scorer that prefers the candidate with the fewest
+// members on it. They count from the moment of the pick, so a burst spreads out
+// before any metric moves.
+//
+//	score = (highest − members) / (highest − lowest);  1 if all are equal
+package inflight
+
+import "github.com/berth-scheduler/berth/sdk"
+
+// Plugin returns the plugin.
+func Plugin() sdk.Plugin {
+	return sdk.Define(sdk.Manifest{
+		Name:        "in-flight",
+		Version:     "1.0.0",
+		Description: "Prefers the candidate with the fewest requests under way",
+		Class:       sdk.Pure,
+		Normalize:   sdk.NormalizeMinMax,
+	}, func() *scorer { return new(scorer) })
+}
+
+type scorer struct{}
+
+func (*scorer) Score(b *sdk.Batch, scores []float64) error {
+	for i, members := range b.Members(sdk.MemberQuery{})[:len(scores)] {
+		scores[i] -= float64(members)
+	}
+	return nil
+}
