@@ -4,7 +4,7 @@ GOLANGCI_LINT := $(CURDIR)/bin/golangci-lint
 # The packages that are compiled into guests.
 GUEST_PACKAGES := ./abi/... ./sdk/... ./plugins-wasm/...
 
-.PHONY: build demo test race lint lint-bench fuzz bench bench-builds dist clean FORCE
+.PHONY: build demo demo-inference test race lint lint-bench fuzz bench bench-builds dist clean FORCE
 
 build: bin/berth $(PLUGINS)
 
@@ -17,6 +17,9 @@ bin/plugins/%.wasm: FORCE
 
 demo: build
 	bin/berth schedule -c examples/cluster/berth.toml --candidates examples/cluster/candidates.jsonl --requests examples/cluster/requests.jsonl --seed 1
+
+demo-inference: build
+	go run ./examples/inference
 
 # Tests build guests and the binary themselves, which the test cache cannot see.
 test:

@@ -32,6 +32,8 @@ type Scheduler struct {
 
 	changing sync.Mutex
 	config   Config
+	profiles map[string]engine.Profile
+	siblings []*engine.Engine
 	plugins  atomic.Pointer[[]*plugin]
 }
 
@@ -117,8 +119,26 @@ func DefaultCacheDir() string {
 func (s *Scheduler) Close() error {
 	s.changing.Lock()
 	defer s.changing.Unlock()
-	s.engine.Close()
+	for _, e := range s.engines() {
+		e.Close()
+	}
 	return closeAllBut(*s.plugins.Swap(new([]*plugin)), nil)
+}
+
+// Sibling returns an engine with candidates and reservations of its own, and no
+// journal. It shares the scheduler's plugins, follows its reloads, and closes with it.
+func (s *Scheduler) Sibling() (*engine.Engine, error) {
+	s.changing.Lock()
+	defer s.changing.Unlock()
+	o := s.options.engine
+	o.Journal, o.SerialsAfter = nil, int64(len(s.siblings)+1)<<48
+	e := engine.New(o)
+	s.siblings = append(s.siblings, e)
+	return e, configure(e, s.config, s.profiles)
+}
+
+func (s *Scheduler) engines() []*engine.Engine {
+	return append([]*engine.Engine{s.engine}, s.siblings...)
 }
 
 // PluginInfo describes a loaded plugin.

@@ -27,6 +27,7 @@ type Config struct {
 	Limits   Limits
 	Profiles map[string]Profile
 	Server   ServerConfig
+	Gateway  *GatewayConfig
 
 	path string // of the file that it was read from, for messages
 }

@@ -27,6 +27,7 @@ func readConfig(t *table) Config {
 	for _, name := range slices.Sorted(maps.Keys(profiles.values)) {
 		c.Profiles[name] = readProfile(profiles.table(name))
 	}
+	c.Gateway = readGateway(t.table("gateway"), c.Profiles)
 	return c
 }
 

@@ -102,6 +102,28 @@ func (t *table) count(name string) int {
 	})
 }
 
+func (t *table) whole(name string) int { return int(read(t, name, "a whole number", as[int64])) }
+
+func (t *table) texts(name string) []string {
+	return read(t, name, `a list of strings, such as ["a", "b"]`, func(value any) ([]string, bool) {
+		list, ok := value.([]any)
+		texts := make([]string, len(list))
+		for i := 0; ok && i < len(list); i++ {
+			texts[i], ok = list[i].(string)
+		}
+		return texts, ok
+	})
+}
+
+// entries reads a table whose keys are the user's own.
+func entries[T any](t *table, readOne func(*table, string) T) map[string]T {
+	all := map[string]T{}
+	for _, name := range slices.Sorted(maps.Keys(t.values)) {
+		all[name] = readOne(t, name)
+	}
+	return all
+}
+
 func (t *table) pair(name string) *[2]float64 {
 	return read(t, name, "two numbers, such as [0, 100]", func(value any) (*[2]float64, bool) {
 		list, _ := value.([]any)

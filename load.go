@@ -49,15 +49,17 @@ func (s *Scheduler) install(ctx context.Context, config Config) (started []strin
 	found := &problems{path: config.path}
 	p, old := makePlan(config, found), *s.plugins.Load()
 	s.loadAll(ctx, p, config, found)
-	if err = found.err(); err == nil {
-		err = s.engine.SetProfiles(p.profiles())
+	err = found.err()
+	profiles := p.profiles()
+	for _, e := range s.engines() {
+		if err == nil { // all take what the first has taken
+			err = configure(e, config, profiles)
+		}
 	}
 	if err != nil {
 		return nil, errors.Join(err, closeAllBut(p.plugins, old))
 	}
-	s.engine.SetMetricsTTL(config.MetricsTTL)
-	s.engine.SetResultCache(cmp.Or(config.ResultCache, engine.DefaultResultCache))
-	s.config = config
+	s.config, s.profiles = config, profiles
 	s.plugins.Store(&p.plugins)
 	if err := closeAllBut(old, p.plugins); err != nil {
 		s.options.logger.Warn("a plugin that was replaced did not close cleanly", "error", err)
@@ -69,6 +71,15 @@ func (s *Scheduler) install(ctx context.Context, config Config) (started []strin
 		}
 	}
 	return started, nil
+}
+
+func configure(e *engine.Engine, config Config, profiles map[string]engine.Profile) error {
+	if err := e.SetProfiles(profiles); err != nil {
+		return err
+	}
+	e.SetMetricsTTL(config.MetricsTTL)
+	e.SetResultCache(cmp.Or(config.ResultCache, engine.DefaultResultCache))
+	return nil
 }
 
 func (s *Scheduler) loadAll(ctx context.Context, p *plan, config Config, found *problems) {

@@ -55,6 +55,11 @@ func (s *Scheduler) reconfigure(ctx context.Context, config Config) (Reloaded, e
 		r.NeedsRestart = append(r.NeedsRestart, "cache_dir")
 	}
 	r.NeedsRestart = appendChangedKeys(r.NeedsRestart, "server", s.first.Server, config.Server)
+	if before, after := s.first.Gateway, config.Gateway; before != nil && after != nil {
+		r.NeedsRestart = appendChangedKeys(r.NeedsRestart, "gateway", *before, *after)
+	} else if before != after {
+		r.NeedsRestart = append(r.NeedsRestart, "gateway")
+	}
 	return r, nil
 }
 

@@ -2,7 +2,6 @@ package e2e_test
 
 import (
 	"fmt"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -61,12 +60,10 @@ func TestEveryNewPluginWorksAsItsREADMESays(t *testing.T) {
 func TestTheCommandsOfTheGuideWork(t *testing.T) {
 	t.Parallel()
 	plugintest.Tool(t, "curl")
-	free, err := net.Listen("tcp", "127.0.0.1:0")
-	require.NoError(t, err)
-	require.NoError(t, free.Close())
+	free := freeAddress(t)
 	// Only the port differs from the page.
-	script := strings.NewReplacer("localhost:7070", free.Addr().String(),
-		"berth serve", fmt.Sprintf(`sed -i.old 's/^candidates =/listen = "%s"\ncandidates =/' berth.toml; berth serve`, free.Addr()),
+	script := strings.NewReplacer("localhost:7070", free,
+		"berth serve", fmt.Sprintf(`sed -i.old 's/^candidates =/listen = "%s"\ncandidates =/' berth.toml; berth serve`, free),
 	).Replace(shellBlocks(t, "../docs/writing-plugins.md"))
 	output, shown := shell(t, t.TempDir(), script), regexp.MustCompile(`(?m)^# (\{.*)`).FindAllStringSubmatch(script, -1)
 	require.Len(t, shown, 2)

@@ -64,11 +64,8 @@ func serve(t testing.TB, config string, plugins map[string][]byte) *daemon {
 	return serveIn(t, dir)
 }
 
-// serveIn starts the daemon of a folder's berth.toml, and waits until it listens.
-func serveIn(t testing.TB, dir string) *daemon {
-	t.Helper()
-	d := &daemon{t: t, dir: dir, header: http.Header{}, exited: make(chan struct{}), client: &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 64}}}
-	d.cmd = command("serve", "-c", filepath.Join(dir, "berth.toml"), "--log-format", "json")
+func launch(t testing.TB, dir string, cmd *exec.Cmd) *daemon {
+	d := &daemon{t: t, dir: dir, cmd: cmd, header: http.Header{}, exited: make(chan struct{}), client: &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 64}}}
 	d.cmd.Stderr = d
 	require.NoError(t, d.cmd.Start())
 	go func() {
@@ -76,7 +73,14 @@ func serveIn(t testing.TB, dir string) *daemon {
 		close(d.exited)
 	}()
 	t.Cleanup(func() { d.stop(os.Kill) })
-	for listening := regexp.MustCompile(`"listening".*"address":"([^"]+)"`); ; {
+	return d
+}
+
+// serveIn starts the daemon of a folder's berth.toml, and waits until it listens.
+func serveIn(t testing.TB, dir string) *daemon {
+	t.Helper()
+	d := launch(t, dir, command("serve", "-c", filepath.Join(dir, "berth.toml"), "--log-format", "json"))
+	for listening := regexp.MustCompile(`"address":"([^"]+)","key":"server.listen"`); ; {
 		if found := listening.FindStringSubmatch(d.logged()); found != nil {
 			d.url = "http://" + found[1]
 			return d

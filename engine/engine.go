@@ -21,6 +21,8 @@ type Options struct {
 	// Now is the clock for leases, the age of metrics and plugins; default: [time.Now].
 	Now      func() time.Time
 	Observer Observer
+	// SerialsAfter keeps apart the serials of engines that share a stateful plugin.
+	SerialsAfter int64
 	// Journal, if set, is given the changes of each operation, in the order in
 	// which they happen. Whole calls, replayed, never overbook a candidate. The
 	// engine is locked meanwhile, so it must be quick and not call the engine.
@@ -45,7 +47,7 @@ func New(o Options) *Engine {
 	e := &Engine{options: o, turn: turn{queue: make(chan struct{}, 1)}}
 	e.table.init()
 	e.SetResultCache(DefaultResultCache)
-	e.table.journal = o.Journal
+	e.table.journal, e.table.serial = o.Journal, o.SerialsAfter
 	e.profiles.Store(new(profileSet))
 	e.cycles.New = func() any { return new(cycle) }
 	return e

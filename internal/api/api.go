@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/berth-scheduler/berth"
+	"github.com/berth-scheduler/berth/engine"
 	"github.com/berth-scheduler/berth/internal/durable"
 	"github.com/berth-scheduler/berth/internal/guard"
 	"github.com/berth-scheduler/berth/internal/metrics"
@@ -34,6 +35,8 @@ type Backend struct {
 	Reload     func(context.Context) (Reload, error)
 	LastReload func() *Reload
 	Draining   func() bool
+	// Endpoints is nil without a gateway.
+	Endpoints func(berth.Page) []engine.CandidateState
 }
 
 // A Reload is the outcome of one.
@@ -89,6 +92,7 @@ var routes = []route{
 	{"PUT /v1/candidates/{id}", (*server).putCandidate, nil, work},
 	{"PATCH /v1/candidates/{id}", (*server).patchCandidate, nil, work},
 	{"DELETE /v1/candidates/{id}", (*server).removeCandidate, nil, work},
+	{"GET /v1/endpoints", (*server).listEndpoints, []string{"limit", "after"}, work},
 	{"GET /v1/plugins", (*server).listPlugins, nil, view},
 	{"POST /v1/reload", (*server).reload, nil, work},
 	{"GET /v1/backup", (*server).backup, nil, work},

@@ -17,6 +17,13 @@ func (s *server) listCandidates(c call) error {
 	return replyWithPage(c, s.Scheduler.Candidates, func(c engine.CandidateState) string { return c.ID })
 }
 
+func (s *server) listEndpoints(c call) error {
+	if s.Endpoints == nil {
+		return refuse(http.StatusNotFound, "the gateway is off; a [gateway] table turns it on")
+	}
+	return replyWithPage(c, s.Endpoints, func(c engine.CandidateState) string { return c.ID })
+}
+
 func (s *server) getCandidate(c call) error {
 	state, err := s.Scheduler.Candidate(c.PathValue("id"))
 	if err != nil {

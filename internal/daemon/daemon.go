@@ -6,7 +6,6 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"net"
 	"net/http"
 	"os"
 	"slices"
@@ -15,6 +14,7 @@ import (
 	"time"
 
 	"github.com/hashicorp/go-hclog"
+	"golang.org/x/sync/errgroup"
 	"golang.org/x/time/rate"
 
 	"github.com/berth-scheduler/berth"
@@ -39,7 +39,8 @@ type Daemon struct {
 
 	access    *guard.Access
 	store     store.Store
-	listener  net.Listener
+	services  []service
+	fronts    *fronts // nil without a gateway
 	watcher   *watch.Watcher
 	metrics   *metrics.Metrics
 	journal   *durable.Journal
@@ -52,10 +53,11 @@ type Daemon struct {
 	failureLog rate.Sometimes
 }
 
-// Check reports what is wrong with the [server] table, without starting anything.
+// Check reports what is wrong with the [server] and [gateway] tables, without starting anything.
 func Check(path string, config berth.Config) error {
 	_, _, err := readServerFiles(path, config.Server)
-	return err
+	_, gatewayErr := newFronts(path, config.Gateway, metrics.New(), hclog.NewNullLogger())
+	return errors.Join(err, gatewayErr)
 }
 
 func readServerFiles(path string, s berth.ServerConfig) (access *guard.Access, seeds []input.Description, err error) {
@@ -93,15 +95,18 @@ func Start(ctx context.Context, path string, logger hclog.Logger) (_ *Daemon, er
 	if d.access, seeds, err = readServerFiles(path, d.settings); err != nil {
 		return nil, err
 	}
-	d.watcher.Note(d.access.Files()...)
+	if d.fronts, err = newFronts(path, config.Gateway, d.metrics, logger); err != nil {
+		return nil, err
+	}
+	d.noteSecrets()
 	if d.store, err = store.Open(d.settings.StateDir); err != nil {
 		return nil, err
 	}
 	d.closers = append(d.closers, d.store.Close)
-	if d.listener, err = new(net.ListenConfig).Listen(ctx, "tcp", d.settings.Listen); err != nil {
-		return nil, fmt.Errorf("%w; stop what has the port, or change server.listen", err)
+	listener, err := d.bind(ctx, "server.listen", d.settings.Listen)
+	if err != nil {
+		return nil, err
 	}
-	d.closers = append(d.closers, func() error { _ = d.listener.Close(); return nil }) // serving closes it too
 
 	d.journal = durable.New(d.store, d.written)
 	if d.scheduler, err = berth.New(ctx, config, berth.WithLogger(logger), berth.WithObserver(d.metrics.Observer()), berth.WithJournal(d.journal.Note)); err != nil {
@@ -113,6 +118,14 @@ func Start(ctx context.Context, path string, logger hclog.Logger) (_ *Daemon, er
 	}
 	d.closers = append(d.closers, func() error { d.journal.Close(); return nil })
 	d.metrics.Watch(d.scheduler)
+	if d.fronts != nil {
+		if err := d.startGateway(ctx); err != nil {
+			return nil, err
+		}
+	}
+	own := httpService(d.newHTTPServer(d.api(), d.access, d.settings.ReadTimeout))
+	own.key, own.listener = "server.listen", listener
+	d.services = append(d.services, own)
 	return d, nil
 }
 
@@ -131,17 +144,13 @@ func (d *Daemon) Run(ctx context.Context, reloads <-chan os.Signal) error {
 	tasks.Go(func() { d.watcher.Run(background, func() { _, _ = d.reload(background, "a file changed") }) })
 	tasks.Go(func() { d.tend(background, reloads) })
 
-	server := d.httpServer()
-	failed := make(chan error, 1)
-	go func() {
-		if server.TLSConfig != nil {
-			failed <- server.ServeTLS(d.listener, "", "")
-		} else {
-			failed <- server.Serve(d.listener)
-		}
-	}()
 	candidates, reservations := d.scheduler.Size()
-	d.logger.Info("listening", "address", d.listener.Addr().String(), "tls", d.settings.TLSCert != "", "candidates", candidates, "reservations", reservations)
+	d.logger.Info("restored", "candidates", candidates, "reservations", reservations)
+	failed := make(chan error, len(d.services))
+	for _, s := range d.services {
+		go func() { failed <- s.serve(s.listener) }()
+		d.logger.Info("listening", "address", s.listener.Addr().String(), "key", s.key)
+	}
 	if warning := d.access.Warning(); warning != "" {
 		d.logger.Warn(warning)
 	}
@@ -151,26 +160,23 @@ func (d *Daemon) Run(ctx context.Context, reloads <-chan os.Signal) error {
 	case err = <-failed:
 	case <-ctx.Done():
 	}
-	err = errors.Join(err, d.drain(server))
+	err = errors.Join(err, d.drain())
 	stopBackground()
 	tasks.Wait()
 	return errors.Join(err, d.close())
 }
 
-func (d *Daemon) httpServer() *http.Server {
-	return &http.Server{
-		Handler: api.New(api.Backend{
-			Scheduler: d.scheduler, Journal: d.journal, Store: d.store, Access: d.access, Metrics: d.metrics, Settings: d.settings,
-			Reload:     func(ctx context.Context) (api.Reload, error) { return d.reload(ctx, "asked over HTTP") },
-			LastReload: d.lastReload.Load,
-			Draining:   d.draining.Load,
-		}),
-		TLSConfig:      d.access.TLS(),
-		ReadTimeout:    d.settings.ReadTimeout,
-		IdleTimeout:    2 * time.Minute,
-		MaxHeaderBytes: 64 << 10,
-		ErrorLog:       d.logger.StandardLogger(&hclog.StandardLoggerOptions{ForceLevel: hclog.Warn}),
+func (d *Daemon) api() http.Handler {
+	backend := api.Backend{
+		Scheduler: d.scheduler, Journal: d.journal, Store: d.store, Access: d.access, Metrics: d.metrics, Settings: d.settings,
+		Reload:     func(ctx context.Context) (api.Reload, error) { return d.reload(ctx, "asked over HTTP") },
+		LastReload: d.lastReload.Load,
+		Draining:   d.draining.Load,
 	}
+	if d.fronts != nil {
+		backend.Endpoints = d.fronts.router.Endpoints
+	}
+	return api.New(backend)
 }
 
 // tend reloads on a signal, and ends leases on time when no request comes to do so.
@@ -189,16 +195,19 @@ func (d *Daemon) tend(ctx context.Context, reloads <-chan os.Signal) {
 	}
 }
 
-func (d *Daemon) drain(server *http.Server) error {
+func (d *Daemon) drain() error {
 	d.logger.Info("stopping")
-	d.draining.Store(true)
+	if d.draining.Store(true); d.fronts != nil {
+		d.fronts.extProc.Drain()
+	}
 	time.Sleep(d.settings.DrainDelay)
 	ctx, cancel := context.WithTimeout(context.Background(), stopTimeout)
 	defer cancel()
-	if err := server.Shutdown(ctx); err != nil {
-		return errors.Join(fmt.Errorf("requests were still under way after %v", stopTimeout), server.Close())
+	var stopping errgroup.Group
+	for _, s := range d.services {
+		stopping.Go(func() error { return s.shutdown(ctx) })
 	}
-	return nil
+	return stopping.Wait()
 }
 
 func (d *Daemon) written(w durable.Write) {

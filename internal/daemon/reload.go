@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/berth-scheduler/berth"
 	"github.com/berth-scheduler/berth/internal/api"
+	"github.com/berth-scheduler/berth/internal/guard"
 	"github.com/berth-scheduler/berth/internal/input"
 )
 
@@ -32,14 +34,38 @@ func (d *Daemon) readConfig() (berth.Config, error) {
 	return config, err
 }
 
+// noteSecrets watches the tokens and certificates, and returns who holds them.
+func (d *Daemon) noteSecrets() []*guard.Access {
+	all := []*guard.Access{d.access}
+	if d.fronts != nil {
+		all = append(all, d.fronts.access)
+	}
+	for _, access := range all {
+		d.watcher.Note(access.Files()...)
+	}
+	return all
+}
+
+func (d *Daemon) gatewayProfile() string {
+	if d.fronts == nil {
+		return ""
+	}
+	return d.fronts.config.Profile
+}
+
 func (d *Daemon) reload(ctx context.Context, cause string) (api.Reload, error) {
 	d.reloading.Lock()
 	defer d.reloading.Unlock()
 	outcome := api.Reload{Reloaded: berth.Reloaded{Started: []string{}, NeedsRestart: []string{}}}
 	config, err := d.readConfig()
-	d.watcher.Note(d.access.Files()...)
+	if _, kept := config.Profiles[d.gatewayProfile()]; err == nil && d.fronts != nil && !kept {
+		err = fmt.Errorf("%s: the gateway runs on the profile %s until a restart; keep it", d.path, d.gatewayProfile())
+	}
 	// A new token or certificate counts even while the rest is refused.
-	if err = errors.Join(err, d.access.Refresh()); err == nil {
+	for _, access := range d.noteSecrets() {
+		err = errors.Join(err, access.Refresh())
+	}
+	if err == nil {
 		var reloaded berth.Reloaded
 		if reloaded, err = d.scheduler.Reconfigure(ctx, config); err == nil {
 			outcome.Reloaded = reloaded

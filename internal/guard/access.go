@@ -126,7 +126,7 @@ func (a *Access) Admit(r *http.Request) error {
 	if a.origins.Check(r) != nil {
 		return &Refusal{http.StatusForbidden, "requests from web pages of another origin are refused"}
 	}
-	if a.token.Load() != nil {
+	if a.HasToken() {
 		return a.CheckToken(r.Header.Get("Authorization"))
 	}
 	// A page can point a name of its own at 127.0.0.1, and is then of the same origin.
@@ -139,6 +139,9 @@ func (a *Access) Admit(r *http.Request) error {
 	}
 	return nil
 }
+
+// HasToken reports whether requests must carry one.
+func (a *Access) HasToken() bool { return a.token.Load() != nil }
 
 // CheckToken checks an Authorization header, if there is a token.
 func (a *Access) CheckToken(authorization string) error {

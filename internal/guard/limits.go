@@ -1,6 +1,7 @@
 package guard
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -63,7 +64,7 @@ func (b *Bodies) Read(w http.ResponseWriter, r *http.Request) ([]byte, error) {
 		w.Header().Set("Connection", "close") // or the server would wait for the rest
 	}
 	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
-		return body, &Refusal{http.StatusRequestEntityTooLarge, fmt.Sprintf("the body is over the limit of %d bytes, which is max_body", b.Limit)}
+		return body, b.tooLarge()
 	}
 	if errors.Is(err, os.ErrDeadlineExceeded) {
 		return body, &Refusal{http.StatusRequestTimeout, "the body did not arrive within read_timeout"}
@@ -72,6 +73,25 @@ func (b *Bodies) Read(w http.ResponseWriter, r *http.Request) ([]byte, error) {
 		return body, &Refusal{http.StatusBadRequest, "the body could not be read: " + err.Error()}
 	}
 	return body, err
+}
+
+// Append adds a chunk to a body that arrives in pieces, and is given back likewise.
+func (b *Bodies) Append(body, chunk []byte) ([]byte, error) {
+	if int64(len(body)+len(chunk)) > b.Limit {
+		return body, b.tooLarge()
+	}
+	return append(body, chunk...), b.hold(len(chunk))
+}
+
+func (b *Bodies) tooLarge() error {
+	return &Refusal{http.StatusRequestEntityTooLarge, fmt.Sprintf("the body is over the limit of %d bytes, which is max_body", b.Limit)}
+}
+
+func (b *Bodies) hold(bytes int) error {
+	if b.held.Add(int64(bytes))/bodiesAtOnce > b.Limit {
+		return &Refusal{http.StatusTooManyRequests, "too many large bodies are under way; try again shortly"}
+	}
+	return nil
 }
 
 // Release stops counting a body.
@@ -84,8 +104,5 @@ type counted struct {
 
 func (c counted) Read(p []byte) (int, error) {
 	n, err := c.Reader.Read(p)
-	if c.bodies.held.Add(int64(n))/bodiesAtOnce > c.bodies.Limit {
-		err = &Refusal{http.StatusTooManyRequests, "too many large bodies are under way; try again shortly"}
-	}
-	return n, err
+	return n, cmp.Or(c.bodies.hold(n), err)
 }

@@ -4,6 +4,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/berth-scheduler/berth"
+	"github.com/berth-scheduler/berth/engine"
 )
 
 var (
@@ -27,5 +28,24 @@ func (m *Metrics) Watch(s *berth.Scheduler) {
 			gauge(guestMemory, p.Memory, p.Profile, p.Name)
 			gauge(failing, map[bool]int64{true: 1}[p.Health.Failing], p.Profile, p.Name)
 		}
+	}))
+}
+
+var (
+	endpoints = prometheus.NewDesc("berth_gateway_endpoints", "The gateway's endpoints.", []string{"state"}, nil)
+	inFlight  = prometheus.NewDesc("berth_gateway_requests_in_flight", "Requests on all endpoints.", nil, nil)
+)
+
+// WatchEndpoints adds the gateway's gauges.
+func (m *Metrics) WatchEndpoints(list func(berth.Page) []engine.CandidateState) {
+	m.registry.MustRegister(prometheus.CollectorFunc(func(out chan<- prometheus.Metric) {
+		cordoned, members := map[bool]float64{}, 0
+		for _, e := range list(berth.Page{}) {
+			cordoned[e.Cordoned]++
+			members += e.Members
+		}
+		out <- prometheus.MustNewConstMetric(endpoints, prometheus.GaugeValue, cordoned[false], "ready")
+		out <- prometheus.MustNewConstMetric(endpoints, prometheus.GaugeValue, cordoned[true], "unreachable")
+		out <- prometheus.MustNewConstMetric(inFlight, prometheus.GaugeValue, float64(members))
 	}))
 }

@@ -1,0 +1,112 @@
+package berth
+
+import (
+	"cmp"
+	"errors"
+	"time"
+)
+
+// GatewayConfig is the [gateway] table, which docs/inference.md explains. It is
+// for the daemon; a [Scheduler] makes no use of it.
+type GatewayConfig struct {
+	Listen       string `toml:"listen"`
+	ExtProc      string `toml:"ext_proc"`
+	HealthListen string `toml:"health_listen"`
+	BodyMode     string `toml:"body_mode"`
+	TokenFile    string `toml:"token_file"`
+	Insecure     bool   `toml:"insecure"`
+	TLSCert      string `toml:"tls_cert"`
+	TLSKey       string `toml:"tls_key"`
+
+	MaxBody       int64         `toml:"max_body"`
+	MaxConcurrent int           `toml:"max_concurrent"`
+	ReadTimeout   time.Duration `toml:"read_timeout"`
+
+	Profile      string            `toml:"profile"`
+	Headers      map[string]string `toml:"headers"`
+	Priorities   map[string]int    `toml:"priorities"`
+	BlockBytes   int               `toml:"block_bytes"`
+	MaxBlocks    int               `toml:"max_blocks"`
+	ScrapeEvery  time.Duration     `toml:"scrape_every"`
+	StaleAfter   time.Duration     `toml:"stale_after"`
+	ResolveEvery time.Duration     `toml:"resolve_every"`
+	Endpoints    []EndpointsConfig `toml:"endpoints"`
+}
+
+// EndpointsConfig is one [[gateway.endpoints]]: model servers that are alike.
+type EndpointsConfig struct {
+	Addresses   []string
+	DNS         string
+	Engine      string
+	MetricsPath string
+	Metrics     map[string]string
+	Labels      map[string]string
+	Models      []string
+	Adapters    []string
+}
+
+const gatewayProfile = "gateway"
+
+// defaultGatewayProfile gives in-flight more weight than the rest together, so
+// that the busiest server never beats the idlest, whatever it has cached.
+func defaultGatewayProfile() Profile {
+	scorer := func(name string, weight float64) Entry { return Entry{Plugin: builtinPrefix + name, Weight: &weight} }
+	return Profile{
+		Scorers: []Entry{scorer("in-flight", 11), scorer("prefix-cache", 8), scorer("queue-depth", 1), scorer("kv-cache", 1)},
+		Picker:  &Entry{Plugin: defaultPicker, Config: []byte(`{"fallbacks":2}`)},
+	}
+}
+
+func readGateway(t *table, profiles map[string]Profile) *GatewayConfig {
+	if t.values == nil {
+		return nil
+	}
+	defer t.finish()
+	g := &GatewayConfig{
+		Listen:        t.text("listen"),
+		ExtProc:       t.text("ext_proc"),
+		HealthListen:  t.text("health_listen"),
+		BodyMode:      cmp.Or(t.text("body_mode"), "full-duplex-streamed"),
+		TokenFile:     t.path("token_file", ""),
+		Insecure:      t.boolean("insecure"),
+		TLSCert:       t.path("tls_cert", ""),
+		TLSKey:        t.path("tls_key", ""),
+		MaxBody:       cmp.Or(t.size("max_body"), 16<<20),
+		MaxConcurrent: cmp.Or(t.count("max_concurrent"), 10_000),
+		ReadTimeout:   cmp.Or(t.duration("read_timeout"), 30*time.Second),
+		Profile:       cmp.Or(t.text("profile"), gatewayProfile),
+		Headers:       entries(t.table("headers"), (*table).text),
+		Priorities:    entries(t.table("priorities"), (*table).whole),
+		BlockBytes:    cmp.Or(t.count("block_bytes"), 256),
+		MaxBlocks:     cmp.Or(t.count("max_blocks"), 512),
+		ScrapeEvery:   cmp.Or(t.duration("scrape_every"), 100*time.Millisecond),
+		StaleAfter:    cmp.Or(t.duration("stale_after"), 2*time.Second),
+		ResolveEvery:  cmp.Or(t.duration("resolve_every"), 5*time.Second),
+	}
+	if g.Listen == "" && g.ExtProc == "" {
+		g.Listen = "127.0.0.1:7080"
+	}
+	for _, e := range t.tables("endpoints") {
+		g.Endpoints = append(g.Endpoints, readEndpoints(e))
+	}
+	if _, defined := profiles[g.Profile]; !defined && g.Profile == gatewayProfile {
+		profiles[g.Profile] = defaultGatewayProfile()
+	} else if !defined {
+		t.found.add(t.keyOf("profile"), errors.New("there is no such profile; define it, or leave this out for the default"))
+	}
+	return g
+}
+
+func readEndpoints(t *table) EndpointsConfig {
+	defer t.finish()
+	return EndpointsConfig{
+		Addresses:   t.texts("addresses"),
+		DNS:         t.text("dns"),
+		Engine:      cmp.Or(t.text("engine"), "vllm"),
+		MetricsPath: cmp.Or(t.text("metrics_path"), "/metrics"),
+		Metrics:     entries(t.table("metrics"), (*table).text),
+		Labels:      entries(t.table("labels"), (*table).text),
+		Models:      t.texts("models"),
+		Adapters:    t.texts("adapters"),
+	}
+}

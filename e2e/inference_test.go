@@ -1,0 +1,114 @@
+package e2e_test
+
+import (
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"syscall"
+	"testing"
+
+	bootstrap "github.com/envoyproxy/go-control-plane/envoy/config/bootstrap/v3"
+	extproc "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/ext_proc/v3"
+	_ "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/router/v3"
+	manager "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
+	_ "github.com/envoyproxy/go-control-plane/envoy/extensions/upstreams/http/v3"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+	health "google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/protobuf/encoding/protojson"
+	"sigs.k8s.io/yaml"
+
+	"github.com/berth-scheduler/berth"
+	"github.com/berth-scheduler/berth/engine"
+	"github.com/berth-scheduler/berth/internal/plugintest"
+)
+
+func freeAddress(t *testing.T) string {
+	l, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	require.NoError(t, l.Close())
+	return l.Addr().String()
+}
+
+func TestTheInferenceExample(t *testing.T) {
+	dir := t.TempDir()
+	build := exec.Command("go", "build", "-o", filepath.Join(dir, "example"), "../examples/inference")
+	output, err := build.CombinedOutput()
+	require.NoError(t, err, string(output))
+	text, err := os.ReadFile("../examples/inference/berth.toml")
+	require.NoError(t, err)
+	moved := regexp.MustCompile(`127\.0\.0\.1:\d+`).ReplaceAllStringFunc(string(text), func(string) string { return freeAddress(t) })
+	moved = strings.Replace(moved, "../..", plugintest.Root(), 1) + "[server]\nlisten = '" + freeAddress(t) + "'\n"
+	config, err := berth.ReadConfig(write(t, dir, "berth.toml", []byte(moved)))
+	require.NoError(t, err)
+
+	cmd := command("-c", filepath.Join(dir, "berth.toml"))
+	cmd.Path = filepath.Join(dir, "example")
+	d := launch(t, dir, cmd)
+	d.url = "http://" + config.Server.Listen
+	d.eventually(func() bool { return strings.Contains(d.logged(), "key=server.listen") })
+	front := &daemon{t: t, url: "http://" + config.Gateway.Listen, client: d.client, header: http.Header{}}
+	ask := func() string {
+		return front.try("POST /v1/completions", `{"model": "simulated", "prompt": "`+strings.Repeat("private ", 80)+`"}`).body
+	}
+	assert.Contains(t, ask(), "had 0 of 10 blocks cached")
+	assert.Contains(t, ask(), "had 10 of 10 blocks cached")
+	assert.Len(t, all[engine.CandidateState](d, "/v1/endpoints"), 3)
+	assert.Empty(t, all[engine.CandidateState](d, "/v1/candidates"))
+	assert.Equal(t, 3.0, d.metric(`berth_gateway_endpoints{state="ready"}`))
+	assert.Zero(t, d.metric(`berth_store_writes_total{result="ok"}`))
+
+	write(t, dir, "berth.toml", []byte(strings.Replace(moved, "[profiles.gateway]", "[profiles.gateway]\nfilters = [{ plugin = 'label-selector', config = { selector = { zone = 'b' } } }]", 1)))
+	d.ok("POST /v1/reload", "")
+	assert.Contains(t, ask(), "3 zone is not b")
+
+	conn, err := grpc.NewClient(config.Gateway.ExtProc, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy())
+	require.NoError(t, err)
+	checked, err := health.NewHealthClient(conn).Check(t.Context(), &health.HealthCheckRequest{Service: "readiness"})
+	require.NoError(t, err)
+	require.NoError(t, conn.Close())
+	assert.Equal(t, health.HealthCheckResponse_SERVING, checked.GetStatus())
+	assert.Zero(t, d.stop(syscall.SIGTERM))
+	assert.NotContains(t, d.logged(), "private")
+}
+
+func TestTheExampleForEnvoyFitsItsAPI(t *testing.T) {
+	text, err := os.ReadFile("../examples/inference/envoy.yaml")
+	require.NoError(t, err)
+	text, err = yaml.YAMLToJSON(text)
+	require.NoError(t, err)
+	config, connections, processor := new(bootstrap.Bootstrap), new(manager.HttpConnectionManager), new(extproc.ExternalProcessor)
+	require.NoError(t, protojson.Unmarshal(text, config))
+	require.NoError(t, config.GetStaticResources().GetListeners()[0].GetFilterChains()[0].GetFilters()[0].GetTypedConfig().UnmarshalTo(connections))
+	require.NoError(t, connections.GetHttpFilters()[0].GetTypedConfig().UnmarshalTo(processor))
+	for _, part := range []interface{ ValidateAll() error }{config, connections, processor} {
+		assert.NoError(t, part.ValidateAll())
+	}
+}
+
+// These are refused before anything is bound or reached.
+func TestBadGatewaySettingsAreRefused(t *testing.T) {
+	const one = "\n[[gateway.endpoints]]\naddresses = ['127.0.0.1:1']\n"
+	for settings, want := range map[string]string{
+		"":                                        "there are no endpoints",
+		"listen = ':7080'" + one:                  "other machines can reach",
+		"ext_proc = ':9002'" + one:                "other machines can reach",
+		"profile = 'mine'" + one:                  "gateway.profile: there is no such profile",
+		"body_mode = 'streamed'" + one:            "body_mode is",
+		one + "engine = 'tgi'":                    `endpoints[0]: engine is "tgi"`,
+		one + "dns = 'localhost:1'":               "want either addresses or dns",
+		one + "metrics = { queue_depth = 'a b' }": "metrics.queue_depth is",
+		"[[gateway.endpoints]]\naddresses = ['http://127.0.0.1:1']": "want a host and a port",
+	} {
+		r := run(t, "", "check", "-c", write(t, t.TempDir(), "berth.toml", fmt.Append(nil, "[gateway]\n", settings)))
+		assert.Equal(t, 2, r.status)
+		assert.Contains(t, r.stderr, want)
+	}
+}

@@ -1,0 +1,90 @@
+package daemon
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+
+	"github.com/hashicorp/go-hclog"
+	"google.golang.org/grpc"
+
+	"github.com/berth-scheduler/berth"
+	"github.com/berth-scheduler/berth/internal/gateway"
+	"github.com/berth-scheduler/berth/internal/gateway/extproc"
+	"github.com/berth-scheduler/berth/internal/gateway/proxy"
+	"github.com/berth-scheduler/berth/internal/guard"
+	"github.com/berth-scheduler/berth/internal/metrics"
+)
+
+// fronts is the inference gateway, checked and not yet started.
+type fronts struct {
+	config  *berth.GatewayConfig
+	router  *gateway.Router
+	access  *guard.Access
+	proxy   *proxy.Proxy
+	extProc *extproc.Front
+}
+
+// newFronts returns nil without a [gateway] table.
+func newFronts(path string, c *berth.GatewayConfig, m *metrics.Metrics, logger hclog.Logger) (f *fronts, err error) {
+	if c == nil {
+		return nil, nil
+	}
+	defer func() {
+		if err != nil {
+			f, err = nil, fmt.Errorf("%s: gateway: %w", path, err)
+		}
+	}()
+	f = &fronts{config: c}
+	// The fronts share their secrets, and each address must be safe with them.
+	for _, address := range []string{c.HealthListen, c.ExtProc, c.Listen} {
+		if address == "" {
+			continue
+		}
+		access, err := guard.NewAccess(guard.Settings{Listen: address, TokenFile: c.TokenFile, TLSCert: c.TLSCert, TLSKey: c.TLSKey, Insecure: c.Insecure})
+		if err != nil {
+			return nil, err
+		}
+		if f.access = access; access.Warning() != "" {
+			logger.Warn(access.Warning(), "address", address)
+		}
+	}
+	if f.router, err = gateway.New(c, logger); err != nil {
+		return nil, err
+	}
+	bodies := &guard.Bodies{Limit: c.MaxBody}
+	f.proxy = proxy.New(f.router, f.access, bodies, func(status int) { m.Responded("gateway proxy", status) })
+	f.extProc, err = extproc.New(f.router, f.access, bodies, c.BodyMode, func(status int) { m.Responded("gateway ext_proc", status) })
+	return f, err
+}
+
+func (d *Daemon) startGateway(ctx context.Context) error {
+	f := d.fronts
+	e, err := d.scheduler.Sibling()
+	if err != nil {
+		return err
+	}
+	f.router.Start(e)
+	d.closers = append(d.closers, f.router.Close, func() error { f.proxy.Close(); return nil })
+	d.metrics.WatchEndpoints(f.router.Endpoints)
+	return cmp.Or(
+		d.listen(ctx, "gateway.listen", f.config.Listen, httpService(d.newHTTPServer(f.proxy, f.access, f.config.ReadTimeout))),
+		d.listen(ctx, "gateway.ext_proc", f.config.ExtProc, grpcService(f.extProc.Server())),
+		d.listen(ctx, "gateway.health_listen", f.config.HealthListen, grpcService(f.extProc.HealthServer())),
+	)
+}
+
+func grpcService(s *grpc.Server) service {
+	return service{
+		serve: func(l net.Listener) error { return s.Serve(l) },
+		shutdown: func(ctx context.Context) error {
+			inTime := context.AfterFunc(ctx, s.Stop)
+			if s.GracefulStop(); !inTime() {
+				return errors.New("gRPC streams were cut off")
+			}
+			return nil
+		},
+	}
+}

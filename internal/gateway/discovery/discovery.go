@@ -1,0 +1,76 @@
+// Package discovery finds model servers.
+package discovery
+
+import (
+	"context"
+	"net"
+	"net/netip"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+)
+
+// An Endpoint is a model server.
+type Endpoint struct {
+	Address string // host:port
+	// Labels adds to those of the configuration.
+	Labels map[string]string
+}
+
+// A Source reports a set of endpoints.
+type Source interface {
+	// Watch calls report with the whole set: soon, even if that is empty, and
+	// then whenever it may have changed. It returns once the context has ended.
+	Watch(ctx context.Context, report func([]Endpoint))
+}
+
+// Static is a fixed list of addresses.
+type Static []string
+
+// Watch implements [Source].
+func (s Static) Watch(ctx context.Context, report func([]Endpoint)) {
+	var endpoints []Endpoint
+	for _, address := range s {
+		endpoints = append(endpoints, Endpoint{Address: address})
+	}
+	report(endpoints)
+	<-ctx.Done()
+}
+
+// DNS is every address of a name, such as that of a headless Service.
+type DNS struct {
+	Host, Port string
+	Every      time.Duration
+	Resolver   *net.Resolver // nil for the system's
+	Logger     hclog.Logger
+}
+
+// Watch implements [Source]. While the name cannot be resolved the last answer
+// stands, and scraping tells which of those servers are still there.
+func (d DNS) Watch(ctx context.Context, report func([]Endpoint)) {
+	var known []Endpoint
+	for failing := false; ; {
+		addresses, err := d.resolve(ctx)
+		if err == nil {
+			known = nil
+			for _, address := range addresses {
+				known = append(known, Endpoint{Address: net.JoinHostPort(address.Unmap().String(), d.Port)})
+			}
+		} else if !failing && ctx.Err() == nil {
+			d.Logger.Warn("the endpoints' name cannot be resolved", "name", d.Host, "error", err)
+		}
+		failing = err != nil
+		report(known)
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(d.Every):
+		}
+	}
+}
+
+func (d DNS) resolve(ctx context.Context) ([]netip.Addr, error) {
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	return d.Resolver.LookupNetIP(ctx, "ip", d.Host)
+}

@@ -1,0 +1,167 @@
+package extproc
+
+import (
+	"cmp"
+	"errors"
+	"io"
+	"net/http"
+	"strings"
+
+	core "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+	pb "github.com/envoyproxy/go-control-plane/envoy/service/ext_proc/v3"
+	"google.golang.org/protobuf/types/known/structpb"
+
+	"github.com/berth-scheduler/berth/internal/gateway"
+	"github.com/berth-scheduler/berth/internal/guard"
+)
+
+type conversation struct {
+	*Front
+	stream                    pb.ExternalProcessor_ProcessServer
+	requestMode, responseMode bodyMode
+
+	headers []*core.HeaderValue
+	subset  []string
+	body    []byte
+	route   *gateway.Route
+}
+
+func (c *conversation) end() {
+	c.route.Done()
+	c.dropBody()
+}
+
+func (c *conversation) dropBody() {
+	c.bodies.Release(c.body)
+	c.body = nil
+}
+
+func (c *conversation) run() error {
+	for {
+		message, err := c.stream.Recv()
+		if errors.Is(err, io.EOF) || c.stream.Context().Err() != nil {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		answers, err := c.answer(message)
+		if err != nil {
+			c.responded(gateway.StatusOf(err))
+			return c.stream.Send(immediate(gateway.StatusOf(err), err.Error()))
+		}
+		for _, a := range answers {
+			if err := c.stream.Send(a); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+func metadataField(m *pb.ProcessingRequest, namespace, key string) *structpb.Value {
+	return m.GetMetadataContext().GetFilterMetadata()[namespace].GetFields()[key]
+}
+
+func (c *conversation) answer(m *pb.ProcessingRequest) (answers, error) {
+	if config := m.GetProtocolConfig(); config != nil {
+		c.requestMode, c.responseMode = config.GetRequestBodyMode(), config.GetResponseBodyMode()
+	}
+	if hint := metadataField(m, "envoy.lb.subset_hint", gateway.DestinationHeader+"-subset").GetListValue(); hint != nil {
+		c.subset = []string{}
+		for _, item := range hint.GetValues() {
+			c.subset = append(c.subset, item.GetStringValue())
+		}
+	}
+	switch r := m.GetRequest().(type) {
+	case *pb.ProcessingRequest_RequestHeaders:
+		return c.requestHeaders(r.RequestHeaders)
+	case *pb.ProcessingRequest_RequestBody:
+		return c.requestBody(r.RequestBody)
+	case *pb.ProcessingRequest_RequestTrailers:
+		return c.requestTrailers()
+	case *pb.ProcessingRequest_ResponseHeaders:
+		if served := metadataField(m, "envoy.lb", gateway.DestinationHeader+"-served").GetStringValue(); served != "" && c.route != nil {
+			c.route.ServedBy(served)
+		}
+		c.doneIf(r.ResponseHeaders.GetEndOfStream())
+		return answers{{Response: &pb.ProcessingResponse_ResponseHeaders{ResponseHeaders: new(pb.HeadersResponse)}}}, nil
+	case *pb.ProcessingRequest_ResponseBody:
+		if c.doneIf(r.ResponseBody.GetEndOfStream()); c.responseMode != fullDuplex {
+			return answers{responseBody(nil)}, nil
+		}
+		return echo(responseBody, r.ResponseBody.GetBody(), r.ResponseBody.GetEndOfStream()), nil
+	case *pb.ProcessingRequest_ResponseTrailers:
+		c.route.Done()
+		return answers{{Response: &pb.ProcessingResponse_ResponseTrailers{ResponseTrailers: new(pb.TrailersResponse)}}}, nil
+	}
+	return nil, nil
+}
+
+func (c *conversation) doneIf(ended bool) {
+	if ended {
+		c.route.Done()
+	}
+}
+
+func (c *conversation) requestHeaders(h *pb.HttpHeaders) (answers, error) {
+	switch c.headers = h.GetHeaders().GetHeaders(); {
+	case h.GetEndOfStream():
+		return c.decide(requestHeaders)
+	case c.requestMode == fullDuplex:
+		return nil, nil
+	case c.requestMode == buffered:
+		return answers{requestHeaders(undecided())}, nil
+	}
+	return nil, &guard.Refusal{Status: http.StatusInternalServerError, Reason: "ext_proc's request_body_mode is " + c.requestMode.String() + "; want FULL_DUPLEX_STREAMED or BUFFERED"}
+}
+
+func (c *conversation) requestBody(b *pb.HttpBody) (answers, error) {
+	var err error
+	if c.body, err = c.bodies.Append(c.body, b.GetBody()); err != nil {
+		return nil, err
+	}
+	switch {
+	case c.requestMode != fullDuplex: // the one message holds it all, even if trailers follow
+		defer c.dropBody()
+		return c.decide(requestBody)
+	case b.GetEndOfStream():
+		return c.decideAndEcho(true)
+	}
+	return nil, nil
+}
+
+func (c *conversation) requestTrailers() (a answers, err error) {
+	if c.route == nil && c.requestMode == fullDuplex {
+		a, err = c.decideAndEcho(false)
+	}
+	return append(a, &pb.ProcessingResponse{Response: &pb.ProcessingResponse_RequestTrailers{RequestTrailers: new(pb.TrailersResponse)}}), err
+}
+
+// decideAndEcho sends the body back, as in full duplex the proxy forwards only what it is given.
+func (c *conversation) decideAndEcho(endOfStream bool) (answers, error) {
+	defer c.dropBody()
+	a, err := c.decide(requestHeaders)
+	if len(c.body) > 0 || endOfStream {
+		a = append(a, echo(requestBody, c.body, endOfStream)...)
+	}
+	return a, err
+}
+
+func (c *conversation) decide(wrap wrapper) (_ answers, err error) {
+	c.route.Done() // only a confused proxy asks twice
+	path := cmp.Or(c.header(":path"), c.header("x-original-path"), c.header("x-forwarded-path"))
+	c.route, err = c.router.Route(c.stream.Context(), gateway.Request{Path: path, Header: c.header, Body: c.body, Subset: c.subset})
+	if err != nil {
+		return nil, err
+	}
+	c.responded(http.StatusOK)
+	return answers{decision(wrap, strings.Join(c.route.Destinations, ","))}, nil
+}
+
+func (c *conversation) header(name string) string {
+	for _, h := range c.headers {
+		if strings.EqualFold(h.GetKey(), name) {
+			return cmp.Or(string(h.GetRawValue()), h.GetValue())
+		}
+	}
+	return ""
+}

@@ -1,0 +1,87 @@
+// Package extproc is the gateway's front for Envoy: its ext_proc service,
+// speaking the Endpoint Picker protocol.
+package extproc
+
+import (
+	"fmt"
+
+	filter "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/ext_proc/v3"
+	pb "github.com/envoyproxy/go-control-plane/envoy/service/ext_proc/v3"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/health"
+	"google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
+
+	"github.com/berth-scheduler/berth/internal/gateway"
+	"github.com/berth-scheduler/berth/internal/guard"
+)
+
+type bodyMode = filter.ProcessingMode_BodySendMode
+
+const (
+	fullDuplex = filter.ProcessingMode_FULL_DUPLEX_STREAMED
+	buffered   = filter.ProcessingMode_BUFFERED
+)
+
+// A Front is the service, with its health.
+type Front struct {
+	pb.UnimplementedExternalProcessorServer
+	router    *gateway.Router
+	access    *guard.Access
+	bodies    *guard.Bodies
+	responded func(status int)
+	assumed   bodyMode
+	health    *health.Server
+}
+
+// New returns a front. The mode is for an Envoy too old to state its own.
+func New(router *gateway.Router, access *guard.Access, bodies *guard.Bodies, mode string, responded func(status int)) (*Front, error) {
+	assumed, ok := map[string]bodyMode{"full-duplex-streamed": fullDuplex, "buffered": buffered}[mode]
+	if !ok {
+		return nil, fmt.Errorf(`body_mode is %q; want "full-duplex-streamed" or "buffered"`, mode)
+	}
+	f := &Front{router: router, access: access, bodies: bodies, responded: responded, assumed: assumed, health: health.NewServer()}
+	for _, name := range []string{"liveness", "readiness", pb.ExternalProcessor_ServiceDesc.ServiceName} {
+		f.health.SetServingStatus(name, grpc_health_v1.HealthCheckResponse_SERVING)
+	}
+	return f, nil
+}
+
+// Server returns a server of the service and its health.
+func (f *Front) Server() *grpc.Server {
+	// A buffered body that is too large must still arrive, to get its 413.
+	options := []grpc.ServerOption{grpc.MaxRecvMsgSize(int(2*f.bodies.Limit) + 1<<20), grpc.WaitForHandlers(true)}
+	if config := f.access.TLS(); config != nil {
+		options = append(options, grpc.Creds(credentials.NewTLS(config)))
+	}
+	s := f.HealthServer(options...)
+	pb.RegisterExternalProcessorServer(s, f)
+	return s
+}
+
+// HealthServer returns a server of the health alone, for probes that speak no TLS.
+func (f *Front) HealthServer(options ...grpc.ServerOption) *grpc.Server {
+	s := grpc.NewServer(options...)
+	grpc_health_v1.RegisterHealthServer(s, f.health)
+	return s
+}
+
+// Drain reports the front as alive, and no longer ready.
+func (f *Front) Drain() {
+	for _, name := range []string{"", "readiness", pb.ExternalProcessor_ServiceDesc.ServiceName} {
+		f.health.SetServingStatus(name, grpc_health_v1.HealthCheckResponse_NOT_SERVING)
+	}
+}
+
+// Process holds the conversation about one HTTP request.
+func (f *Front) Process(stream pb.ExternalProcessor_ProcessServer) error {
+	if err := f.access.CheckToken(append(metadata.ValueFromIncomingContext(stream.Context(), "authorization"), "")[0]); err != nil {
+		return status.Error(codes.Unauthenticated, err.Error())
+	}
+	c := &conversation{Front: f, stream: stream, requestMode: f.assumed, responseMode: f.assumed}
+	defer c.end()
+	return c.run()
+}

@@ -1,0 +1,195 @@
+package gateway
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/berth-scheduler/berth"
+	"github.com/berth-scheduler/berth/engine"
+	"github.com/berth-scheduler/berth/internal/gateway/discovery"
+	"github.com/berth-scheduler/berth/internal/gateway/scrape"
+)
+
+// failuresToLeave is how many scrapes in a row must find an endpoint unreachable for it to be left out.
+const failuresToLeave = 3
+
+// A group is endpoints that come from one source, and are alike.
+type group struct {
+	berth.EndpointsConfig
+	source  discovery.Source
+	scraper *scrape.Scraper
+}
+
+func newGroups(c *berth.GatewayConfig, transport http.RoundTripper, logger hclog.Logger) (groups []*group, err error) {
+	if len(c.Endpoints) == 0 {
+		return nil, errors.New("there are no endpoints; add [[gateway.endpoints]] with addresses or dns")
+	}
+	for i, e := range c.Endpoints {
+		g := &group{EndpointsConfig: e, source: discovery.Static(e.Addresses)}
+		g.scraper, err = scrape.New(transport, e.Engine, e.MetricsPath, e.Metrics)
+		if (e.DNS == "") == (len(e.Addresses) == 0) {
+			err = errors.New("want either addresses or dns")
+		}
+		for _, address := range e.Addresses {
+			err = cmp.Or(err, checkAddress(address))
+		}
+		if e.DNS != "" {
+			host, port, _ := net.SplitHostPort(e.DNS)
+			g.source, err = discovery.DNS{Host: host, Port: port, Every: c.ResolveEvery, Logger: logger}, cmp.Or(err, checkAddress(e.DNS))
+		}
+		if err := cmp.Or(err, (&berth.Candidate{ID: "any", Labels: e.Labels}).Validate()); err != nil {
+			return nil, fmt.Errorf("endpoints[%d]: %w", i, err)
+		}
+		groups = append(groups, g)
+	}
+	return groups, nil
+}
+
+func checkAddress(address string) error {
+	host, port, err := net.SplitHostPort(address)
+	if number, _ := net.LookupPort("tcp", port); err != nil || host == "" || number == 0 {
+		return fmt.Errorf(`%q is no address; want a host and a port, such as "10.0.0.5:8000"`, address)
+	}
+	return nil
+}
+
+// An endpoint's facts and readiness are guarded by its pool's mutex.
+type endpoint struct {
+	discovery.Endpoint
+	group *group
+	facts scrape.Facts
+	ready bool
+	stop  func()
+}
+
+// A pool keeps an engine's candidates in step with the model servers.
+type pool struct {
+	config *berth.GatewayConfig
+	engine *engine.Engine
+	logger hclog.Logger
+
+	mu        sync.RWMutex
+	endpoints map[string]*endpoint
+	running   sync.WaitGroup
+}
+
+// start returns once each source has reported, and each of its endpoints has been tried.
+func (p *pool) start(ctx context.Context, groups []*group) {
+	var tried sync.WaitGroup
+	for _, g := range groups {
+		tried.Add(1)
+		first := &tried
+		p.running.Go(func() {
+			g.source.Watch(ctx, func(found []discovery.Endpoint) {
+				if p.update(ctx, g, found, cmp.Or(first, new(sync.WaitGroup))); first != nil {
+					first.Done()
+					first = nil
+				}
+			})
+		})
+	}
+	tried.Wait()
+}
+
+func (p *pool) update(ctx context.Context, g *group, found []discovery.Endpoint, tried *sync.WaitGroup) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	present := map[string]bool{}
+	for _, f := range found {
+		present[f.Address] = true
+		if e := p.endpoints[f.Address]; e != nil { // if two groups have an address, the first keeps it
+			if e.group == g {
+				e.Labels = f.Labels
+			}
+			continue
+		}
+		watching, stop := context.WithCancel(ctx)
+		e := &endpoint{Endpoint: f, group: g, stop: stop}
+		p.endpoints[f.Address] = e
+		tried.Add(1)
+		p.running.Go(func() { p.watch(watching, e, sync.OnceFunc(tried.Done)) })
+	}
+	for address, e := range p.endpoints {
+		if e.group == g && !present[address] {
+			e.stop()
+			delete(p.endpoints, address)
+			_, _ = p.engine.Remove(address) // it may never have been put
+		}
+	}
+}
+
+func (p *pool) watch(ctx context.Context, e *endpoint, tried func()) {
+	defer tried()
+	tick := time.NewTicker(p.config.ScrapeEvery)
+	defer tick.Stop()
+	var facts scrape.Facts
+	var scrapedAt time.Time
+	for failures, healthy := failuresToLeave, true; ; {
+		fresh, err := e.group.scraper.Scrape(ctx, e.Address)
+		if failures++; !errors.Is(err, scrape.ErrUnreachable) {
+			failures = 0
+		}
+		if err == nil {
+			err = candidateOf(e.Address, fresh).Validate()
+		}
+		if err == nil {
+			facts, scrapedAt = fresh, time.Now()
+		} else if time.Since(scrapedAt) > p.config.StaleAfter {
+			facts = scrape.Facts{Models: facts.Models} // what it serves doesn't go stale
+		}
+		if ctx.Err() != nil {
+			return
+		}
+		if healthy != (err == nil) {
+			healthy = err == nil
+			p.logChange(e.Address, err)
+		}
+		p.publish(e, facts, failures < failuresToLeave)
+		tried()
+		select {
+		case <-ctx.Done():
+		case <-tick.C:
+		}
+	}
+}
+
+func (p *pool) logChange(address string, err error) {
+	if err != nil {
+		p.logger.Warn("an endpoint cannot be scraped", "endpoint", address, "error", err)
+	} else {
+		p.logger.Info("an endpoint answers again", "endpoint", address)
+	}
+}
+
+func candidateOf(address string, f scrape.Facts) *berth.Candidate {
+	c := &berth.Candidate{ID: address, Metrics: map[string]float64{}, Labels: map[string]string{}}
+	c.Sets = map[string][]string{"models": f.Models, "active_adapters": f.Active, "waiting_adapters": f.Waiting}
+	maps.Copy(c.Metrics, f.Metrics)
+	maps.DeleteFunc(c.Sets, func(_ string, set []string) bool { return len(set) == 0 })
+	return c
+}
+
+func (p *pool) publish(e *endpoint, facts scrape.Facts, ready bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.endpoints[e.Address] != e {
+		return
+	}
+	e.facts, e.ready = facts, ready
+	c := candidateOf(e.Address, facts)
+	c.Cordoned = !ready
+	maps.Copy(c.Labels, e.Labels)
+	maps.Copy(c.Labels, e.group.Labels)
+	if err := p.engine.Put(*c); err != nil {
+		p.logger.Error("an endpoint cannot be a candidate", "error", err)
+	}
+}

@@ -1,0 +1,131 @@
+// Package prompt takes from the body of an OpenAI request what routing needs.
+// No error of it holds any of the prompt.
+package prompt
+
+import (
+	"encoding/binary"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/cespare/xxhash/v2"
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// A Prompt is a request's model, and the text that a server may have cached.
+type Prompt struct {
+	Model string
+	salt  string
+	text  []byte
+}
+
+type body struct {
+	Model        string         `json:"model"`
+	CacheSalt    string         `json:"cache_salt"`
+	Messages     []message      `json:"messages"`
+	Prompt       jsontext.Value `json:"prompt"`
+	Input        jsontext.Value `json:"input"`
+	Items        jsontext.Value `json:"items"`
+	Instructions jsontext.Value `json:"instructions"`
+	Tools        jsontext.Value `json:"tools"`
+}
+
+type message struct {
+	Role    string         `json:"role"`
+	Content jsontext.Value `json:"content"`
+}
+
+// lenient lets through half a surrogate pair, as servers do. A repeated key is
+// still refused: we and the server might each take another model from it.
+var lenient = jsontext.AllowInvalidUTF8(true)
+
+// Parse reads the body of a request to a path, which may have a query.
+func Parse(path string, data []byte) (Prompt, error) {
+	var b body
+	if err := json.Unmarshal(data, &b, lenient); err != nil {
+		if wrong, ok := errors.AsType[*json.SemanticError](err); ok && wrong.JSONPointer != "" {
+			return Prompt{}, fmt.Errorf("%s has the wrong type", strings.ReplaceAll(string(wrong.JSONPointer[1:]), "/", "."))
+		}
+		return Prompt{}, errors.New("the body is not one JSON object with distinct keys")
+	}
+	if b.Model == "" {
+		return Prompt{}, errors.New("model is missing")
+	}
+	p := Prompt{Model: b.Model, salt: b.CacheSalt, text: make([]byte, 0, len(data))}
+	path, _, _ = strings.Cut(path, "?")
+	ends := func(suffix string) bool { return strings.HasSuffix(strings.TrimSuffix(path, "/"), suffix) }
+	var err error
+	switch {
+	case ends("/conversations"):
+		err = p.require("items", b.Items, `[`)
+	case ends("/responses"):
+		p.add(b.Instructions)
+		p.add(b.Tools)
+		err = p.require("input", b.Input, `"[`)
+	case ends("/embeddings"):
+		err = p.require("input", b.Input, `"[`)
+	case ends("/chat/completions"), len(b.Messages) > 0 && b.Prompt == nil && !ends("/completions"):
+		err = p.addMessages(b.Messages)
+	default:
+		err = p.require("prompt", b.Prompt, `"[`)
+	}
+	return p, err
+}
+
+func (p *Prompt) addMessages(messages []message) error {
+	if len(messages) == 0 {
+		return errors.New("messages is missing or empty")
+	}
+	for i, m := range messages {
+		if len(m.Content) > 0 && !strings.ContainsRune(`"[n`, rune(m.Content.Kind())) {
+			return fmt.Errorf("messages.%d.content has the wrong type; want a string or a list of parts", i)
+		}
+		p.text = append(append(p.text, m.Role...), 0)
+		p.add(m.Content)
+		p.text = append(p.text, 0)
+	}
+	return nil
+}
+
+// require adds a value that must be of one of some kinds, and not empty.
+func (p *Prompt) require(key string, value jsontext.Value, kinds string) error {
+	before := len(p.text)
+	p.add(value)
+	if added := p.text[before:]; len(added) == 0 || len(added) == 1 && value.Kind() == '[' || !strings.ContainsRune(kinds, rune(value.Kind())) {
+		return fmt.Errorf("%s is missing, empty or of the wrong type", key)
+	}
+	return nil
+}
+
+// add gives the same text however a client has spaced or escaped it.
+func (p *Prompt) add(value jsontext.Value) {
+	switch value.Kind() {
+	case '"':
+		p.text, _ = jsontext.AppendUnquote(p.text, value) // it replaces what is not UTF-8
+	case '[', '{':
+		p.text, _ = jsontext.AppendFormat(p.text, value, lenient) // it has been parsed
+		p.text = p.text[:len(p.text)-1]                           // a list that goes on has no end here
+	}
+}
+
+// Tokens estimates the prompt's length, at four bytes a token.
+func (p Prompt) Tokens() int { return max(len(p.text)/4, 1) }
+
+// Prefix returns, as a JSON string, the chained hash of each whole block.
+func (p Prompt) Prefix(blockBytes, maxBlocks int) []byte {
+	blocks := min(len(p.text)/blockBytes, maxBlocks)
+	out := append(make([]byte, 0, 16*blocks+2), '"')
+	chain := xxhash.Sum64String(p.Model + "\x00" + p.salt)
+	var digest xxhash.Digest
+	var sum [8]byte
+	for i := range blocks {
+		digest.ResetWithSeed(chain)
+		_, _ = digest.Write(p.text[i*blockBytes:][:blockBytes]) // it never fails
+		chain = digest.Sum64()
+		binary.BigEndian.PutUint64(sum[:], chain)
+		out = hex.AppendEncode(out, sum[:])
+	}
+	return append(out, '"')
+}

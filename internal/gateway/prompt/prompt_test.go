@@ -1,0 +1,51 @@
+package prompt_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/berth-scheduler/berth/internal/gateway/prompt"
+)
+
+func prefix(t *testing.T, path, keys string) string {
+	p, err := prompt.Parse(path, []byte(`{`+keys+`}`))
+	require.NoError(t, err)
+	return strings.Trim(string(p.Prefix(4, 100)), `"`)
+}
+
+func TestAPromptThatGoesOnKeepsItsHashes(t *testing.T) {
+	for path, keys := range map[string][2]string{
+		"/v1/completions":          {`"prompt": "café au lait"`, `"prompt": "caf\u00e9 au lait, please"`},
+		"/v1/chat/completions?x=1": {`"messages": [{"role": "user", "content": [{"type": "text", "text": "hi"}]}]`, `"messages": [{"content":[{"type":"text","text":"hi"}],"role":"user"},{"role":"assistant","content":null}]`},
+		"/v1/responses":            {`"instructions": "be brief", "input": "hello"`, `"input": "hello there", "instructions": "be brief"`},
+		"/v1/embeddings":           {`"input": [1, 2, 3]`, `"input": [1,2,3,4,5]`},
+		"/v1/conversations":        {`"items": ["abcd", "e"]`, `"items": ["abcd", "e", "f"]`},
+	} {
+		short := prefix(t, path, `"model": "m", `+keys[0])
+		require.NotEmpty(t, short, path)
+		assert.True(t, strings.HasPrefix(prefix(t, path, `"model": "m", `+keys[1]), short), path)
+		assert.NotEqual(t, short[:16], prefix(t, path, `"model": "other", `+keys[0])[:16])
+		assert.NotEqual(t, short[:16], prefix(t, path, `"model": "m", "cache_salt": "s", `+keys[0])[:16])
+	}
+	assert.Len(t, prefix(t, "/", `"model": "m", "prompt": "`+strings.Repeat("x", 1000)+`"`), 1600)
+	assert.NotEqual(t, prefix(t, "/", `"model": "m", "prompt": "aaaaxxxx"`)[16:], prefix(t, "/", `"model": "m", "prompt": "bbbbxxxx"`)[16:])
+}
+
+func TestMalformedBodies(t *testing.T) {
+	for _, c := range [][3]string{
+		{"/v1/completions", `[]`, "not one JSON object"},
+		{"/v1/completions", `{"prompt": "x"}`, "model is missing"},
+		{"/v1/completions", `{"model": 1, "prompt": "x"}`, "model has the wrong type"},
+		{"/v1/completions", `{"model": "m", "prompt": ""}`, "prompt is missing, empty"},
+		{"/v1/completions", `{"model": "m", "prompt": []}`, "prompt is missing, empty"},
+		{"/v1/chat/completions", `{"model": "m", "messages": [{"content": 7}]}`, "messages.0.content has the wrong type"},
+		{"/v1/embeddings", `{"model": "m", "input": null}`, "input is missing"},
+		{"/v1/completions", `{"model": "m", "prompt": ` + strings.Repeat("[", 100_000), "not one JSON object"},
+	} {
+		_, err := prompt.Parse(c[0], []byte(c[1]))
+		assert.ErrorContains(t, err, c[2])
+	}
+}
