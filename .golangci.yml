@@ -24,6 +24,9 @@ linters:
         - fmt.Fprint
         - fmt.Fprintf
         - fmt.Fprintln
+    modernize:
+      disable:
+        - slicesbackward # an iterator is a call a turn in a guest
     gocognit:
       min-complexity: 30
     testifylint:

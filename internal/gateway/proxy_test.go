@@ -134,7 +134,7 @@ func TestAServerThatDiesCostsOnlyTheRequestsThatWereOnIt(t *testing.T) {
 		load.Go(func() {
 			for answered.Load() < 1000 {
 				calm.RLock()
-				calm.RUnlock() //nolint:staticcheck,gocritic // it only waits
+				calm.RUnlock() //nolint:staticcheck // it only waits
 				if status, _ := post(front, "/v1/completions", completion("m", "hi"), nil); status != http.StatusOK {
 					failed.Add(1)
 				}

@@ -9,6 +9,8 @@ import (
 
 	core "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	pb "github.com/envoyproxy/go-control-plane/envoy/service/ext_proc/v3"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/structpb"
 
 	"github.com/berth-scheduler/berth/internal/gateway"
@@ -39,7 +41,7 @@ func (c *conversation) dropBody() {
 func (c *conversation) run() error {
 	for {
 		message, err := c.stream.Recv()
-		if errors.Is(err, io.EOF) || c.stream.Context().Err() != nil {
+		if errors.Is(err, io.EOF) || status.Code(err) == codes.Canceled {
 			return nil
 		} else if err != nil {
 			return err
