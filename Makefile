@@ -39,7 +39,7 @@ lint: bin/golangci-lint
 lint-bench: bin/golangci-lint
 	for module in $(dir $(wildcard bench/go.mod bench/*/go.mod)); do (cd $$module && go mod tidy -diff && go vet ./... && $(GOLANGCI_LINT) run ./...) || exit 1; done
 
-bin/golangci-lint: bin/golangci-lint
+bin/golangci-lint:
 	GOBIN=$(CURDIR)/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2
 
 FUZZTIME ?= 30s

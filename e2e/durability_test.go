@@ -140,10 +140,17 @@ func TestTheCandidatesFileDoesNotUndoTheAPI(t *testing.T) {
 	d.ok("DELETE /v1/candidates/removed", "")
 	write(t, dir, "seeds.jsonl", []byte(`{"id": "edited", "labels": {"by": "file"}} {"id": "patched", "metrics": {"price": 3}} {"id": "removed"}`))
 	assert.Contains(t, d.ok("POST /v1/reload", ""), `"needs_restart":["server.candidates"]`)
+	d = d.crashAndRestart()
 	assert.Equal(t, []berth.Candidate{
 		{ID: "edited", Labels: map[string]string{"by": "file"}, Cordoned: true},
 		{ID: "patched", Labels: map[string]string{"by": "api"}, Metrics: map[string]float64{"price": 3}},
-	}, all[berth.Candidate](d.crashAndRestart(), "/v1/candidates"))
+	}, all[berth.Candidate](d, "/v1/candidates"))
+
+	for _, seeds := range []string{"", `{"id": "removed"}`} {
+		write(t, dir, "seeds.jsonl", []byte(seeds))
+		d = d.crashAndRestart()
+	}
+	d.ok("GET /v1/candidates/removed", "")
 }
 
 func TestABackupRestoresAndASecondDaemonIsRefused(t *testing.T) {

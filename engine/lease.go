@@ -17,6 +17,9 @@ func (e *Engine) Renew(request string, ttl time.Duration) (renewed Reservation, 
 		if ttl = cmp.Or(ttl, time.Duration(res.request.TTL)); ttl < 0 {
 			return failure(ErrInvalid, "ttl is %v; want more than 0", ttl)
 		}
+		if ttl == 0 && res.expires != 0 {
+			return failure(ErrInvalid, "request %.100q has no ttl of its own to renew its lease by; give one", request)
+		}
 		if ttl > 0 {
 			t.leases.remove(res)
 			res.expires = saturatingSum(now, int64(ttl))

@@ -158,3 +158,12 @@ func TestPutIsAllOrNothing(t *testing.T) {
 	require.EqualError(t, r.Put(node("a", 1), node("b", -1)), `candidate "b": capacity["gpu"] is out of range; want an amount from 0 to 8Pi`)
 	assert.Empty(t, r.Candidates(engine.Page{}))
 }
+
+func TestARenewalNeverLeavesALeaseAsItWas(t *testing.T) {
+	r := setUp(t, engine.Profile{}, bare("a")...)
+	r.place(engine.Request{ID: "r"})
+	_, err := r.Renew("r", time.Hour)
+	require.NoError(t, err)
+	_, err = r.Renew("r", 0)
+	require.ErrorIs(t, err, engine.ErrInvalid)
+}

@@ -54,7 +54,7 @@ func newFronts(path string, c *berth.GatewayConfig, m *metrics.Metrics, logger h
 	if f.router, err = gateway.New(c, logger); err != nil {
 		return nil, err
 	}
-	bodies := &guard.Bodies{Limit: c.MaxBody}
+	bodies := &guard.Bodies{Limit: c.MaxBody, Timeout: c.ReadTimeout}
 	f.proxy = proxy.New(f.router, f.access, bodies, func(status int) { m.Responded("gateway proxy", status) })
 	f.extProc, err = extproc.New(f.router, f.access, bodies, c.BodyMode, func(status int) { m.Responded("gateway ext_proc", status) })
 	return f, err

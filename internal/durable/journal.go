@@ -6,9 +6,11 @@
 package durable
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -19,7 +21,7 @@ import (
 )
 
 // ErrNotStored is the kind of error of a change that could not be made durable.
-var ErrNotStored = errors.New("the change could not be stored, and was not made")
+var ErrNotStored = errors.New("the change could not be stored")
 
 // retryEvery is how often a store that failed is tried, if no change comes to do so.
 const retryEvery = time.Second
@@ -132,10 +134,21 @@ func (j *Journal) run() {
 			j.write()
 		case <-retry.C:
 			if j.Failing() && j.diverged == nil {
-				j.add(func(store.Records) {})
+				j.probe()
 			}
 		case <-j.stop:
 			j.write()
+			return
+		}
+	}
+}
+
+// probe writes enough to need room, as an empty commit succeeds on a full disk.
+func (j *Journal) probe() {
+	const key, size = "\xffprobe", 256 << 10 // no candidate has that id
+	for _, value := range []*string{new(strings.Repeat("x", size)), nil} {
+		j.add(func(r store.Records) { r.Seeds[key] = value })
+		if j.write(); j.Failing() {
 			return
 		}
 	}
@@ -177,10 +190,13 @@ func (j *Journal) rollBack(failed *batch) {
 		defer close(later.done)
 	}
 	stored, err := j.store.Read(failed.Records)
+	if errors.Is(failed.err, store.ErrInDoubt) {
+		err = failed.err
+	}
 	if err == nil {
 		err = j.restore(stored)
 	}
-	j.diverged = errors.Join(j.diverged, err)
+	j.diverged = cmp.Or(j.diverged, err)
 	j.forget()
 }
 

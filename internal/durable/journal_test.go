@@ -99,3 +99,22 @@ func TestAFailedWriteChangesNothingAndAnAcknowledgedOneStays(t *testing.T) {
 		assert.LessOrEqual(t, c.Members, 1)
 	}
 }
+
+// unconfirmed stores a write, and reports that its fsync failed.
+type unconfirmed struct{ store.Store }
+
+func (u unconfirmed) Write(r store.Records) error {
+	return errors.Join(u.Store.Write(r), store.ErrInDoubt)
+}
+
+func TestNothingIsAcknowledgedAfterAWriteInDoubt(t *testing.T) {
+	disk, err := store.Open(t.TempDir())
+	require.NoError(t, err)
+	defer disk.Close()
+	e, j := start(t, unconfirmed{disk})
+	defer j.Close()
+	put := func() error { return e.Put(berth.Candidate{ID: "a"}) }
+	require.ErrorIs(t, j.Commit(put), store.ErrInDoubt)
+	require.ErrorContains(t, j.Commit(put), "restart the daemon", "the retry would write nothing of its own")
+	assert.True(t, j.Failing())
+}

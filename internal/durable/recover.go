@@ -74,7 +74,9 @@ func (j *Journal) restore(stored store.Records) error {
 // seed applies the entries of the candidates file that are new or were edited.
 // One that is as it was leaves alone what has been done through the API since.
 func (j *Journal) seed(seeds []input.Description, stored store.Records) error {
+	unlisted := maps.Clone(stored.Seeds)
 	for _, s := range seeds {
+		delete(unlisted, s.ID)
 		metrics := s.Metrics
 		s.Metrics = nil
 		spelled, err := json.Marshal(s)
@@ -94,6 +96,9 @@ func (j *Journal) seed(seeds []input.Description, stored store.Records) error {
 		if err := j.engine.SetMetrics(s.ID, metrics); err != nil && !errors.Is(err, engine.ErrNotFound) {
 			return err
 		}
+	}
+	for id := range unlisted { // so that it counts as new if it returns
+		j.add(func(r store.Records) { r.Seeds[id] = nil })
 	}
 	return nil
 }

@@ -14,19 +14,19 @@ const (
 )
 
 func (e *endpoint) hasBase(model string) bool {
-	return slices.Contains(e.group.Models, model) || slices.Contains(e.facts.Models, model)
+	return slices.Contains(e.group.Models, model) || slices.Contains(e.known.Models, model)
 }
 
 // serves is true of any model for an endpoint that isn't known to serve some.
 // A name that is nobody's base model may be an adapter.
 func (e *endpoint) serves(model string, isBase bool) bool {
 	switch {
-	case model == "" || e.hasBase(model) || len(e.group.Models)+len(e.facts.Models) == 0:
+	case model == "" || e.hasBase(model) || len(e.group.Models)+len(e.known.Models) == 0:
 		return true
-	case slices.Contains(e.group.Adapters, model) || slices.Contains(e.facts.Active, model) || slices.Contains(e.facts.Waiting, model):
+	case slices.Contains(e.group.Adapters, model) || slices.Contains(e.known.Active, model) || slices.Contains(e.known.Waiting, model):
 		return true
 	}
-	return !isBase && e.group.Adapters == nil && e.facts.Metrics[scrape.MaxAdapters] > 0
+	return !isBase && e.group.Adapters == nil && e.known.Metrics[scrape.MaxAdapters] > 0
 }
 
 // saturation is 1 at either limit, and for an endpoint whose metrics are missing.

@@ -240,3 +240,13 @@ func TestHealthTLSAndAToken(t *testing.T) {
 	front.Drain()
 	assert.Equal(t, []string{"liveness"}, serving())
 }
+
+func TestAStalledBodyGetsA408(t *testing.T) {
+	conn, _ := start(t, "read_timeout = '50ms'"+endpoints(queues(t, 0)...)).extProc("full-duplex-streamed", insecure.NewCredentials())
+	stream, err := pb.NewExternalProcessorClient(conn).Process(t.Context())
+	require.NoError(t, err)
+	_ = stream.Send(headers(false)) // the refusal may come first
+	answer, err := stream.Recv()
+	require.NoError(t, err)
+	assert.EqualValues(t, 408, answer.GetImmediateResponse().GetStatus().GetCode())
+}

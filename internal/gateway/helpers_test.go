@@ -83,7 +83,7 @@ func start(t testing.TB, keys string, plugins ...string) rig {
 	config.PluginDir, config.CacheDir, config.Limits.Timeout = plugintest.Dir(t, plugins...), plugintest.CacheDir(), plugintest.Patience
 	s, err := berth.New(t.Context(), config, berth.WithSeed(1))
 	require.NoError(t, err)
-	g, r := config.Gateway, rig{t: t, bodies: &guard.Bodies{Limit: config.Gateway.MaxBody}}
+	g, r := config.Gateway, rig{t: t, bodies: &guard.Bodies{Limit: config.Gateway.MaxBody, Timeout: config.Gateway.ReadTimeout}}
 	r.access, err = guard.NewAccess(guard.Settings{Listen: "127.0.0.1:0", TokenFile: g.TokenFile, TLSCert: g.TLSCert, TLSKey: g.TLSKey})
 	require.NoError(t, err)
 	r.Router, err = gateway.New(g, hclog.NewNullLogger())

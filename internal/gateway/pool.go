@@ -67,6 +67,8 @@ type endpoint struct {
 	discovery.Endpoint
 	group *group
 	facts scrape.Facts
+	// known is the last good scrape: what a server can serve doesn't go stale.
+	known scrape.Facts
 	ready bool
 	stop  func()
 }
@@ -144,7 +146,7 @@ func (p *pool) watch(ctx context.Context, e *endpoint, tried func()) {
 		if err == nil {
 			facts, scrapedAt = fresh, time.Now()
 		} else if time.Since(scrapedAt) > p.config.StaleAfter {
-			facts = scrape.Facts{Models: facts.Models} // what it serves doesn't go stale
+			facts = scrape.Facts{Models: facts.Models}
 		}
 		if ctx.Err() != nil {
 			return
@@ -184,7 +186,9 @@ func (p *pool) publish(e *endpoint, facts scrape.Facts, ready bool) {
 	if p.endpoints[e.Address] != e {
 		return
 	}
-	e.facts, e.ready = facts, ready
+	if e.facts, e.ready = facts, ready; facts.Metrics != nil {
+		e.known = facts
+	}
 	c := candidateOf(e.Address, facts)
 	c.Cordoned = !ready
 	maps.Copy(c.Labels, e.Labels)

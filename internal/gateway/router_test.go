@@ -53,7 +53,7 @@ func TestARequestGoesOnlyWhereItsModelIs(t *testing.T) {
 	const lora = `vllm:lora_requests_info{max_lora="2",running_lora_adapters="sql",waiting_lora_adapters=""} 1`
 	plain, adaptable := newServer(t, load(0, 0), nil), newServer(t, strings.ReplaceAll(load(9, 0.9), `"m"`, `"big"`)+lora, nil)
 	listed := newServer(t, "sglang:num_queue_reqs 0", nil)
-	r := start(t, endpoints(plain, adaptable)+endpoints(listed)+"engine = 'sglang'\nmodels = ['third']\nadapters = ['poems']\nlabels = { zone = 'a' }")
+	r := start(t, quick+endpoints(plain, adaptable)+endpoints(listed)+"engine = 'sglang'\nmodels = ['third']\nadapters = ['poems']\nlabels = { zone = 'a' }")
 	for model, want := range map[string][]string{
 		"m": {plain.address}, "big": {adaptable.address}, "sql": {adaptable.address}, "not-yet-loaded": {adaptable.address},
 		"third": {listed.address}, "poems": {listed.address, adaptable.address},
@@ -63,6 +63,9 @@ func TestARequestGoesOnlyWhereItsModelIs(t *testing.T) {
 		assert.ElementsMatch(t, want, route.Destinations, model)
 	}
 	assert.Equal(t, map[string]string{"zone": "a"}, r.endpoint(listed).Labels)
+	adaptable.Close()
+	r.eventually(func() bool { return r.endpoint(adaptable).Cordoned && len(r.endpoint(adaptable).Metrics) == 0 })
+	assert.Equal(t, "503", r.pick(completion("sql", "hi"), nil))
 	assert.Equal(t, "404", start(t, endpoints(plain)).pick(completion("other", "hi"), nil))
 }
 

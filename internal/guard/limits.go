@@ -9,6 +9,7 @@ import (
 	"os"
 	"sync"
 	"sync/atomic"
+	"time"
 )
 
 // Lanes bounds the work under way in each of several lanes, so that one that is
@@ -47,8 +48,13 @@ func (l *Lanes) Leave(lane string) {
 // clients, so slow ones take nothing from the rest.
 type Bodies struct {
 	Limit int64
-	held  atomic.Int64
+	// Timeout is for a front that has no HTTP server to enforce it.
+	Timeout time.Duration
+	held    atomic.Int64
 }
+
+// ErrSlowBody refuses a client that takes too long.
+var ErrSlowBody error = &Refusal{http.StatusRequestTimeout, "the body did not arrive within read_timeout"}
 
 // bodiesAtOnce is how many bodies of the largest size may be held.
 const bodiesAtOnce = 16
@@ -67,7 +73,7 @@ func (b *Bodies) Read(w http.ResponseWriter, r *http.Request) ([]byte, error) {
 		return body, b.tooLarge()
 	}
 	if errors.Is(err, os.ErrDeadlineExceeded) {
-		return body, &Refusal{http.StatusRequestTimeout, "the body did not arrive within read_timeout"}
+		return body, ErrSlowBody
 	}
 	if _, refused := errors.AsType[*Refusal](err); err != nil && !refused {
 		return body, &Refusal{http.StatusBadRequest, "the body could not be read: " + err.Error()}

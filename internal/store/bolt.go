@@ -132,9 +132,21 @@ func (s bolt) Read(which Records) (Records, error) {
 }
 
 func (s bolt) Write(r Records) error {
-	return s.db.Update(func(tx *bbolt.Tx) error {
+	var id int
+	err := s.db.Update(func(tx *bbolt.Tx) error {
+		id = tx.ID()
 		return errors.Join(write(tx, candidateBucket, r.Candidates), write(tx, reservationBucket, r.Reservations), write(tx, seedBucket, r.Seeds))
 	})
+	if err == nil {
+		return nil
+	}
+	// If only the last fsync failed, readers already see the transaction.
+	return errors.Join(err, s.db.View(func(tx *bbolt.Tx) error {
+		if tx.ID() == id {
+			return ErrInDoubt
+		}
+		return nil
+	}))
 }
 
 func (s bolt) Backup(w io.Writer) error {

@@ -2,10 +2,14 @@
 package store
 
 import (
+	"errors"
 	"io"
 
 	"github.com/berth-scheduler/berth"
 )
+
+// ErrInDoubt marks a write that failed so late that it may have been stored.
+var ErrInDoubt = errors.New("the disk did not confirm a write, which may or may not last")
 
 // A Store is durable. Its methods may be called concurrently.
 type Store interface {

@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"strings"
+	"time"
 
 	core "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	pb "github.com/envoyproxy/go-control-plane/envoy/service/ext_proc/v3"
@@ -38,18 +39,49 @@ func (c *conversation) dropBody() {
 	c.body = nil
 }
 
-func (c *conversation) run() error {
+type received struct {
+	message *pb.ProcessingRequest
+	err     error
+}
+
+// receive reads aside, as Recv has no deadline. It ends with the stream.
+func (c *conversation) receive(messages chan<- received) {
 	for {
 		message, err := c.stream.Recv()
-		if errors.Is(err, io.EOF) || status.Code(err) == codes.Canceled {
-			return nil
-		} else if err != nil {
-			return err
+		select {
+		case messages <- received{message, err}:
+		case <-c.stream.Context().Done():
+			return
 		}
-		answers, err := c.answer(message)
 		if err != nil {
-			c.responded(gateway.StatusOf(err))
-			return c.stream.Send(immediate(gateway.StatusOf(err), err.Error()))
+			return
+		}
+	}
+}
+
+func (c *conversation) run() error {
+	messages, late := make(chan received), time.After(c.bodies.Timeout)
+	go c.receive(messages)
+	for {
+		if c.route != nil {
+			late = nil
+		}
+		var next received
+		select {
+		case next = <-messages:
+		case <-c.stream.Context().Done():
+			return nil
+		case <-late:
+			return c.refuse(guard.ErrSlowBody)
+		}
+		if errors.Is(next.err, io.EOF) || status.Code(next.err) == codes.Canceled {
+			return nil
+		} else if next.err != nil {
+			return next.err
+		}
+		answers, err := c.answer(next.message)
+		if err != nil {
+			return c.refuse(err)
 		}
 		for _, a := range answers {
 			if err := c.stream.Send(a); err != nil {
@@ -57,6 +89,11 @@ func (c *conversation) run() error {
 			}
 		}
 	}
+}
+
+func (c *conversation) refuse(err error) error {
+	c.responded(gateway.StatusOf(err))
+	return c.stream.Send(immediate(gateway.StatusOf(err), err.Error()))
 }
 
 func metadataField(m *pb.ProcessingRequest, namespace, key string) *structpb.Value {

@@ -3,6 +3,7 @@ package proxy
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"io"
 	"log"
@@ -115,6 +116,9 @@ func (a attempts) RoundTrip(r *http.Request) (response *http.Response, err error
 			out.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(a.body)), nil }
 			out.Body, _ = out.GetBody()
 		}
+		if out.Header["Idempotency-Key"] != nil || out.Header["X-Idempotency-Key"] != nil {
+			out.GetBody = nil // or the transport would itself send it again
+		}
 		response, err = a.transport.RoundTrip(out)
 		if failure, ok := errors.AsType[*net.OpError](err); !ok || failure.Op != "dial" || r.Context().Err() != nil {
 			break
@@ -137,8 +141,12 @@ func (c *client) WriteHeader(status int) {
 }
 
 func (c *client) Write(data []byte) (int, error) {
-	_ = http.NewResponseController(c.ResponseWriter).SetWriteDeadline(time.Now().Add(writeTimeout))
-	return c.ResponseWriter.Write(data)
+	// In HTTP/2 a deadline that is left standing would end a stream while its server thinks.
+	control := http.NewResponseController(c.ResponseWriter)
+	_ = control.SetWriteDeadline(time.Now().Add(writeTimeout))
+	defer func() { _ = control.SetWriteDeadline(time.Time{}) }()
+	n, err := c.ResponseWriter.Write(data)
+	return n, cmp.Or(err, control.Flush())
 }
 
 func writeError(w http.ResponseWriter, status int, message string) {

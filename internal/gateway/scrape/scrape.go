@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"math"
 	"net/http"
 	"regexp"
 	"slices"
@@ -177,7 +178,10 @@ func (f *Facts) read(fact string, series []*dto.Metric) {
 		}
 		return
 	}
-	f.Metrics[fact] = slices.MaxFunc(series, func(a, b *dto.Metric) int { return cmp.Compare(a.GetTimestampMs(), b.GetTimestampMs()) }).GetUntyped().GetValue()
+	value := slices.MaxFunc(series, func(a, b *dto.Metric) int { return cmp.Compare(a.GetTimestampMs(), b.GetTimestampMs()) }).GetUntyped().GetValue()
+	if math.Abs(value) <= math.MaxFloat64 { // NaN and Inf are missing, as in the engine
+		f.Metrics[fact] = value
+	}
 	for _, m := range series {
 		if name := label(m, "model_name"); name != "" && !slices.Contains(f.Models, name) && len(f.Models) < 64 {
 			f.Models = append(f.Models, name)

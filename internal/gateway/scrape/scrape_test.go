@@ -43,9 +43,9 @@ gpu_celsius 70`+"\r\n"))
 		Models:  []string{"llama"}, Active: []string{"sql", "poems"}, Waiting: []string{"chat"},
 	}, facts)
 
-	facts, err = read(t, "sglang", nil, serving("sglang:num_queue_reqs 1\nsglang:num_running_reqs 2\nsglang:token_usage 0.5"))
+	facts, err = read(t, "sglang", nil, serving("sglang:num_queue_reqs 1\nsglang:num_running_reqs NaN\nsglang:token_usage 0.5"))
 	require.NoError(t, err)
-	assert.Equal(t, map[string]float64{"queue_depth": 1, "running_requests": 2, "kv_cache_usage": 0.5}, facts.Metrics)
+	assert.Equal(t, map[string]float64{"queue_depth": 1, "kv_cache_usage": 0.5}, facts.Metrics)
 }
 
 func TestAScrapeIsBounded(t *testing.T) {
