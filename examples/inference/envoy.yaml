@@ -1,7 +1,5 @@
 # Envoy on port 10000, asking Berth where each request goes. It is checked
 # against Envoy's API, and has not been run in a live Envoy.
-#
-# ORIGINAL_DST takes one address, so set the picker's fallbacks to 0 with this file.
 static_resources:
   listeners:
     - name: inference
@@ -18,14 +16,15 @@ static_resources:
                       domains: ["*"]
                       routes:
                         - match: {prefix: /v1/}
-                          route: {cluster: picked, timeout: 0s}
+                          route:
+                            cluster: picked
+                            timeout: 0s
+                            retry_policy: {retry_on: connect-failure, num_retries: 2}
                 http_filters:
                   - name: envoy.filters.http.ext_proc
                     typed_config:
                       "@type": type.googleapis.com/envoy.extensions.filters.http.ext_proc.v3.ExternalProcessor
                       grpc_service: {envoy_grpc: {cluster_name: berth}}
-                      # If this were true, a client's own header would choose the destination while Berth is down.
-                      failure_mode_allow: false
                       processing_mode:
                         request_header_mode: SEND
                         response_header_mode: SEND
@@ -41,9 +40,30 @@ static_resources:
                       "@type": type.googleapis.com/envoy.extensions.filters.http.router.v3.Router
   clusters:
     - name: picked
-      type: ORIGINAL_DST
-      lb_policy: CLUSTER_PROVIDED
-      original_dst_lb_config: {use_http_header: true, http_header_name: x-gateway-destination-endpoint}
+      type: STATIC
+      # It goes to Berth's pick, retries on its fallbacks, and reports which one served.
+      load_balancing_policy:
+        policies:
+          - typed_extension_config:
+              name: envoy.load_balancing_policies.override_host
+              typed_config:
+                "@type": type.googleapis.com/envoy.extensions.load_balancing_policies.override_host.v3.OverrideHost
+                override_host_sources:
+                  - metadata: {key: envoy.lb, path: [{key: x-gateway-destination-endpoint}]}
+                selected_host_key: {key: envoy.lb, path: [{key: x-gateway-destination-endpoint-served}]}
+                fallback_policy:
+                  policies:
+                    - typed_extension_config:
+                        name: envoy.load_balancing_policies.round_robin
+                        typed_config:
+                          "@type": type.googleapis.com/envoy.extensions.load_balancing_policies.round_robin.v3.RoundRobin
+      load_assignment:
+        cluster_name: picked
+        endpoints:
+          - lb_endpoints:
+              - endpoint: {address: {socket_address: {address: 127.0.0.1, port_value: 8001}}}
+              - endpoint: {address: {socket_address: {address: 127.0.0.1, port_value: 8002}}}
+              - endpoint: {address: {socket_address: {address: 127.0.0.1, port_value: 8003}}}
     - name: berth
       type: STATIC
       typed_extension_protocol_options:
