@@ -1,10 +1,13 @@
 package e2e_test
 
 import (
+	"os/exec"
 	"runtime"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/berth-scheduler/berth/internal/plugintest"
 )
@@ -23,16 +26,18 @@ func TestAnArchiveRunsItsExampleElsewhere(t *testing.T) {
 }
 
 // Git is told that the module's URL is a local repository, and the other modules
-// come from the local cache, so nothing is fetched.
+// come from the local cache as far as it has them.
 func TestGoInstallAndEmbeddingFromAGitURL(t *testing.T) {
 	t.Parallel()
 	plugintest.Tool(t, "git")
+	proxy, err := exec.Command("go", "env", "GOPROXY").Output()
+	require.NoError(t, err)
 	output := shell(t, t.TempDir(), `
 		git init -q --bare repository.git
 		git="git --git-dir=$PWD/repository.git -C $ROOT --work-tree=. -c user.name=test -c user.email=test@example.com"
 		$git add -A && $git commit -qm snapshot && $git tag v0.1.0
 		export GIT_CONFIG_COUNT=1 GIT_CONFIG_KEY_0="url.file://$PWD/repository.git.insteadOf" GIT_CONFIG_VALUE_0=https://github.com/berth-scheduler/berth
-		export GIT_ALLOW_PROTOCOL=file GOPROXY="file://$(go env GOMODCACHE)/cache/download"
+		export GIT_ALLOW_PROTOCOL=file GOPROXY="file://$(go env GOMODCACHE)/cache/download,$USUAL_PROXY"
 		export GOPRIVATE=github.com/berth-scheduler GONOPROXY=github.com/berth-scheduler GOSUMDB=off
 		export GOMODCACHE=$PWD/modules GOBIN=$PWD/installed GOFLAGS='-modcacherw -trimpath' CGO_ENABLED=0
 
@@ -41,7 +46,7 @@ func TestGoInstallAndEmbeddingFromAGitURL(t *testing.T) {
 		echo '{"id": "installed", "demand": {"gpu": 1}}' | installed/berth schedule -c "$ROOT/testdata/berth.toml" --candidates "$ROOT/examples/cluster/candidates.jsonl" --requests - --json
 
 		mkdir outside && cd outside && go mod init outside && cp "$ROOT/examples/embed/main.go" .
-		go get github.com/berth-scheduler/berth@v0.1.0 && go run .`, "ROOT="+plugintest.Root())
+		go get github.com/berth-scheduler/berth@v0.1.0 && go run .`, "ROOT="+plugintest.Root(), "USUAL_PROXY="+strings.TrimSpace(string(proxy)))
 	assert.Contains(t, output, "berth v0.1.0 ")
 	assert.Contains(t, output, `{"request":"installed","status":"placed"`)
 	assert.Contains(t, output, "report (green) runs on large")
