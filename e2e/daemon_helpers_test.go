@@ -72,14 +72,19 @@ func launch(t testing.TB, dir string, cmd *exec.Cmd) *daemon {
 		_ = d.cmd.Wait()
 		close(d.exited)
 	}()
-	t.Cleanup(func() { d.stop(os.Kill) })
+	t.Cleanup(func() {
+		d.stop(os.Kill)
+		assert.NotContains(t, d.logged(), "DATA RACE")
+	})
 	return d
 }
 
 // serveIn starts the daemon of a folder's berth.toml, and waits until it listens.
 func serveIn(t testing.TB, dir string) *daemon {
 	t.Helper()
-	d := launch(t, dir, command("serve", "-c", filepath.Join(dir, "berth.toml"), "--log-format", "json"))
+	cmd := command("serve", "-c", filepath.Join(dir, "berth.toml"), "--log-format", "json")
+	cmd.Path = daemonBinary
+	d := launch(t, dir, cmd)
 	for listening := regexp.MustCompile(`"address":"([^"]+)","key":"server.listen"`); ; {
 		if found := listening.FindStringSubmatch(d.logged()); found != nil {
 			d.url = "http://" + found[1]

@@ -7,6 +7,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime/debug"
+	"slices"
 	"strings"
 	"testing"
 
@@ -18,11 +20,22 @@ import (
 
 var binary = filepath.Join(plugintest.Root(), "bin", "berth")
 
+// daemonBinary has the race detector if the tests do.
+var daemonBinary = binary
+
 // TestMain builds what the README has users build.
 func TestMain(m *testing.M) {
-	if output, err := exec.Command("make", "-C", plugintest.Root(), "build").CombinedOutput(); err != nil {
-		fmt.Fprintf(os.Stderr, "make build: %v\n%s", err, output)
-		os.Exit(1)
+	builds := []*exec.Cmd{exec.Command("make", "build")}
+	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		daemonBinary += "-race"
+		builds = append(builds, exec.Command("go", "build", "-race", "-o", daemonBinary, "./cmd/berth"))
+	}
+	for _, build := range builds {
+		build.Dir = plugintest.Root()
+		if output, err := build.CombinedOutput(); err != nil {
+			fmt.Fprintf(os.Stderr, "%v: %v\n%s", build, err, output)
+			os.Exit(1)
+		}
 	}
 	os.Exit(m.Run())
 }

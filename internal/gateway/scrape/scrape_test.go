@@ -50,7 +50,7 @@ gpu_celsius 70`+"\r\n"))
 
 func TestAScrapeIsBounded(t *testing.T) {
 	for want, h := range map[string]http.HandlerFunc{
-		"over the limit of 4 MiB": serving(strings.Repeat("other 1\n", 600_000)),
+		"over the limit of 4 MiB": serving(strings.Repeat("# "+strings.Repeat("x", 10_000)+"\n", 500)),
 		"check engine":            serving("sglang:num_queue_reqs 1\n"),
 		"answers 302":             func(w http.ResponseWriter, r *http.Request) { http.Redirect(w, r, "/elsewhere", http.StatusFound) },
 		"unreachable":             func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() },
