@@ -44,7 +44,7 @@ bin/golangci-lint:
 
 FUZZTIME ?= 30s
 fuzz:
-	go test -count=1 ./...t/internal/meter -run '^$$' -fuzz FuzzRewrite -fuzztime $(FUZZTIME)
+	go test ./host/internal/meter -run '^$$' -fuzz FuzzRewrite -fuzztime $(FUZZTIME) -fuzzminimizetime 100x
 
 bench: build
 	bench/run
