@@ -24,10 +24,11 @@ type Config struct {
 	// requests that repeat; default: 32 MiB. A negative value turns that off.
 	ResultCache int64
 	// Limits holds the defaults for every entry.
-	Limits   Limits
-	Profiles map[string]Profile
-	Server   ServerConfig
-	Gateway  *GatewayConfig
+	Limits     Limits
+	Profiles   map[string]Profile
+	Server     ServerConfig
+	Gateway    *GatewayConfig
+	Kubernetes *KubernetesConfig
 
 	path string // of the file that it was read from, for messages
 }

@@ -37,6 +37,9 @@ type GatewayConfig struct {
 type EndpointsConfig struct {
 	Addresses   []string
 	DNS         string
+	Selector    string
+	Namespace   string
+	Port        int
 	Engine      string
 	MetricsPath string
 	Metrics     map[string]string
@@ -102,6 +105,9 @@ func readEndpoints(t *table) EndpointsConfig {
 	return EndpointsConfig{
 		Addresses:   t.texts("addresses"),
 		DNS:         t.text("dns"),
+		Selector:    t.text("selector"),
+		Namespace:   t.text("namespace"),
+		Port:        t.count("port"),
 		Engine:      cmp.Or(t.text("engine"), "vllm"),
 		MetricsPath: cmp.Or(t.text("metrics_path"), "/metrics"),
 		Metrics:     entries(t.table("metrics"), (*table).text),

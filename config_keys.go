@@ -28,6 +28,7 @@ func readConfig(t *table) Config {
 		c.Profiles[name] = readProfile(profiles.table(name))
 	}
 	c.Gateway = readGateway(t.table("gateway"), c.Profiles)
+	c.Kubernetes = readKubernetes(t.table("kubernetes"), c.Profiles)
 	return c
 }
 

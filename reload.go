@@ -54,19 +54,22 @@ func (s *Scheduler) reconfigure(ctx context.Context, config Config) (Reloaded, e
 	if config.CacheDir != s.first.CacheDir {
 		r.NeedsRestart = append(r.NeedsRestart, "cache_dir")
 	}
-	r.NeedsRestart = appendChangedKeys(r.NeedsRestart, "server", s.first.Server, config.Server)
-	if before, after := s.first.Gateway, config.Gateway; before != nil && after != nil {
-		r.NeedsRestart = appendChangedKeys(r.NeedsRestart, "gateway", *before, *after)
-	} else if before != after {
-		r.NeedsRestart = append(r.NeedsRestart, "gateway")
-	}
+	r.NeedsRestart = appendChangedKeys(r.NeedsRestart, "server", &s.first.Server, &config.Server)
+	r.NeedsRestart = appendChangedKeys(r.NeedsRestart, "gateway", s.first.Gateway, config.Gateway)
+	r.NeedsRestart = appendChangedKeys(r.NeedsRestart, "kubernetes", s.first.Kubernetes, config.Kubernetes)
 	return r, nil
 }
 
-// appendChangedKeys compares two tables by the fields' toml tags.
-func appendChangedKeys[T any](keys []string, table string, before, after T) []string {
+// appendChangedKeys compares two tables, either of which may be absent, by the fields' toml tags.
+func appendChangedKeys[T any](keys []string, table string, before, after *T) []string {
+	if before == after {
+		return keys
+	}
+	if before == nil || after == nil {
+		return append(keys, table)
+	}
 	for field := range reflect.TypeFor[T]().Fields() {
-		if !reflect.DeepEqual(reflect.ValueOf(before).FieldByIndex(field.Index).Interface(), reflect.ValueOf(after).FieldByIndex(field.Index).Interface()) {
+		if !reflect.DeepEqual(reflect.ValueOf(*before).FieldByIndex(field.Index).Interface(), reflect.ValueOf(*after).FieldByIndex(field.Index).Interface()) {
 			keys = append(keys, table+"."+field.Tag.Get("toml"))
 		}
 	}

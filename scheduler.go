@@ -18,6 +18,11 @@ func (s *Scheduler) Evaluate(ctx context.Context, r Request) (engine.Evaluation,
 	return s.engine.Evaluate(ctx, r)
 }
 
+// Rank is Evaluate at less cost. See [engine.Ranking].
+func (s *Scheduler) Rank(ctx context.Context, r Request, into *engine.Ranking, options ...engine.Option) error {
+	return s.engine.Rank(ctx, r, into, options...)
+}
+
 // Put adds or replaces candidates, all or none. See [engine.Engine.Put].
 func (s *Scheduler) Put(candidates ...Candidate) error { return s.engine.Put(candidates...) }
 

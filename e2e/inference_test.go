@@ -32,7 +32,7 @@ import (
 	"github.com/berth-scheduler/berth/internal/plugintest"
 )
 
-func freeAddress(t *testing.T) string {
+func freeAddress(t testing.TB) string {
 	l, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
 	require.NoError(t, l.Close())

@@ -43,10 +43,10 @@ type cycle struct {
 
 // An errand is what a cycle knows of its request, and has to show for it.
 type errand struct {
-	asked                    Request
-	profiles                 *profileSet
-	profile                  *profile
-	explaining, dryRun       bool
+	asked    Request
+	profiles *profileSet
+	profile  *profile
+	Option
 	alone                    bool
 	lostRaces                int
 	shapeKnown, shapeRepeats bool
@@ -98,7 +98,7 @@ func (c *cycle) evaluate() error {
 		return err
 	}
 	if c.explainingRound() {
-		c.explanation = c.explain()
+		c.explain()
 	}
 	return nil
 }
@@ -115,7 +115,7 @@ func (c *cycle) beginAttempt() {
 
 func (c *cycle) placed() int { return c.request.count() - c.remaining }
 
-func (c *cycle) explainingRound() bool { return c.explaining && c.placed() == 0 }
+func (c *cycle) explainingRound() bool { return (c.explaining || c.ranking != nil) && c.placed() == 0 }
 
 // withProgress says how far a gang got before it was refused.
 func (c *cycle) withProgress(err error) error {

@@ -70,38 +70,14 @@ func (c *cycle) noneFits() error {
 	return refusal(fmt.Sprintf("0 of %d candidates fit: %s", c.considered, strings.Join(texts, ", ")))
 }
 
-func (c *cycle) explain() *Explanation {
-	c.table.mu.RLock()
-	records := c.grid.records // rows keep their records, and records their ids
-	verdicts := make([]Verdict, 0, len(c.rows)+len(c.rejected))
-	for _, row := range c.rows {
-		verdicts = append(verdicts, Verdict{ID: records[row].id})
+// explain keeps the first round for those who asked.
+func (c *cycle) explain() {
+	if c.ranking != nil {
+		c.rank(c.ranking)
 	}
-	slices.SortFunc(c.rejected, func(a, b rejection) int { return cmp.Compare(a.row, b.row) })
-	for _, r := range c.rejected {
-		verdicts = append(verdicts, Verdict{ID: records[r.row].id})
+	if c.explaining {
+		var own Ranking
+		c.rank(&own)
+		c.explanation = own.explanation()
 	}
-	c.table.mu.RUnlock()
-
-	survivors, rejected := verdicts[:len(c.rows)], verdicts[len(c.rows):]
-	totals := slices.Clone(c.totals)
-	for i := range survivors {
-		survivors[i].Total, survivors[i].Scores = &totals[i], make(map[string]Score, len(c.scored))
-		for _, s := range c.scored {
-			score := Score{Score: s.scores[i], Weight: s.scorer.weight}
-			if isFinite(s.raw[i]) {
-				score.Raw = &s.raw[i]
-			}
-			survivors[i].Scores[s.scorer.Plugin] = score
-		}
-	}
-	slices.SortStableFunc(survivors, func(a, b Verdict) int { return cmp.Compare(*b.Total, *a.Total) })
-	reasons := make([]string, len(c.causes))
-	for i, k := range c.causes {
-		reasons[i] = k.reason()
-	}
-	for i, r := range c.rejected {
-		rejected[i].RejectedBy, rejected[i].Reason = c.causes[r.cause].by, reasons[r.cause]
-	}
-	return &Explanation{Candidates: verdicts}
 }

@@ -58,10 +58,10 @@ func (c *cycle) listOpenRows() {
 	}
 	c.rows = c.rows[:0]
 	for row, s := range c.standings {
-		switch s {
-		case open:
+		switch {
+		case s == open, s == cordoned && c.pastCordons:
 			c.rows = append(c.rows, uint32(row))
-		case removed:
+		case s == removed:
 			c.considered--
 		default:
 			c.reject(uint32(row), causes[s])

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,14 +14,23 @@ import (
 // maxLostRaces is how often a cycle runs beside others before it runs alone.
 const maxLostRaces = 3
 
-// An Option changes one call of [Engine.Schedule].
-type Option struct{ explain, dryRun bool }
+// An Option changes one call of [Engine.Schedule] or [Engine.Rank].
+type Option struct {
+	explaining, dryRun, pastCordons bool
+	ranking                         *Ranking
+}
 
 // Explain adds an [Explanation] to the decision, and changes nothing else.
-func Explain() Option { return Option{explain: true} }
+func Explain() Option { return Option{explaining: true} }
 
 // DryRun decides without reserving, as if the request's id were new.
 func DryRun() Option { return Option{dryRun: true} }
+
+// RankInto fills a [Ranking], and changes nothing else.
+func RankInto(r *Ranking) Option { return Option{ranking: r} }
+
+// PastCordons is a [DryRun] that takes cordoned candidates for open ones.
+func PastCordons() Option { return Option{dryRun: true, pastCordons: true} }
 
 // Schedule decides a request and reserves its placements. The error is not nil
 // exactly when the decision's status is [StatusError].
@@ -32,11 +42,8 @@ func (e *Engine) Schedule(ctx context.Context, r Request, options ...Option) (De
 	if e.options.Observer.Decided != nil {
 		began = time.Now()
 	}
-	c := e.newCycle(ctx, r)
+	c := e.newCycle(ctx, r, options...)
 	defer c.finish()
-	for _, o := range options {
-		c.explaining, c.dryRun = c.explaining || o.explain, c.dryRun || o.dryRun
-	}
 
 	err := c.prepare()
 	if err == nil {
@@ -55,23 +62,39 @@ func (e *Engine) Schedule(ctx context.Context, r Request, options ...Option) (De
 
 // Evaluate runs a cycle up to its totals. It picks and reserves nothing.
 func (e *Engine) Evaluate(ctx context.Context, r Request) (Evaluation, error) {
-	c := e.newCycle(ctx, r)
+	c := e.newCycle(ctx, r, Explain())
 	defer c.finish()
-	c.explaining = true
-	if err := c.prepare(); err != nil {
-		return Evaluation{}, err
-	}
-	c.beginAttempt()
-	if err := c.evaluate(); err != nil {
+	if err := c.evaluateOnly(); err != nil {
 		return Evaluation{}, err
 	}
 	return Evaluation{*c.explanation, c.warnings}, nil
 }
 
-func (e *Engine) newCycle(ctx context.Context, r Request) *cycle {
+// Rank is [Engine.Evaluate] into a [Ranking].
+func (e *Engine) Rank(ctx context.Context, r Request, into *Ranking, options ...Option) error {
+	c := e.newCycle(ctx, r, append(slices.Clip(options), RankInto(into))...)
+	defer c.finish()
+	return c.evaluateOnly()
+}
+
+func (c *cycle) evaluateOnly() error {
+	if err := c.prepare(); err != nil {
+		return err
+	}
+	c.beginAttempt()
+	return c.evaluate()
+}
+
+func (e *Engine) newCycle(ctx context.Context, r Request, options ...Option) *cycle {
 	c, _ := e.cycles.Get().(*cycle)
 	c.errand = errand{asked: r, profiles: e.lockProfiles()}
 	c.engine, c.table, c.ctx, c.now, c.request = e, &e.table, ctx, e.now(), &c.asked
+	for _, o := range options {
+		c.Option = Option{c.explaining || o.explaining, c.dryRun || o.dryRun, c.pastCordons || o.pastCordons, cmp.Or(o.ranking, c.ranking)}
+	}
+	if c.ranking != nil {
+		c.ranking.clear()
+	}
 	return c
 }
 

@@ -26,15 +26,16 @@ var openAPI []byte
 // Backend is what the handlers work on.
 type Backend struct {
 	Scheduler *berth.Scheduler
-	Journal   *durable.Journal
-	Store     store.Store
-	Access    *guard.Access
-	Metrics   *metrics.Metrics
-	Settings  berth.ServerConfig
+	// Journal and Store are nil where Kubernetes holds the state, which can then only be read.
+	Journal  *durable.Journal
+	Store    store.Store
+	Access   *guard.Access
+	Metrics  *metrics.Metrics
+	Settings berth.ServerConfig
 
 	Reload     func(context.Context) (Reload, error)
 	LastReload func() *Reload
-	Draining   func() bool
+	Ready      func() error
 	// Endpoints is nil without a gateway.
 	Endpoints func(berth.Page) []engine.CandidateState
 }
@@ -54,6 +55,16 @@ type server struct {
 	lanes guard.Lanes
 	// describing makes reading a candidate and replacing it one step.
 	describing sync.Mutex
+}
+
+var errMirrored = refuse(http.StatusConflict, "Kubernetes holds the state: change its nodes and pods instead; here, reads and dry runs work")
+
+// commit makes a change, and returns once it is durable.
+func (s *server) commit(change func() error) error {
+	if s.Journal == nil {
+		return errMirrored
+	}
+	return s.Journal.Commit(change)
 }
 
 // A call is a request that has been let in, and read.

@@ -34,7 +34,7 @@ func (s *server) getCandidate(c call) error {
 
 // describe commits a change to candidates, with no other such change in between.
 func (s *server) describe(change func() error) error {
-	return s.Journal.Commit(func() error {
+	return s.commit(func() error {
 		s.describing.Lock()
 		defer s.describing.Unlock()
 		return change()
@@ -91,6 +91,9 @@ type metricsPatch struct {
 // patchCandidate follows RFC 7396. Metrics are patched apart from the rest: they
 // cost no write, and those that the patch doesn't name keep their age.
 func (s *server) patchCandidate(c call) error {
+	if s.Journal == nil {
+		return errMirrored
+	}
 	id := c.PathValue("id")
 	patch, err := input.Decode[map[string]json.RawMessage](c.body)
 	if err != nil {

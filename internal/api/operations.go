@@ -26,6 +26,9 @@ func (s *server) reload(c call) error {
 }
 
 func (s *server) backup(c call) error {
+	if s.Store == nil {
+		return errMirrored
+	}
 	// It is copied first, as a slow client would otherwise hold up the store's growth.
 	var copied bytes.Buffer
 	if err := s.Store.Backup(&copied); err != nil {
@@ -44,11 +47,8 @@ type status struct {
 func (s *server) health(c call) error { return reply(c, status{"ok"}) }
 
 func (s *server) readiness(c call) error {
-	switch {
-	case s.Draining():
-		return refuse(http.StatusServiceUnavailable, "the daemon is stopping")
-	case s.Journal.Failing():
-		return refuse(http.StatusServiceUnavailable, "the last write to the store failed")
+	if err := s.Ready(); err != nil {
+		return refuse(http.StatusServiceUnavailable, "%v", err)
 	}
 	return reply(c, status{"ok"})
 }

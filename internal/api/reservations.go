@@ -48,7 +48,7 @@ func (s *server) schedule(c call) error {
 	if dryRun {
 		d, err = s.Scheduler.Schedule(ctx, request, append(options, berth.DryRun())...)
 	} else {
-		err = s.Journal.Commit(func() (err error) {
+		err = s.commit(func() (err error) {
 			d, err = s.Scheduler.Schedule(ctx, request, options...)
 			return err
 		})
@@ -96,7 +96,7 @@ func (s *server) getReservation(c call) error {
 }
 
 func (s *server) release(c call) error {
-	err := s.Journal.Commit(func() error { return s.Scheduler.Release(c.PathValue("id")) })
+	err := s.commit(func() error { return s.Scheduler.Release(c.PathValue("id")) })
 	if err == nil {
 		c.w.WriteHeader(http.StatusNoContent)
 	}
@@ -115,7 +115,7 @@ func (s *server) renew(c call) (err error) {
 		}
 	}
 	var renewed berth.Reservation
-	err = s.Journal.Commit(func() (err error) {
+	err = s.commit(func() (err error) {
 		renewed, err = s.Scheduler.Renew(c.PathValue("id"), time.Duration(asked.TTL))
 		return err
 	})

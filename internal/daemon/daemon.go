@@ -37,15 +37,16 @@ type Daemon struct {
 	logger     hclog.Logger
 	seededFrom [sha256.Size]byte
 
-	access    *guard.Access
-	store     store.Store
-	services  []service
-	fronts    *fronts // nil without a gateway
-	watcher   *watch.Watcher
-	metrics   *metrics.Metrics
-	journal   *durable.Journal
-	scheduler *berth.Scheduler
-	closers   []func() error
+	access     *guard.Access
+	store      store.Store
+	services   []service
+	fronts     *fronts     // nil without a gateway
+	kubernetes *kubernetes // nil without that table
+	watcher    *watch.Watcher
+	metrics    *metrics.Metrics
+	journal    *durable.Journal
+	scheduler  *berth.Scheduler
+	closers    []func() error
 
 	reloading  sync.Mutex
 	lastReload atomic.Pointer[api.Reload]
@@ -53,11 +54,12 @@ type Daemon struct {
 	failureLog rate.Sometimes
 }
 
-// Check reports what is wrong with the [server] and [gateway] tables, without starting anything.
+// Check reports what is wrong with the daemon's own tables, without starting anything.
 func Check(path string, config berth.Config) error {
 	_, _, err := readServerFiles(path, config.Server)
-	_, gatewayErr := newFronts(path, config.Gateway, metrics.New(), hclog.NewNullLogger())
-	return errors.Join(err, gatewayErr)
+	k, kubernetesErr := newKubernetes(path, config, true, hclog.NewNullLogger())
+	_, gatewayErr := newFronts(path, config.Gateway, k, metrics.New(), hclog.NewNullLogger())
+	return errors.Join(err, kubernetesErr, gatewayErr)
 }
 
 func readServerFiles(path string, s berth.ServerConfig) (access *guard.Access, seeds []input.Description, err error) {
@@ -95,38 +97,57 @@ func Start(ctx context.Context, path string, logger hclog.Logger) (_ *Daemon, er
 	if d.access, seeds, err = readServerFiles(path, d.settings); err != nil {
 		return nil, err
 	}
-	if d.fronts, err = newFronts(path, config.Gateway, d.metrics, logger); err != nil {
+	if d.kubernetes, err = newKubernetes(path, config, false, logger); err != nil {
+		return nil, err
+	}
+	if d.fronts, err = newFronts(path, config.Gateway, d.kubernetes, d.metrics, logger); err != nil {
 		return nil, err
 	}
 	d.noteSecrets()
-	if d.store, err = store.Open(d.settings.StateDir); err != nil {
-		return nil, err
+	options := []berth.Option{berth.WithLogger(logger), berth.WithObserver(d.metrics.Observer())}
+	if !d.kubernetes.holdsState() {
+		if d.store, err = store.Open(d.settings.StateDir); err != nil {
+			return nil, err
+		}
+		d.closers = append(d.closers, d.store.Close)
+		d.journal = durable.New(d.store, d.written)
+		options = append(options, berth.WithJournal(d.journal.Note))
 	}
-	d.closers = append(d.closers, d.store.Close)
 	listener, err := d.bind(ctx, "server.listen", d.settings.Listen)
 	if err != nil {
 		return nil, err
 	}
-
-	d.journal = durable.New(d.store, d.written)
-	if d.scheduler, err = berth.New(ctx, config, berth.WithLogger(logger), berth.WithObserver(d.metrics.Observer()), berth.WithJournal(d.journal.Note)); err != nil {
+	if d.scheduler, err = berth.New(ctx, config, options...); err != nil {
 		return nil, err
 	}
 	d.closers = append(d.closers, d.scheduler.Close)
-	if err := d.journal.Start(d.scheduler, seeds); err != nil {
-		return nil, fmt.Errorf("%s: %w", d.settings.StateDir, err)
-	}
-	d.closers = append(d.closers, func() error { d.journal.Close(); return nil })
-	d.metrics.Watch(d.scheduler)
-	if d.fronts != nil {
-		if err := d.startGateway(ctx); err != nil {
-			return nil, err
-		}
+	if err := d.startParts(ctx, config, seeds); err != nil {
+		return nil, err
 	}
 	own := httpService(d.newHTTPServer(d.api(), d.access, d.settings.ReadTimeout))
 	own.key, own.listener = "server.listen", listener
 	d.services = append(d.services, own)
 	return d, nil
+}
+
+func (d *Daemon) startParts(ctx context.Context, config berth.Config, seeds []input.Description) error {
+	d.metrics.Watch(d.scheduler)
+	if d.kubernetes.holdsState() {
+		if err := d.startKubernetes(ctx, config.Profiles); err != nil {
+			return err
+		}
+	} else {
+		if err := d.journal.Start(d.scheduler, seeds); err != nil {
+			return fmt.Errorf("%s: %w", d.settings.StateDir, err)
+		}
+		d.closers = append(d.closers, func() error { d.journal.Close(); return nil })
+		candidates, reservations := d.scheduler.Size()
+		d.logger.Info("restored", "candidates", candidates, "reservations", reservations)
+	}
+	if d.fronts != nil {
+		return d.startGateway(ctx)
+	}
+	return nil
 }
 
 func (d *Daemon) close() (err error) {
@@ -143,9 +164,12 @@ func (d *Daemon) Run(ctx context.Context, reloads <-chan os.Signal) error {
 	var tasks sync.WaitGroup
 	tasks.Go(func() { d.watcher.Run(background, func() { _, _ = d.reload(background, "a file changed") }) })
 	tasks.Go(func() { d.tend(background, reloads) })
+	// The mirror stays current for as long as the extender answers.
+	serving, stopServing := context.WithCancel(context.WithoutCancel(ctx))
+	if d.kubernetes.holdsState() {
+		tasks.Go(func() { d.kubernetes.cluster.Run(serving) })
+	}
 
-	candidates, reservations := d.scheduler.Size()
-	d.logger.Info("restored", "candidates", candidates, "reservations", reservations)
 	failed := make(chan error, len(d.services))
 	for _, s := range d.services {
 		go func() { failed <- s.serve(s.listener) }()
@@ -162,6 +186,7 @@ func (d *Daemon) Run(ctx context.Context, reloads <-chan os.Signal) error {
 	}
 	err = errors.Join(err, d.drain())
 	stopBackground()
+	stopServing()
 	tasks.Wait()
 	return errors.Join(err, d.close())
 }
@@ -171,12 +196,25 @@ func (d *Daemon) api() http.Handler {
 		Scheduler: d.scheduler, Journal: d.journal, Store: d.store, Access: d.access, Metrics: d.metrics, Settings: d.settings,
 		Reload:     func(ctx context.Context) (api.Reload, error) { return d.reload(ctx, "asked over HTTP") },
 		LastReload: d.lastReload.Load,
-		Draining:   d.draining.Load,
+		Ready:      d.ready,
 	}
 	if d.fronts != nil {
 		backend.Endpoints = d.fronts.router.Endpoints
 	}
 	return api.New(backend)
+}
+
+// ready returns why the daemon should be sent no work, if it should not.
+func (d *Daemon) ready() error {
+	switch {
+	case d.draining.Load():
+		return errors.New("the daemon is stopping")
+	case d.kubernetes.holdsState():
+		return d.kubernetes.cluster.Ready()
+	case d.journal.Failing():
+		return errors.New("the last write to the store failed")
+	}
+	return nil
 }
 
 // tend reloads on a signal, and ends leases on time when no request comes to do so.

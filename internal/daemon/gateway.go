@@ -28,7 +28,7 @@ type fronts struct {
 }
 
 // newFronts returns nil without a [gateway] table.
-func newFronts(path string, c *berth.GatewayConfig, m *metrics.Metrics, logger hclog.Logger) (f *fronts, err error) {
+func newFronts(path string, c *berth.GatewayConfig, k *kubernetes, m *metrics.Metrics, logger hclog.Logger) (f *fronts, err error) {
 	if c == nil {
 		return nil, nil
 	}
@@ -51,7 +51,11 @@ func newFronts(path string, c *berth.GatewayConfig, m *metrics.Metrics, logger h
 			logger.Warn(access.Warning(), "address", address)
 		}
 	}
-	if f.router, err = gateway.New(c, logger); err != nil {
+	var pods gateway.Pods
+	if k != nil {
+		pods = k.connection.Endpoints
+	}
+	if f.router, err = gateway.New(c, pods, logger); err != nil {
 		return nil, err
 	}
 	bodies := &guard.Bodies{Limit: c.MaxBody, Timeout: c.ReadTimeout}

@@ -40,17 +40,30 @@ func (d *Daemon) noteSecrets() []*guard.Access {
 	if d.fronts != nil {
 		all = append(all, d.fronts.access)
 	}
+	if d.kubernetes.holdsState() {
+		all = append(all, d.kubernetes.access)
+	}
 	for _, access := range all {
 		d.watcher.Note(access.Files()...)
 	}
 	return all
 }
 
-func (d *Daemon) gatewayProfile() string {
-	if d.fronts == nil {
-		return ""
+// checkProfilesInUse refuses a configuration that lacks a profile which only a restart can change.
+func (d *Daemon) checkProfilesInUse(config berth.Config) (err error) {
+	keep := func(user, profile string) {
+		if _, kept := config.Profiles[profile]; !kept && err == nil {
+			err = fmt.Errorf("%s: %s runs on the profile %s until a restart; keep it", d.path, user, profile)
+		}
 	}
-	return d.fronts.config.Profile
+	if d.fronts != nil {
+		keep("the gateway", d.fronts.config.Profile)
+	}
+	if d.kubernetes.holdsState() {
+		keep("the extender", d.kubernetes.config.Profile)
+		keep("the placing of gangs", d.kubernetes.config.GangProfile)
+	}
+	return err
 }
 
 func (d *Daemon) reload(ctx context.Context, cause string) (api.Reload, error) {
@@ -58,8 +71,8 @@ func (d *Daemon) reload(ctx context.Context, cause string) (api.Reload, error) {
 	defer d.reloading.Unlock()
 	outcome := api.Reload{Reloaded: berth.Reloaded{Started: []string{}, NeedsRestart: []string{}}}
 	config, err := d.readConfig()
-	if _, kept := config.Profiles[d.gatewayProfile()]; err == nil && d.fronts != nil && !kept {
-		err = fmt.Errorf("%s: the gateway runs on the profile %s until a restart; keep it", d.path, d.gatewayProfile())
+	if err == nil {
+		err = d.checkProfilesInUse(config)
 	}
 	// A new token or certificate counts even while the rest is refused.
 	for _, access := range d.noteSecrets() {
@@ -76,6 +89,9 @@ func (d *Daemon) reload(ctx context.Context, cause string) (api.Reload, error) {
 		d.logger.Error("reload refused; the last good plugins go on", "cause", cause, "error", err)
 	} else {
 		d.metrics.Track(d.scheduler.Plugins())
+		if d.kubernetes.holdsState() {
+			d.kubernetes.cluster.Reloaded(config.Profiles)
+		}
 		d.logger.Info("reloaded", "cause", cause, "started", outcome.Started)
 	}
 	if err == nil && d.seedsDigest() != d.seededFrom && !slices.Contains(outcome.NeedsRestart, "server.candidates") {

@@ -86,7 +86,7 @@ func start(t testing.TB, keys string, plugins ...string) rig {
 	g, r := config.Gateway, rig{t: t, bodies: &guard.Bodies{Limit: config.Gateway.MaxBody, Timeout: config.Gateway.ReadTimeout}}
 	r.access, err = guard.NewAccess(guard.Settings{Listen: "127.0.0.1:0", TokenFile: g.TokenFile, TLSCert: g.TLSCert, TLSKey: g.TLSKey})
 	require.NoError(t, err)
-	r.Router, err = gateway.New(g, hclog.NewNullLogger())
+	r.Router, err = gateway.New(g, nil, hclog.NewNullLogger())
 	require.NoError(t, err)
 	r.engine, err = s.Sibling()
 	require.NoError(t, err)

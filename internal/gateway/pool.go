@@ -4,10 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"maps"
-	"net"
-	"net/http"
 	"sync"
 	"time"
 
@@ -21,46 +18,6 @@ import (
 
 // failuresToLeave is how many scrapes in a row must find an endpoint unreachable for it to be left out.
 const failuresToLeave = 3
-
-// A group is endpoints that come from one source, and are alike.
-type group struct {
-	berth.EndpointsConfig
-	source  discovery.Source
-	scraper *scrape.Scraper
-}
-
-func newGroups(c *berth.GatewayConfig, transport http.RoundTripper, logger hclog.Logger) (groups []*group, err error) {
-	if len(c.Endpoints) == 0 {
-		return nil, errors.New("there are no endpoints; add [[gateway.endpoints]] with addresses or dns")
-	}
-	for i, e := range c.Endpoints {
-		g := &group{EndpointsConfig: e, source: discovery.Static(e.Addresses)}
-		g.scraper, err = scrape.New(transport, e.Engine, e.MetricsPath, e.Metrics)
-		if (e.DNS == "") == (len(e.Addresses) == 0) {
-			err = errors.New("want either addresses or dns")
-		}
-		for _, address := range e.Addresses {
-			err = cmp.Or(err, checkAddress(address))
-		}
-		if e.DNS != "" {
-			host, port, _ := net.SplitHostPort(e.DNS)
-			g.source, err = discovery.DNS{Host: host, Port: port, Every: c.ResolveEvery, Logger: logger}, cmp.Or(err, checkAddress(e.DNS))
-		}
-		if err := cmp.Or(err, (&berth.Candidate{ID: "any", Labels: e.Labels}).Validate()); err != nil {
-			return nil, fmt.Errorf("endpoints[%d]: %w", i, err)
-		}
-		groups = append(groups, g)
-	}
-	return groups, nil
-}
-
-func checkAddress(address string) error {
-	host, port, err := net.SplitHostPort(address)
-	if number, _ := net.LookupPort("tcp", port); err != nil || host == "" || number == 0 {
-		return fmt.Errorf(`%q is no address; want a host and a port, such as "10.0.0.5:8000"`, address)
-	}
-	return nil
-}
 
 // An endpoint's facts and readiness are guarded by its pool's mutex.
 type endpoint struct {

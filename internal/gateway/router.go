@@ -41,8 +41,8 @@ type Router struct {
 	inFlight guard.Lanes
 }
 
-// New checks a configuration. The router does nothing until it is started.
-func New(c *berth.GatewayConfig, logger hclog.Logger) (*Router, error) {
+// New checks a configuration; pods is nil without Kubernetes. The router does nothing until it is started.
+func New(c *berth.GatewayConfig, pods Pods, logger hclog.Logger) (*Router, error) {
 	const maxBlocks = engine.MaxSpecBytes / 32
 	r := &Router{
 		pool:      pool{config: c, logger: logger, endpoints: map[string]*endpoint{}},
@@ -57,7 +57,7 @@ func New(c *berth.GatewayConfig, logger hclog.Logger) (*Router, error) {
 		}
 	}
 	var err error
-	r.groups, err = newGroups(c, r.transport, logger)
+	r.groups, err = newGroups(c, pods, r.transport, logger)
 	return r, err
 }
 

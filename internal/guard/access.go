@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"crypto/subtle"
 	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"net"
@@ -28,6 +29,9 @@ func (r *Refusal) Error() string { return r.Reason }
 type Settings struct {
 	Listen, TokenFile, TLSCert, TLSKey string
 	Insecure                           bool
+	// Tokenless is for clients that can send no token. ClientCA then signs the certificates that let them in.
+	Tokenless bool
+	ClientCA  string
 }
 
 // Access holds a listener's secrets.
@@ -36,6 +40,7 @@ type Access struct {
 	origins     *http.CrossOriginProtection
 	token       atomic.Pointer[[sha256.Size]byte]
 	certificate atomic.Pointer[tls.Certificate]
+	clients     atomic.Pointer[x509.CertPool]
 }
 
 // NewAccess checks the settings, and reads the files that they name.
@@ -47,13 +52,22 @@ func NewAccess(s Settings) (*Access, error) {
 	switch {
 	case err != nil:
 		return nil, fmt.Errorf(`listen is %q; want a host and a port, such as "127.0.0.1:7070"`, s.Listen)
-	case !isLoopback(host) && s.TokenFile == "" && !s.Insecure:
-		return nil, fmt.Errorf("listen is %q, which other machines can reach; set token_file, or insecure = true to let in anyone who can", s.Listen)
+	case !isLoopback(host) && s.TokenFile == "" && s.ClientCA == "" && !s.Insecure:
+		return nil, fmt.Errorf("listen is %q, which other machines can reach; set %s, or insecure = true to let in anyone who can", s.Listen, s.protection())
 	case (s.TLSCert == "") != (s.TLSKey == ""):
 		return nil, errors.New("only one of tls_cert and tls_key is set; want both or neither")
+	case s.ClientCA != "" && s.TLSCert == "":
+		return nil, errors.New("client_ca needs tls_cert and tls_key")
 	}
 	a := &Access{settings: s, origins: http.NewCrossOriginProtection()}
 	return a, a.Refresh()
+}
+
+func (s Settings) protection() string {
+	if s.Tokenless {
+		return "tls_cert, tls_key and client_ca"
+	}
+	return "token_file"
 }
 
 func isLoopback(host string) bool {
@@ -64,7 +78,7 @@ func isLoopback(host string) bool {
 // Warning says what is risky about the settings, if anything is.
 func (a *Access) Warning() string {
 	switch host, _, _ := net.SplitHostPort(a.settings.Listen); {
-	case isLoopback(host):
+	case isLoopback(host), a.settings.ClientCA != "":
 		return ""
 	case a.settings.TokenFile == "":
 		return "anyone who can reach this address is let in"
@@ -76,11 +90,13 @@ func (a *Access) Warning() string {
 
 // Files lists what Refresh reads.
 func (a *Access) Files() []string {
-	return []string{a.settings.TokenFile, a.settings.TLSCert, a.settings.TLSKey}
+	return []string{a.settings.TokenFile, a.settings.TLSCert, a.settings.TLSKey, a.settings.ClientCA}
 }
 
-// Refresh reads the token and the certificate again. One that is faulty stays as it was.
-func (a *Access) Refresh() error { return errors.Join(a.readToken(), a.readCertificate()) }
+// Refresh reads the token and the certificates again. One that is faulty stays as it was.
+func (a *Access) Refresh() error {
+	return errors.Join(a.readToken(), a.readCertificate(), a.readClientCA())
+}
 
 func (a *Access) readToken() error {
 	if a.settings.TokenFile == "" {
@@ -110,15 +126,40 @@ func (a *Access) readCertificate() error {
 	return nil
 }
 
+func (a *Access) readClientCA() error {
+	if a.settings.ClientCA == "" {
+		return nil
+	}
+	text, err := input.Text(a.settings.ClientCA, 1<<20)
+	if err != nil {
+		return fmt.Errorf("client_ca: %w", err)
+	}
+	pool := x509.NewCertPool()
+	if !pool.AppendCertsFromPEM([]byte(text)) {
+		return fmt.Errorf("client_ca: %s holds no certificate; want one in PEM", a.settings.ClientCA)
+	}
+	a.clients.Store(pool)
+	return nil
+}
+
 // TLS returns the listener's configuration, or nil if it is to be plain.
 func (a *Access) TLS() *tls.Config {
 	if a.settings.TLSCert == "" {
 		return nil
 	}
-	return &tls.Config{
+	config := &tls.Config{
 		MinVersion:     tls.VersionTLS12,
 		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return a.certificate.Load(), nil },
 	}
+	if a.settings.ClientCA != "" {
+		mutual := config.Clone()
+		config.GetConfigForClient = func(*tls.ClientHelloInfo) (*tls.Config, error) {
+			current := mutual.Clone()
+			current.ClientAuth, current.ClientCAs = tls.RequireAndVerifyClientCert, a.clients.Load()
+			return current, nil
+		}
+	}
+	return config
 }
 
 // Admit refuses a request without the token, and one that a web page made.
@@ -134,8 +175,8 @@ func (a *Access) Admit(r *http.Request) error {
 	if err != nil {
 		host = strings.Trim(r.Host, "[]")
 	}
-	if !a.settings.Insecure && !isLoopback(host) {
-		return &Refusal{http.StatusForbidden, "the Host header must be localhost or a loopback address; to use another name, set token_file"}
+	if !a.settings.Insecure && a.settings.ClientCA == "" && !isLoopback(host) {
+		return &Refusal{http.StatusForbidden, "the Host header must be localhost or a loopback address; to use another name, set " + a.settings.protection()}
 	}
 	return nil
 }

@@ -49,3 +49,20 @@ func (m *Metrics) WatchEndpoints(list func(berth.Page) []engine.CandidateState) 
 		out <- prometheus.MustNewConstMetric(inFlight, prometheus.GaugeValue, float64(members))
 	}))
 }
+
+var (
+	leading       = prometheus.NewDesc("berth_kubernetes_leading", "1 on the replica that places gangs.", nil, nil)
+	groupsWaiting = prometheus.NewDesc("berth_kubernetes_groups_waiting", "Groups that are complete and could not be placed.", nil, nil)
+	groupOutcomes = prometheus.NewDesc("berth_kubernetes_groups_total", "Plans recorded, and groups evicted, by this replica.", []string{"outcome"}, nil)
+)
+
+// WatchGangs adds the metrics of Kubernetes' gangs.
+func (m *Metrics) WatchGangs(read func() (leads bool, waiting, placed, evicted int64)) {
+	m.registry.MustRegister(prometheus.CollectorFunc(func(out chan<- prometheus.Metric) {
+		leads, waiting, placed, evicted := read()
+		out <- prometheus.MustNewConstMetric(leading, prometheus.GaugeValue, map[bool]float64{true: 1}[leads])
+		out <- prometheus.MustNewConstMetric(groupsWaiting, prometheus.GaugeValue, float64(waiting))
+		out <- prometheus.MustNewConstMetric(groupOutcomes, prometheus.CounterValue, float64(placed), "placed")
+		out <- prometheus.MustNewConstMetric(groupOutcomes, prometheus.CounterValue, float64(evicted), "evicted")
+	}))
+}

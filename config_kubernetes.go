@@ -1,0 +1,67 @@
+package berth
+
+import (
+	"cmp"
+	"errors"
+	"time"
+
+	"github.com/berth-scheduler/berth/engine"
+)
+
+// KubernetesConfig is the [kubernetes] table, which docs/kubernetes.md explains.
+// It is for the daemon; a [Scheduler] makes no use of it.
+type KubernetesConfig struct {
+	Kubeconfig  string `toml:"kubeconfig"`
+	Context     string `toml:"context"`
+	Namespace   string `toml:"namespace"`
+	QPS         int    `toml:"qps"`
+	GatewayOnly bool   `toml:"gateway_only"`
+
+	Listen   string `toml:"listen"`
+	TLSCert  string `toml:"tls_cert"`
+	TLSKey   string `toml:"tls_key"`
+	ClientCA string `toml:"client_ca"`
+	Insecure bool   `toml:"insecure"`
+
+	Profile       string        `toml:"profile"`
+	GangProfile   string        `toml:"gang_profile"`
+	BindTimeout   time.Duration `toml:"bind_timeout"`
+	Lease         string        `toml:"lease"`
+	LeaseDuration time.Duration `toml:"lease_duration"`
+}
+
+func readKubernetes(t *table, profiles map[string]Profile) *KubernetesConfig {
+	if t.values == nil {
+		return nil
+	}
+	defer t.finish()
+	k := &KubernetesConfig{
+		Kubeconfig:  t.path("kubeconfig", ""),
+		Context:     t.text("context"),
+		Namespace:   t.text("namespace"),
+		QPS:         cmp.Or(t.count("qps"), 200),
+		GatewayOnly: t.boolean("gateway_only"),
+	}
+	if k.GatewayOnly { // the other keys would have no effect
+		return k
+	}
+	k.Listen = cmp.Or(t.text("listen"), "127.0.0.1:7071")
+	k.TLSCert, k.TLSKey, k.ClientCA, k.Insecure = t.path("tls_cert", ""), t.path("tls_key", ""), t.path("client_ca", ""), t.boolean("insecure")
+	k.BindTimeout = cmp.Or(t.duration("bind_timeout"), 2*time.Minute)
+	k.Lease, k.LeaseDuration = cmp.Or(t.text("lease"), "berth"), cmp.Or(t.duration("lease_duration"), 15*time.Second)
+	if k.LeaseDuration%time.Second != 0 {
+		t.wrong("lease_duration", `whole seconds, such as "15s"`)
+	}
+
+	k.Profile, k.GangProfile = cmp.Or(t.text("profile"), engine.DefaultProfile), t.text("gang_profile")
+	if _, defined := profiles[k.Profile]; !defined {
+		t.found.add(t.keyOf("profile"), errors.New("there is no profile "+k.Profile+" for the pods that name none; define it, or name another here"))
+	}
+	if _, defined := profiles[cmp.Or(k.GangProfile, "gang")]; defined {
+		k.GangProfile = cmp.Or(k.GangProfile, "gang")
+	} else if k.GangProfile != "" {
+		t.wrong("gang_profile", "the name of a profile")
+	}
+	k.GangProfile = cmp.Or(k.GangProfile, k.Profile)
+	return k
+}

@@ -1,0 +1,60 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/berth-scheduler/berth"
+	"github.com/berth-scheduler/berth/internal/guard"
+	"github.com/berth-scheduler/berth/internal/kube"
+)
+
+// kubernetes is the [kubernetes] table, checked and not yet started.
+type kubernetes struct {
+	config     *berth.KubernetesConfig
+	connection *kube.Connection
+	// These are nil if only the gateway uses the connection.
+	access  *guard.Access
+	cluster *kube.Cluster
+}
+
+// newKubernetes returns nil without a [kubernetes] table. A check, which may run
+// outside the cluster, doesn't look for the pod's service account.
+func newKubernetes(path string, config berth.Config, checking bool, logger hclog.Logger) (_ *kubernetes, err error) {
+	c := config.Kubernetes
+	if c == nil {
+		return nil, nil
+	}
+	k := &kubernetes{config: c}
+	if !checking || c.Kubeconfig != "" {
+		k.connection, err = kube.Connect(*c, logger)
+	}
+	if err == nil && !c.GatewayOnly {
+		k.access, err = guard.NewAccess(guard.Settings{Listen: c.Listen, TLSCert: c.TLSCert, TLSKey: c.TLSKey, ClientCA: c.ClientCA, Insecure: c.Insecure, Tokenless: true})
+		if config.Server.Candidates != "" {
+			err = errors.Join(err, errors.New("the candidates are the cluster's nodes; remove server.candidates"))
+		}
+	}
+	if err != nil {
+		return k, fmt.Errorf("%s: kubernetes: %w", path, err)
+	}
+	return k, nil
+}
+
+// holdsState reports whether the cluster takes the place of the store.
+func (k *kubernetes) holdsState() bool { return k != nil && k.access != nil }
+
+func (d *Daemon) startKubernetes(ctx context.Context, profiles map[string]berth.Profile) error {
+	k := d.kubernetes
+	if warning := k.access.Warning(); warning != "" {
+		d.logger.Warn(warning, "address", k.config.Listen)
+	}
+	k.cluster = kube.NewCluster(k.connection, d.scheduler, profiles, d.logger)
+	d.closers = append(d.closers, k.cluster.Close)
+	d.metrics.WatchGangs(k.cluster.Gangs)
+	handler := k.cluster.Extender(k.access, func(verb string, status int) { d.metrics.Responded("extender "+verb, status) })
+	return d.listen(ctx, "kubernetes.listen", k.config.Listen, httpService(d.newHTTPServer(handler, k.access, d.settings.ReadTimeout)))
+}

@@ -1,0 +1,71 @@
+package gateway
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/berth-scheduler/berth"
+	"github.com/berth-scheduler/berth/internal/gateway/discovery"
+	"github.com/berth-scheduler/berth/internal/gateway/scrape"
+)
+
+// A group is endpoints that come from one source, and are alike.
+type group struct {
+	berth.EndpointsConfig
+	source  discovery.Source
+	scraper *scrape.Scraper
+}
+
+// Pods gives the source for endpoints that have a selector.
+type Pods func(berth.EndpointsConfig) (discovery.Source, error)
+
+func newGroups(c *berth.GatewayConfig, pods Pods, transport http.RoundTripper, logger hclog.Logger) (groups []*group, err error) {
+	if len(c.Endpoints) == 0 {
+		return nil, errors.New("there are no endpoints; add [[gateway.endpoints]] with addresses, dns or selector")
+	}
+	for i, e := range c.Endpoints {
+		g := &group{EndpointsConfig: e}
+		var sourceErr error
+		g.source, sourceErr = sourceOf(e, c.ResolveEvery, pods, logger)
+		g.scraper, err = scrape.New(transport, e.Engine, e.MetricsPath, e.Metrics)
+		if err := cmp.Or(sourceErr, err, (&berth.Candidate{ID: "any", Labels: e.Labels}).Validate()); err != nil {
+			return nil, fmt.Errorf("endpoints[%d]: %w", i, err)
+		}
+		groups = append(groups, g)
+	}
+	return groups, nil
+}
+
+func sourceOf(e berth.EndpointsConfig, resolveEvery time.Duration, pods Pods, logger hclog.Logger) (_ discovery.Source, err error) {
+	switch given := [...]bool{len(e.Addresses) > 0, e.DNS != "", e.Selector != ""}; {
+	case e.Selector == "" && (e.Namespace != "" || e.Port != 0):
+		return nil, errors.New("namespace and port go with a selector")
+	case given == [...]bool{true, false, false}:
+		for _, address := range e.Addresses {
+			err = cmp.Or(err, checkAddress(address))
+		}
+		return discovery.Static(e.Addresses), err
+	case given == [...]bool{false, true, false}:
+		host, port, _ := net.SplitHostPort(e.DNS)
+		return discovery.DNS{Host: host, Port: port, Every: resolveEvery, Logger: logger}, checkAddress(e.DNS)
+	case given != [...]bool{false, false, true}:
+		return nil, errors.New("want one of addresses, dns and selector")
+	case pods == nil:
+		return nil, errors.New("a selector needs a [kubernetes] table; set gateway_only = true there if Berth is not to schedule pods")
+	}
+	return pods(e)
+}
+
+func checkAddress(address string) error {
+	host, port, err := net.SplitHostPort(address)
+	if number, _ := net.LookupPort("tcp", port); err != nil || host == "" || number == 0 {
+		return fmt.Errorf(`%q is no address; want a host and a port, such as "10.0.0.5:8000"`, address)
+	}
+	return nil
+}

@@ -1,0 +1,62 @@
+package kube
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/go-logr/logr/funcr"
+	"github.com/hashicorp/go-hclog"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/klog/v2"
+
+	"github.com/berth-scheduler/berth"
+)
+
+// A Connection is the way to an API server. Making one sends nothing.
+type Connection struct {
+	config    berth.KubernetesConfig
+	namespace string
+	// Each client has its own rate limit, so that pinning a large group delays neither the Lease nor Events.
+	pods, lease, events kubernetes.Interface
+}
+
+// Connect reads the kubeconfig, or else the pod's service account. It never
+// falls back on the user's own kubeconfig, which may be for another cluster.
+func Connect(c berth.KubernetesConfig, logger hclog.Logger) (*Connection, error) {
+	klog.SetLogger(funcr.New(func(_, line string) {
+		if strings.Contains(line, `"error"=`) || strings.Contains(line, `"err"=`) {
+			logger.Warn("client-go", "says", line)
+		} else {
+			logger.Debug("client-go", "says", line)
+		}
+	}, funcr.Options{}))
+
+	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(
+		&clientcmd.ClientConfigLoadingRules{ExplicitPath: c.Kubeconfig}, &clientcmd.ConfigOverrides{CurrentContext: c.Context})
+	if c.Kubeconfig == "" && os.Getenv("KUBERNETES_SERVICE_HOST") == "" {
+		return nil, errors.New("this is not a pod of a cluster; set kubeconfig")
+	}
+	config, err := loader.ClientConfig()
+	if clientcmd.IsEmptyConfig(err) {
+		err = errors.New("it names no cluster, or the pod has no service account token")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("kubeconfig: %w", err)
+	}
+	own, _, err := loader.Namespace()
+	config.QPS, config.Burst, config.UserAgent = float32(c.QPS), c.QPS, "berth"
+	config.ContentType, config.AcceptContentTypes = runtime.ContentTypeProtobuf, runtime.ContentTypeProtobuf+","+runtime.ContentTypeJSON
+	connection := &Connection{config: c, namespace: cmp.Or(c.Namespace, own)}
+	for _, client := range []*kubernetes.Interface{&connection.pods, &connection.lease, &connection.events} {
+		if err == nil {
+			*client, err = kubernetes.NewForConfig(rest.CopyConfig(config))
+		}
+	}
+	return connection, err
+}

@@ -1,0 +1,181 @@
+package extender
+
+import (
+	"context"
+	"errors"
+	"math"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	wire "k8s.io/kube-scheduler/extender/v1"
+
+	"github.com/berth-scheduler/berth"
+	"github.com/berth-scheduler/berth/internal/kube/events"
+	"github.com/berth-scheduler/berth/internal/kube/mirror"
+	"github.com/berth-scheduler/berth/internal/kube/objects"
+)
+
+// catchUpTime is what the mirror is given to see what kube-scheduler has seen. A pod
+// that is refused for want of it would wait for the cluster's next change.
+const catchUpTime = 100 * time.Millisecond
+
+// A podError is the fault of the pod's annotations.
+type podError struct{ error }
+
+// asPod runs a step for a pod's request, and tells the pod of a fault of its own.
+func (e *Extender) asPod(pod *corev1.Pod, step func(berth.Request) error) error {
+	r, err := objects.Request(pod, e.Mirror.Profiles().Pods)
+	if err == nil {
+		if err = step(r); !errors.Is(err, berth.ErrInvalid) {
+			return err
+		}
+	}
+	e.Events.Tell(events.BadAnnotation, err.Error(), pod)
+	return podError{err}
+}
+
+func (e *Extender) namesIn(args *wire.ExtenderArgs) (names []string, err error) {
+	switch {
+	case args.Pod == nil:
+		return nil, malformed("Pod is missing")
+	case args.NodeNames != nil:
+		return *args.NodeNames, nil
+	case args.Nodes == nil:
+		return nil, malformed("both Nodes and NodeNames are missing")
+	}
+	e.warnOfWholeNodes()
+	for i := range args.Nodes.Items {
+		names = append(names, args.Nodes.Items[i].Name)
+	}
+	return names, nil
+}
+
+func (e *Extender) judge(ctx context.Context, pod *corev1.Pod, names []string) (outcomes []mirror.Outcome, err error) {
+	err = e.asPod(pod, func(r berth.Request) error {
+		outcomes, err = e.Mirror.Judge(ctx, pod, r, names)
+		return err
+	})
+	return outcomes, err
+}
+
+func passes(o mirror.Outcome) bool   { return o.Rejection == "" }
+func doubtful(o mirror.Outcome) bool { return o.Doubtful }
+
+// filter answers in the form that it was asked in. On any failure no node passes.
+func (e *Extender) filter(ctx context.Context, args *wire.ExtenderArgs) (*wire.ExtenderFilterResult, error) {
+	names, err := e.namesIn(args)
+	if err != nil {
+		return nil, err
+	}
+	outcomes, err := e.judge(ctx, args.Pod, names)
+	if err == nil && !slices.ContainsFunc(outcomes, passes) && slices.ContainsFunc(outcomes, doubtful) {
+		time.Sleep(catchUpTime)
+		outcomes, err = e.judge(ctx, args.Pod, names)
+	}
+	result := &wire.ExtenderFilterResult{FailedNodes: wire.FailedNodesMap{}, FailedAndUnresolvableNodes: wire.FailedNodesMap{}}
+	if _, own := errors.AsType[podError](err); own {
+		for _, name := range names {
+			result.FailedAndUnresolvableNodes[name] = err.Error()
+		}
+	} else if err != nil {
+		e.logFailure("filter", err)
+		result.Error = err.Error()
+	}
+	passed, whole := make([]string, 0, len(names)), []corev1.Node{}
+	for i, o := range outcomes {
+		if !passes(o) {
+			result.FailedNodes[names[i]] = o.Rejection
+		} else if passed = append(passed, names[i]); args.NodeNames == nil {
+			whole = append(whole, args.Nodes.Items[i])
+		}
+	}
+	e.Mirror.Promise(args.Pod, passed)
+	if args.NodeNames != nil {
+		result.NodeNames = &passed
+	} else {
+		result.Nodes = &corev1.NodeList{Items: whole}
+	}
+	return result, nil
+}
+
+// prioritize keeps the top score for the best, however narrow its lead, and
+// spreads the others over the rest of the scale.
+func (e *Extender) prioritize(ctx context.Context, args *wire.ExtenderArgs) (wire.HostPriorityList, error) {
+	names, err := e.namesIn(args)
+	if err != nil {
+		return nil, err
+	}
+	outcomes, err := e.judge(ctx, args.Pod, names)
+	if _, own := errors.AsType[podError](err); own {
+		return nil, malformed(err.Error())
+	}
+	worst, best := math.Inf(1), math.Inf(-1)
+	for _, o := range outcomes {
+		if passes(o) {
+			worst, best = min(worst, o.Total), max(best, o.Total)
+		}
+	}
+	scores := make(wire.HostPriorityList, len(outcomes))
+	for i, o := range outcomes {
+		if scores[i].Host = names[i]; passes(o) && o.Total == best {
+			scores[i].Score = wire.MaxExtenderPriority
+		} else if passes(o) {
+			scores[i].Score = min(int64((o.Total-worst)/(best-worst)*float64(wire.MaxExtenderPriority)), wire.MaxExtenderPriority-1)
+		}
+	}
+	return scores, err
+}
+
+// preempt keeps the nodes on which the filters would pass the pod once the victims are gone.
+func (e *Extender) preempt(ctx context.Context, args *wire.ExtenderPreemptionArgs) (*wire.ExtenderPreemptionResult, error) {
+	if args.Pod == nil {
+		return nil, malformed("Pod is missing")
+	}
+	kept := map[string]*wire.MetaVictims{}
+	err := e.asPod(args.Pod, func(r berth.Request) error {
+		for node, victims := range victimsIn(args) {
+			var uids []types.UID
+			for _, victim := range victims.Pods {
+				if victim != nil {
+					uids = append(uids, types.UID(victim.UID))
+				}
+			}
+			admits, err := e.Mirror.AdmitsWithout(ctx, args.Pod, r, node, uids)
+			if err != nil {
+				return err
+			}
+			if admits {
+				kept[node] = victims
+			}
+		}
+		return nil
+	})
+	if _, own := errors.AsType[podError](err); own {
+		clear(kept)
+		err = nil
+	}
+	return &wire.ExtenderPreemptionResult{NodeNameToMetaVictims: kept}, err
+}
+
+func victimsIn(args *wire.ExtenderPreemptionArgs) map[string]*wire.MetaVictims {
+	all := map[string]*wire.MetaVictims{}
+	for node, victims := range args.NodeNameToMetaVictims {
+		if victims != nil {
+			all[node] = victims
+		}
+	}
+	for node, victims := range args.NodeNameToVictims {
+		if victims == nil {
+			continue
+		}
+		all[node] = &wire.MetaVictims{NumPDBViolations: victims.NumPDBViolations}
+		for _, pod := range victims.Pods {
+			if pod != nil {
+				all[node].Pods = append(all[node].Pods, &wire.MetaPod{UID: string(pod.UID)})
+			}
+		}
+	}
+	return all
+}

@@ -1,0 +1,62 @@
+package gang
+
+import (
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/berth-scheduler/berth/internal/kube/mirror"
+	"github.com/berth-scheduler/berth/internal/kube/objects"
+)
+
+const modeRequired = "required"
+
+// A domain is the nodes that agree on some labels with the node of any peer.
+// Without labels it is every node.
+type domain struct {
+	labels []string
+	peers  []mirror.GroupPod
+}
+
+// domainsOf lists where a replacement may go, the closest first.
+func (c *Controller) domainsOf(m objects.Member, peers, sliceMates []mirror.GroupPod) (domains []domain) {
+	// A rack's name may repeat from block to block, so a domain is named by all the levels down to its own.
+	path := func(level string) []string {
+		levels := c.Levels(m.Request.Profile)
+		if i := slices.Index(levels, level); i >= 0 {
+			return levels[:i+1]
+		}
+		return []string{level}
+	}
+	switch t := m.Topology; {
+	case len(sliceMates) > 0:
+		return []domain{{path(t.SliceLevel), sliceMates}}
+	case t.Mode == modeRequired:
+		return []domain{{path(t.Level), peers}}
+	case t.Level != "":
+		for labels := path(t.Level); len(labels) > 0; labels = labels[:len(labels)-1] {
+			domains = append(domains, domain{labels, peers})
+		}
+	}
+	return append(domains, domain{})
+}
+
+// test returns whether a node lies in the domain.
+func (d domain) test(nodes map[string]*corev1.Node) func(*corev1.Node) bool {
+	paths := map[string]bool{}
+	for _, p := range d.peers {
+		if node := nodes[seatOf(p).Node]; node != nil {
+			paths[d.pathOf(node)] = true
+		}
+	}
+	return func(node *corev1.Node) bool { return len(d.labels) == 0 || paths[d.pathOf(node)] }
+}
+
+func (d domain) pathOf(node *corev1.Node) string {
+	values := make([]string, len(d.labels))
+	for i, label := range d.labels {
+		values[i] = node.Labels[label]
+	}
+	return strings.Join(values, "/") // no label's value has a slash
+}

@@ -1,0 +1,57 @@
+package gang
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	schedulinghelper "k8s.io/component-helpers/scheduling/corev1"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
+	"k8s.io/klog/v2"
+
+	"github.com/berth-scheduler/berth/internal/kube/objects"
+)
+
+// objections returns what kube-scheduler would hold against a node for a pod, or "".
+// A pin can't be undone, so this applies whatever the profile says.
+func objections(pod *corev1.Pod) func(*corev1.Node) string {
+	affinity := nodeaffinity.GetRequiredNodeAffinity(pod)
+	repels := func(t *corev1.Taint) bool { return t.Effect != corev1.TaintEffectPreferNoSchedule }
+	return func(node *corev1.Node) string {
+		if objects.NotReady(node) {
+			return "not ready"
+		}
+		if node.Spec.Unschedulable {
+			return "cordoned"
+		}
+		if matches, _ := affinity.Match(node); !matches {
+			return "outside the pod's node selector or affinity"
+		}
+		if taint, found := schedulinghelper.FindMatchingUntoleratedTaint(klog.Background(), node.Spec.Taints, pod.Spec.Tolerations, repels, true); found {
+			return "with the untolerated taint " + taint.Key
+		}
+		return ""
+	}
+}
+
+// eligible lists the nodes that a pod may be pinned to, and says why the others are ruled out.
+func eligible(nodes map[string]*corev1.Node, pod *corev1.Pod, within domain) (names []string, ruledOut string) {
+	objection, inDomain, counts := objections(pod), within.test(nodes), map[string]int{}
+	names = make([]string, 0, len(nodes))
+	for name, node := range nodes {
+		if !inDomain(node) {
+			counts["outside the group's "+within.labels[len(within.labels)-1]]++
+		} else if why := objection(node); why != "" {
+			counts[why]++
+		} else {
+			names = append(names, name)
+		}
+	}
+	var texts []string
+	for _, why := range slices.Sorted(maps.Keys(counts)) {
+		texts = append(texts, fmt.Sprint(counts[why], " ", why))
+	}
+	return names, strings.Join(texts, ", ")
+}

@@ -1,0 +1,65 @@
+package objects
+
+import (
+	"encoding/json"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+type affinity struct {
+	Required  [][]corev1.NodeSelectorRequirement `json:"required,omitempty"`
+	Preferred []preference                       `json:"preferred,omitempty"`
+}
+
+type preference struct {
+	Weight int32                            `json:"weight"`
+	Term   []corev1.NodeSelectorRequirement `json:"term"`
+}
+
+// constraints spells a pod's own as the stock plugins read them. What those cannot
+// express is loosened, never tightened: Kubernetes' own checks still apply.
+func constraints(pod *corev1.PodSpec) map[string]json.RawMessage {
+	spec := map[string]json.RawMessage{}
+	if len(pod.NodeSelector) > 0 {
+		spec["selector"] = Spell(pod.NodeSelector)
+	}
+	if pod.Affinity != nil && pod.Affinity.NodeAffinity != nil {
+		if a := affinityOf(pod.Affinity.NodeAffinity); a.Required != nil || a.Preferred != nil {
+			spec["affinity"] = Spell(a)
+		}
+	}
+	if tolerations := slices.Clone(pod.Tolerations); len(tolerations) > 0 {
+		for i, t := range tolerations {
+			if t.Operator == corev1.TolerationOpLt || t.Operator == corev1.TolerationOpGt {
+				tolerations[i].Operator, tolerations[i].Value = corev1.TolerationOpExists, ""
+			}
+		}
+		spec["tolerations"] = Spell(tolerations)
+	}
+	return spec
+}
+
+func affinityOf(given *corev1.NodeAffinity) (a affinity) {
+	for _, p := range given.PreferredDuringSchedulingIgnoredDuringExecution {
+		if len(p.Preference.MatchFields) == 0 && len(p.Preference.MatchExpressions) > 0 {
+			a.Preferred = append(a.Preferred, preference{p.Weight, p.Preference.MatchExpressions})
+		}
+	}
+	if required := given.RequiredDuringSchedulingIgnoredDuringExecution; required != nil {
+		for _, term := range required.NodeSelectorTerms {
+			if len(term.MatchExpressions) > 0 {
+				a.Required = append(a.Required, term.MatchExpressions)
+			} else if len(term.MatchFields) > 0 { // it may match a node with any labels
+				return affinity{Preferred: a.Preferred}
+			}
+		}
+	}
+	return a
+}
+
+// Spell gives the JSON of a value that is made of texts and whole numbers, and so always has one.
+func Spell[T any](value T) json.RawMessage {
+	data, _ := json.Marshal(value)
+	return data
+}

@@ -1,0 +1,82 @@
+package objects
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	resourcehelper "k8s.io/component-helpers/resource"
+
+	"github.com/berth-scheduler/berth"
+	"github.com/berth-scheduler/berth/internal/input"
+)
+
+// Demand is a pod's effective request.
+func Demand(pod *corev1.Pod) berth.Resources {
+	return resources(resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{UseStatusResources: true, InPlacePodLevelResourcesVerticalScalingEnabled: true}))
+}
+
+// Footprint is all that a pod takes of a node: its demand, and one of the pods that the node allows.
+func Footprint(pod *corev1.Pod) berth.Resources {
+	demand := Demand(pod)
+	demand[string(corev1.ResourcePods)] = berth.Units(1)
+	return demand
+}
+
+// Identity is the part of a pod's request that plugins count members by.
+func Identity(pod *corev1.Pod, defaultProfile string) berth.Request {
+	labels := make(map[string]string, len(pod.Labels)+1)
+	maps.Copy(labels, pod.Labels)
+	labels[namespaceLabel] = pod.Namespace
+	return berth.Request{ID: pod.Namespace + "/" + pod.Name, Profile: cmp.Or(strings.TrimSpace(pod.Annotations[profileAnnotation]), defaultProfile), Labels: labels}
+}
+
+// Request is what a pod asks for. An error is the fault of the pod's annotations.
+func Request(pod *corev1.Pod, defaultProfile string) (berth.Request, error) {
+	r := Identity(pod, defaultProfile)
+	r.Demand, r.Spec = Demand(pod), constraints(&pod.Spec)
+	for _, key := range slices.Sorted(maps.Keys(pod.Annotations)) {
+		if key == GroupLabel {
+			return r, fmt.Errorf("%s is among the annotations; want it as a label", key)
+		}
+		if strings.HasPrefix(key, prefix) && !slices.Contains(podAnnotations, key) {
+			return r, fmt.Errorf("the annotation %s is unknown; want one of %s", key, strings.Join(podAnnotations[:4], ", "))
+		}
+	}
+	if text, given := pod.Annotations[topologyAnnotation]; given {
+		if _, err := input.Decode[Topology]([]byte(text)); err != nil {
+			return r, fmt.Errorf("the annotation %s: %w", topologyAnnotation, err)
+		}
+		r.Spec[TopologyKey] = json.RawMessage(text)
+	}
+	if text, given := pod.Annotations[specAnnotation]; given {
+		extra, err := input.Decode[map[string]json.RawMessage]([]byte(text))
+		if err != nil {
+			return r, fmt.Errorf("the annotation %s: %w", specAnnotation, err)
+		}
+		for _, key := range slices.Sorted(maps.Keys(extra)) {
+			if r.Spec[key] != nil {
+				return r, fmt.Errorf("the annotation %s has the key %s, which the pod already gives; keep one", specAnnotation, key)
+			}
+			r.Spec[key] = extra[key]
+		}
+	}
+	return r, r.Validate()
+}
+
+// Ended reports whether a pod has run its course, and takes no room.
+func Ended(pod *corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+}
+
+// Live reports whether a pod runs or still may.
+func Live(pod *corev1.Pod) bool { return !Ended(pod) && pod.DeletionTimestamp == nil }
+
+// Gated reports whether a pod waits at Berth's gate.
+func Gated(pod *corev1.Pod) bool {
+	return slices.Contains(pod.Spec.SchedulingGates, corev1.PodSchedulingGate{Name: Gate})
+}
