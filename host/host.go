@@ -80,6 +80,9 @@ type Host struct {
 
 var meterVersion = sync.OnceValue(meter.Version)
 
+// wazero's first runtime writes a global of its own with no lock, so it must not be one of several.
+var firstRuntime = sync.OnceValue(func() error { return wazero.NewRuntime(context.Background()).Close(context.Background()) })
+
 // New returns a host. It holds nothing until modules are loaded.
 func New(o Options) *Host {
 	logger := cmp.Or(o.Logger, hclog.NewNullLogger())
@@ -237,7 +240,7 @@ func (c *code) compile(ctx context.Context, binary []byte, dir string) (err erro
 			err = fmt.Errorf("the compiler failed: %v", r)
 		}
 	}()
-	if err := c.close(); err != nil {
+	if err := errors.Join(firstRuntime(), c.close()); err != nil {
 		return err
 	}
 	config := wazero.NewRuntimeConfig().WithCoreFeatures(api.CoreFeaturesV2).WithMemoryLimitPages(c.key.pages)
