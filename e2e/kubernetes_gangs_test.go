@@ -42,6 +42,10 @@ func TestKubernetesJobLandsAsPlannedAndAReplacementRejoinsIt(t *testing.T) {
 	t.Log("the pod with the whole plan is replaced, after a restart")
 	require.Zero(t, d.stop(syscall.SIGTERM))
 	p.startBerth(replica{})
+	failed := p.pods("train-0")[0]
+	failed.Status.Phase = corev1.PodFailed // as its kubelet would report
+	_, err = p.CoreV1().Pods("default").UpdateStatus(t.Context(), &failed, metav1.UpdateOptions{})
+	require.NoError(t, err)
 	p.deletePods("train-0")
 	assert.Equal(t, slices.Concat(first, second), p.awaitBound("train", 8))
 }
@@ -104,6 +108,7 @@ func TestKubernetesHoldsAreHonouredAndATheftEvictsTheGroup(t *testing.T) {
 	scheduler := p.startScheduler("resourceName: berth-scheduler", "leaderElect: false")
 	// No scheduler binds these, so their holds last.
 	p.addPods(gang("slow", 3, 4, inOneRack, func(p *corev1.Pod) { p.Spec.SchedulerName = "absent" })...)
+	p.eventually(func() bool { return p.gated("slow") == 0 }, "the gang is pinned")
 	p.awaitTaken(d, "b1-r1-h1", 0, 8)
 	p.deletePods("slow-1")
 	p.awaitTaken(d, "b1-r1-h1", 0, 4)
@@ -204,7 +209,7 @@ func TestKubernetesNeverPinsWhatKubeSchedulerWouldRefuse(t *testing.T) {
 	}))
 	assert.Equal(t, []string{"b1-r1-good", "b1-r1-good"}, p.awaitBound("choosy", 2))
 
-	apart := corev1.PodAffinityTerm{TopologyKey: corev1.LabelHostname}
+	apart := corev1.PodAffinityTerm{TopologyKey: corev1.LabelHostname, LabelSelector: new(metav1.LabelSelector)}
 	for name, c := range map[string]struct {
 		edit         func(*corev1.Pod)
 		reason, text string

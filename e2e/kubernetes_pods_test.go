@@ -71,7 +71,7 @@ func TestKubernetesFiltersFailClosedAndGuidePreemption(t *testing.T) {
 	p.addPods(boundTo("allowed", with(pod("dear", 2), func(p *corev1.Pod) { p.Spec.PriorityClassName = "middle" })), boundTo("forbidden-pool", pod("cheap", 2)))
 	p.startBerth(replica{
 		more:    "[profiles.pool]\nfilters = [{ plugin = 'label-selector', config = { selector = { pool = 'a' } } }]\n[profiles.frail]\nfilters = [{ plugin = 'frail' }]",
-		plugins: map[string][]byte{"frail": plugintest.Misbehaving(t, "unreachable", "")},
+		plugins: map[string][]byte{"frail": plugintest.Misbehaving(t, "(unreachable)", "")},
 	})
 	p.startScheduler()
 	p.addPods(with(pod("urgent", 2, "berth.io/profile", "pool"), func(p *corev1.Pod) { p.Spec.PriorityClassName = "high" }))

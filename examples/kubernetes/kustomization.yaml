@@ -22,5 +22,5 @@ configMapGenerator:
     files: [berth.toml]
     options:
       disableNameSuffixHash: true # Berth reloads it, so no pod need restart
-  - name: berth-scheduler
+  - name: berth-scheduler-config
     files: [scheduler-config.yaml]

@@ -31,5 +31,5 @@ spec:
             - {name: config, mountPath: /config, readOnly: true}
             - {name: secrets, mountPath: /secrets, readOnly: true}
       volumes:
-        - {name: config, configMap: {name: berth-scheduler}}
+        - {name: config, configMap: {name: berth-scheduler-config}}
         - {name: secrets, secret: {secretName: berth-scheduler}}
