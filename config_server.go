@@ -11,6 +11,8 @@ type ServerConfig struct {
 	Listen          string        `toml:"listen"`
 	StateDir        string        `toml:"state_dir"`
 	Candidates      string        `toml:"candidates"`
+	DecisionLog     string        `toml:"decision_log"`
+	DecisionLogSize int64         `toml:"decision_log_size"`
 	TokenFile       string        `toml:"token_file"`
 	Insecure        bool          `toml:"insecure"`
 	TLSCert         string        `toml:"tls_cert"`
@@ -28,6 +30,8 @@ func readServer(t *table) ServerConfig {
 		Listen:          cmp.Or(t.text("listen"), "127.0.0.1:7070"),
 		StateDir:        t.path("state_dir", "state"),
 		Candidates:      t.path("candidates", ""),
+		DecisionLog:     t.path("decision_log", ""),
+		DecisionLogSize: cmp.Or(t.size("decision_log_size"), 256<<20),
 		TokenFile:       t.path("token_file", ""),
 		Insecure:        t.boolean("insecure"),
 		TLSCert:         t.path("tls_cert", ""),

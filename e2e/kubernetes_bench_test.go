@@ -56,7 +56,7 @@ func bindAll(b *testing.B, percentage string, extended bool) (rate float64) {
 	} else {
 		edits = append(edits, "filterVerb: filter", "", "prioritizeVerb: prioritize", "", "preemptVerb: preempt", "")
 	}
-	binds, err := p.CoreV1().Pods("default").Watch(b.Context(), metav1.ListOptions{FieldSelector: "spec.nodeName!="})
+	binds, err := p.CoreV1().Pods("default").Watch(b.Context(), metav1.ListOptions{FieldSelector: "spec.nodeName!=", ResourceVersion: "0"})
 	require.NoError(b, err)
 	defer binds.Stop()
 	defer p.startScheduler(edits...).stop(syscall.SIGKILL)

@@ -105,7 +105,7 @@ func (f *scheduleFlags) run(cmd *cobra.Command) error {
 	return failed(errors.Join(err, people.Close(time.Since(deciding), f.dryRun)))
 }
 
-func (f *scheduleFlags) decideAll(cmd *cobra.Command, s *berth.Scheduler, requests []berth.Request, show func(berth.Decision) error) error {
+func (f *scheduleFlags) decideAll(cmd *cobra.Command, s *berth.Scheduler, requests []input.TimedRequest, show func(berth.Decision) error) error {
 	var options []engine.Option
 	if f.explain {
 		options = append(options, berth.Explain())
@@ -122,7 +122,7 @@ func (f *scheduleFlags) decideAll(cmd *cobra.Command, s *berth.Scheduler, reques
 	errs := 0
 	for i, r := range requests {
 		r.Profile = cmp.Or(r.Profile, f.profile)
-		d, err := s.Schedule(cmd.Context(), r, options...)
+		d, err := s.Schedule(cmd.Context(), r.Request, options...)
 		if cmd.Context().Err() != nil {
 			return fmt.Errorf("interrupted after %d of %d requests", i, len(requests))
 		}

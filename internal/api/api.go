@@ -14,6 +14,7 @@ import (
 
 	"github.com/berth-scheduler/berth"
 	"github.com/berth-scheduler/berth/engine"
+	"github.com/berth-scheduler/berth/internal/decisionlog"
 	"github.com/berth-scheduler/berth/internal/durable"
 	"github.com/berth-scheduler/berth/internal/guard"
 	"github.com/berth-scheduler/berth/internal/metrics"
@@ -29,6 +30,7 @@ type Backend struct {
 	// Journal and Store are nil where Kubernetes holds the state, which can then only be read.
 	Journal  *durable.Journal
 	Store    store.Store
+	Log      *decisionlog.Recorder // may be nil
 	Access   *guard.Access
 	Metrics  *metrics.Metrics
 	Settings berth.ServerConfig

@@ -45,17 +45,27 @@ func (s *server) describe(change func() error) error {
 // so that an agent's next report doesn't undo an operator's drain.
 func (s *server) replace(descriptions ...input.Description) error {
 	return s.describe(func() error {
-		candidates := make([]berth.Candidate, len(descriptions))
+		candidates, measured := make([]berth.Candidate, len(descriptions)), []int{}
 		for i, d := range descriptions {
-			if present, err := s.Scheduler.Candidate(d.ID); err == nil && !d.SetsCordon {
+			present, err := s.Scheduler.Candidate(d.ID)
+			if err == nil && !d.SetsCordon {
 				d.Cordoned = present.Cordoned
+			}
+			if len(present.Metrics)+len(d.Metrics) > 0 {
+				measured = append(measured, i)
 			}
 			if d.Metrics == nil {
 				d.Metrics = map[string]float64{}
 			}
 			candidates[i] = d.Candidate
 		}
-		return s.Scheduler.Put(candidates...)
+		if err := s.Scheduler.Put(candidates...); err != nil {
+			return err
+		}
+		for _, i := range measured {
+			s.Log.Metrics(candidates[i].ID, candidates[i].Metrics, true)
+		}
+		return nil
 	})
 }
 
@@ -110,6 +120,9 @@ func (s *server) patchCandidate(c call) error {
 	}
 	if err := s.Scheduler.SetMetrics(id, metrics); err != nil {
 		return err
+	}
+	if len(metrics) > 0 {
+		s.Log.Metrics(id, metrics, false)
 	}
 	return s.getCandidate(c)
 }

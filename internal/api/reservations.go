@@ -50,6 +50,9 @@ func (s *server) schedule(c call) error {
 	} else {
 		err = s.commit(func() (err error) {
 			d, err = s.Scheduler.Schedule(ctx, request, options...)
+			if d.Status != berth.StatusPlaced && !errors.Is(err, berth.ErrInvalid) && !errors.Is(err, berth.ErrConflict) {
+				s.Log.Refused(request, d.Reason)
+			}
 			return err
 		})
 	}

@@ -18,7 +18,9 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/berth-scheduler/berth"
+	"github.com/berth-scheduler/berth/engine"
 	"github.com/berth-scheduler/berth/internal/api"
+	"github.com/berth-scheduler/berth/internal/decisionlog"
 	"github.com/berth-scheduler/berth/internal/durable"
 	"github.com/berth-scheduler/berth/internal/guard"
 	"github.com/berth-scheduler/berth/internal/input"
@@ -45,6 +47,7 @@ type Daemon struct {
 	watcher    *watch.Watcher
 	metrics    *metrics.Metrics
 	journal    *durable.Journal
+	log        *decisionlog.Recorder // nil without a decision_log
 	scheduler  *berth.Scheduler
 	closers    []func() error
 
@@ -111,7 +114,13 @@ func Start(ctx context.Context, path string, logger hclog.Logger) (_ *Daemon, er
 		}
 		d.closers = append(d.closers, d.store.Close)
 		d.journal = durable.New(d.store, d.written)
-		options = append(options, berth.WithJournal(d.journal.Note))
+		if d.settings.DecisionLog != "" {
+			d.log = decisionlog.New(d.settings.DecisionLog, d.settings.DecisionLogSize, logger)
+		}
+		options = append(options, berth.WithJournal(func(changes []engine.Change) {
+			d.journal.Note(changes)
+			d.log.Note(changes)
+		}))
 	}
 	listener, err := d.bind(ctx, "server.listen", d.settings.Listen)
 	if err != nil {
@@ -143,6 +152,13 @@ func (d *Daemon) startParts(ctx context.Context, config berth.Config, seeds []in
 		d.closers = append(d.closers, func() error { d.journal.Close(); return nil })
 		candidates, reservations := d.scheduler.Size()
 		d.logger.Info("restored", "candidates", candidates, "reservations", reservations)
+	}
+	if d.log != nil {
+		if err := d.log.Start(d.scheduler); err != nil {
+			return fmt.Errorf("%s: server.decision_log: %w", d.path, err)
+		}
+		d.closers = append(d.closers, d.log.Close)
+		d.metrics.WatchLog(d.log.Lost)
 	}
 	if d.fronts != nil {
 		return d.startGateway(ctx)
@@ -193,7 +209,7 @@ func (d *Daemon) Run(ctx context.Context, reloads <-chan os.Signal) error {
 
 func (d *Daemon) api() http.Handler {
 	backend := api.Backend{
-		Scheduler: d.scheduler, Journal: d.journal, Store: d.store, Access: d.access, Metrics: d.metrics, Settings: d.settings,
+		Scheduler: d.scheduler, Journal: d.journal, Store: d.store, Log: d.log, Access: d.access, Metrics: d.metrics, Settings: d.settings,
 		Reload:     func(ctx context.Context) (api.Reload, error) { return d.reload(ctx, "asked over HTTP") },
 		LastReload: d.lastReload.Load,
 		Ready:      d.ready,

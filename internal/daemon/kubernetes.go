@@ -37,6 +37,9 @@ func newKubernetes(path string, config berth.Config, checking bool, logger hclog
 		if config.Server.Candidates != "" {
 			err = errors.Join(err, errors.New("the candidates are the cluster's nodes; remove server.candidates"))
 		}
+		if config.Server.DecisionLog != "" {
+			err = errors.Join(err, errors.New("kube-scheduler makes the decisions, so there are none to record; remove server.decision_log"))
+		}
 	}
 	if err != nil {
 		return k, fmt.Errorf("%s: kubernetes: %w", path, err)

@@ -23,8 +23,8 @@ const MaxRecordSize = 16 << 20
 // Stdin is the path that stands for standard input.
 const Stdin = "-"
 
-// asText heeds a byte-order mark, and otherwise leaves the bytes as they are.
-func asText(r io.Reader) io.Reader { return transform.NewReader(r, unicode.BOMOverride(transform.Nop)) }
+// AsText heeds a byte-order mark, and otherwise leaves the bytes as they are.
+func AsText(r io.Reader) io.Reader { return transform.NewReader(r, unicode.BOMOverride(transform.Nop)) }
 
 // Config reads a TOML file, as [berth.ParseConfig] does.
 func Config(path string) (berth.Config, error) {
@@ -33,7 +33,7 @@ func Config(path string) (berth.Config, error) {
 		return berth.Config{}, fmt.Errorf("%w; name the configuration with -c FILE", err)
 	}
 	defer file.Close()
-	return berth.ParseConfig(asText(file), path)
+	return berth.ParseConfig(AsText(file), path)
 }
 
 // Text reads a small file.
@@ -43,7 +43,7 @@ func Text(path string, limit int) (string, error) {
 		return "", err
 	}
 	defer file.Close()
-	text, err := io.ReadAll(io.LimitReader(asText(file), int64(limit)+1))
+	text, err := io.ReadAll(io.LimitReader(AsText(file), int64(limit)+1))
 	if len(text) > limit {
 		return "", fmt.Errorf("%s is over the limit of %d bytes", path, limit)
 	}
@@ -51,22 +51,25 @@ func Text(path string, limit int) (string, error) {
 }
 
 // File reads a file, or stdin for [Stdin], with a function such as [Candidates].
-func File[T any](path string, stdin io.Reader, read func(io.Reader) ([]T, error)) ([]T, error) {
+func File[T any](path string, stdin io.Reader, read func(io.Reader) (T, error)) (none T, _ error) {
 	name, r := "standard input", stdin
 	if path != Stdin {
 		file, err := os.Open(path)
 		if err != nil {
-			return nil, err
+			return none, err
 		}
 		defer file.Close()
 		name, r = path, file
 	}
 	records, err := read(r)
 	if at, ok := errors.AsType[*lineError](err); ok {
-		return nil, fmt.Errorf("%s:%d: %w", name, at.line, at.err)
+		return none, fmt.Errorf("%s:%d: %w", name, at.line, at.err)
 	}
 	return records, err
 }
+
+// AtLine gives an error its line, to which [File] adds the file's name.
+func AtLine(line int, err error) error { return &lineError{line, err} }
 
 type lineError struct {
 	line int
@@ -78,7 +81,7 @@ func (e *lineError) Unwrap() error { return e.err }
 
 // readAll reads JSON Lines, or one JSON array, of records with distinct ids.
 func readAll[T any](r io.Reader, parse func([]byte) (T, error), id func(*T) string) ([]T, error) {
-	text := &tracker{r: asText(r), line: 1}
+	text := &tracker{r: AsText(r), line: 1}
 	decoder := jsontext.NewDecoder(text)
 	array := decoder.PeekKind() == '['
 	if array {

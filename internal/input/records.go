@@ -37,6 +37,21 @@ type request struct {
 	TTL    *berth.Duration    `json:"ttl"`
 }
 
+// A TimedRequest is a request in a file, with the seconds that a simulation goes by.
+type TimedRequest struct {
+	berth.Request
+	At, Duration *float64
+}
+
+type timedRequest struct {
+	request
+	At       *float64 `json:"at"`
+	Duration *float64 `json:"duration"`
+}
+
+// maxSeconds has room for Unix times, and refuses those in milliseconds.
+const maxSeconds = 4e9
+
 // Candidates reads JSON Lines, or one JSON array, of valid candidates.
 func Candidates(r io.Reader) ([]berth.Candidate, error) {
 	return readAll(r, func(data []byte) (berth.Candidate, error) {
@@ -51,8 +66,25 @@ func Descriptions(r io.Reader) ([]Description, error) {
 }
 
 // Requests reads JSON Lines, or one JSON array, of valid requests.
-func Requests(r io.Reader) ([]berth.Request, error) {
-	return readAll(r, ParseRequest, func(r *berth.Request) string { return r.ID })
+func Requests(r io.Reader) ([]TimedRequest, error) {
+	return readAll(r, ParseTimedRequest, func(r *TimedRequest) string { return r.ID })
+}
+
+// ParseTimedRequest reads one valid request of a file.
+func ParseTimedRequest(data []byte) (TimedRequest, error) {
+	written, err := Decode[timedRequest](data)
+	if err != nil {
+		return TimedRequest{}, err
+	}
+	r, err := written.valid()
+	return TimedRequest{r, written.At, written.Duration}, cmp.Or(err, checkSeconds("at", written.At), checkSeconds("duration", written.Duration))
+}
+
+func checkSeconds(key string, seconds *float64) error {
+	if seconds != nil && (*seconds < 0 || *seconds > maxSeconds) {
+		return fmt.Errorf("%s is %v; want seconds, from 0 to %d", key, *seconds, int64(maxSeconds))
+	}
+	return nil
 }
 
 // ParseDescription reads one valid candidate. If id is given, the candidate has
@@ -76,6 +108,10 @@ func ParseRequest(data []byte) (berth.Request, error) {
 	if err != nil {
 		return berth.Request{}, err
 	}
+	return written.valid()
+}
+
+func (written request) valid() (berth.Request, error) {
 	r := written.Request
 	r.Labels = withoutNulls(written.Labels)
 	if count := written.Count; count != nil {

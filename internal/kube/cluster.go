@@ -4,7 +4,6 @@ package kube
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"net/http"
 	"sync"
@@ -19,6 +18,7 @@ import (
 	"github.com/berth-scheduler/berth/internal/kube/extender"
 	"github.com/berth-scheduler/berth/internal/kube/gang"
 	"github.com/berth-scheduler/berth/internal/kube/mirror"
+	"github.com/berth-scheduler/berth/internal/topology"
 )
 
 // A Cluster is one replica's part in scheduling a cluster.
@@ -48,10 +48,7 @@ func NewCluster(connection *Connection, s *berth.Scheduler, profiles map[string]
 func (c *Cluster) Reloaded(profiles map[string]berth.Profile) {
 	levels := map[string][]string{}
 	for name, p := range profiles {
-		var config struct{ Levels []string }
-		if p.Picker != nil && json.Unmarshal(p.Picker.Config, &config) == nil {
-			levels[name] = config.Levels
-		}
+		levels[name] = topology.Levels(p)
 	}
 	c.levels.Store(&levels)
 	c.mirror.NoteRoom()

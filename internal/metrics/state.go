@@ -66,3 +66,10 @@ func (m *Metrics) WatchGangs(read func() (leads bool, waiting, placed, evicted i
 		out <- prometheus.MustNewConstMetric(groupOutcomes, prometheus.CounterValue, float64(evicted), "evicted")
 	}))
 }
+
+// WatchLog adds the decision log's counter.
+func (m *Metrics) WatchLog(lost func() int64) {
+	m.registry.MustRegister(prometheus.NewCounterFunc(
+		prometheus.CounterOpts{Name: "berth_decision_log_lost_total", Help: "Records that the decision log dropped."},
+		func() float64 { return float64(lost()) }))
+}

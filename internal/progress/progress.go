@@ -4,6 +4,7 @@ package progress
 import (
 	"io"
 	"os"
+	"sync"
 	"time"
 
 	"github.com/schollz/progressbar/v3"
@@ -13,9 +14,10 @@ import (
 // patience is how long a run takes before it counts as long.
 const patience = 300 * time.Millisecond
 
-// A Bar counts steps. It draws nothing unless it writes to a terminal.
+// A Bar counts steps, from any goroutine. It draws nothing unless it writes to a terminal.
 type Bar struct {
 	w           io.Writer // nil if it is not to be drawn
+	mu          sync.Mutex
 	title       string
 	done, total int
 	began       time.Time
@@ -38,7 +40,12 @@ func New(w io.Writer, title string, total int) *Bar {
 
 // Step counts one step.
 func (b *Bar) Step() {
-	if b.done++; b.w == nil || b.drawn == nil && time.Since(b.began) < patience {
+	if b.w == nil {
+		return
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.done++; b.drawn == nil && time.Since(b.began) < patience {
 		return
 	}
 	if b.drawn == nil {

@@ -26,7 +26,7 @@ func explain(w io.Writer, d berth.Decision) error {
 		if winner >= shown {
 			best[shown-1] = survivors[winner]
 		}
-		if err := scoreTable(w, best); err != nil {
+		if err := writeRows(w, "  ", scoreRows(best)); err != nil {
 			return err
 		}
 		if more := len(survivors) - shown; more > 0 {
@@ -46,14 +46,14 @@ func explain(w io.Writer, d berth.Decision) error {
 	return nil
 }
 
-func scoreTable(w io.Writer, best []engine.Verdict) error {
-	t, scorers := newTable(w, "  "), slices.Sorted(maps.Keys(best[0].Scores))
-	header := []string{"CANDIDATE", "TOTAL"}
+// scoreRows has a header, and then a row for each of some survivors.
+func scoreRows(verdicts []engine.Verdict) [][]string {
+	scorers, header := slices.Sorted(maps.Keys(verdicts[0].Scores)), []string{"CANDIDATE", "TOTAL"}
 	for _, name := range scorers {
-		header = append(header, fmt.Sprintf("%s ×%g", name, best[0].Scores[name].Weight))
+		header = append(header, fmt.Sprintf("%s ×%g", name, verdicts[0].Scores[name].Weight))
 	}
-	t.row(header...)
-	for _, v := range best {
+	rows := [][]string{header}
+	for _, v := range verdicts {
 		cells := []string{v.ID, fmt.Sprintf("%.3f", *v.Total)}
 		for _, name := range scorers {
 			s := v.Scores[name]
@@ -65,9 +65,9 @@ func scoreTable(w io.Writer, best []engine.Verdict) error {
 			}
 			cells = append(cells, cell)
 		}
-		t.row(cells...)
+		rows = append(rows, cells)
 	}
-	return t.Flush()
+	return rows
 }
 
 func margin(survivors []engine.Verdict, winner int) string {

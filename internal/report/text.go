@@ -35,6 +35,14 @@ func (t table) row(cells ...string) {
 	fmt.Fprintln(t, t.indent+strings.Join(cells, "\t"))
 }
 
+func writeRows(w io.Writer, indent string, rows [][]string) error {
+	t := newTable(w, indent)
+	for _, row := range rows {
+		t.row(row...)
+	}
+	return t.Flush()
+}
+
 // Plural counts things: "1 request", "2 requests".
 func Plural(n int, thing string) string {
 	if n != 1 {

@@ -1,0 +1,169 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"html/template"
+	"image"
+	"image/color"
+	"slices"
+	"strings"
+
+	"gonum.org/v1/plot"
+	"gonum.org/v1/plot/font"
+	"gonum.org/v1/plot/palette/moreland"
+	"gonum.org/v1/plot/plotter"
+	"gonum.org/v1/plot/vg"
+	"gonum.org/v1/plot/vg/draw"
+	"gonum.org/v1/plot/vg/vgsvg"
+
+	"github.com/berth-scheduler/berth/internal/simulate"
+)
+
+var (
+	ink  = color.NRGBA{0x57, 0x60, 0x6a, 0xff}
+	rule = color.NRGBA{0xe3, 0xe7, 0xeb, 0xff}
+	// Okabe and Ito's colours, which the colour-blind can tell apart.
+	lineColours = []color.NRGBA{{0x00, 0x72, 0xb2, 0xff}, {0xd5, 0x5e, 0x00, 0xff}, {0x00, 0x9e, 0x73, 0xff}, {0xcc, 0x79, 0xa7, 0xff}, {0xe6, 0x9f, 0x00, 0xff}, {0x56, 0xb4, 0xe9, 0xff}}
+)
+
+func lineColour(profile int) color.NRGBA { return lineColours[profile%len(lineColours)] }
+
+func cssColour(c color.NRGBA) template.CSS {
+	return template.CSS(fmt.Sprintf("#%02x%02x%02x", c.R, c.G, c.B))
+}
+
+// newPlot has the replay's course along its foot, in units of the length that it returns.
+func (c comparison) newPlot() (p *plot.Plot, unit float64) {
+	p, unit = plot.New(), 1
+	for _, profile := range c.Profiles {
+		p.X.Max = max(p.X.Max, slices.Max(profile.At))
+	}
+	if p.X.Label.Text = "requests"; c.Timed {
+		unit, p.X.Label.Text = timeUnit(p.X.Max)
+	}
+	p.X.Min, p.X.Max = 0, p.X.Max/unit
+	p.X.Tick.Marker, p.Y.Tick.Marker = roundTicks(""), roundTicks("")
+	sans := font.Font{Typeface: "Liberation", Variant: "Sans", Size: 9}
+	for _, axis := range []*plot.Axis{&p.X, &p.Y} {
+		axis.Padding, axis.Color, axis.Tick.Color, axis.Tick.Length = 0, rule, rule, 4
+		axis.Label.TextStyle.Font, axis.Label.TextStyle.Color, axis.Tick.Label.Font, axis.Tick.Label.Color = sans, ink, sans, ink
+	}
+	return p, unit
+}
+
+// roundTicks keeps the library's labelled ticks.
+func roundTicks(suffix string) plot.TickerFunc {
+	return func(low, high float64) []plot.Tick {
+		ticks := slices.DeleteFunc(plot.DefaultTicks{}.Ticks(low, high), plot.Tick.IsMinor)
+		for i, t := range ticks {
+			ticks[i].Label = fmt.Sprintf("%.8g%s", t.Value, suffix)
+		}
+		return ticks
+	}
+}
+
+// inlineSVG is safe as HTML because the library escapes each text that it draws.
+func inlineSVG(p *plot.Plot, height vg.Length) (template.HTML, error) {
+	const width, margin = 280, 6
+	canvas := vgsvg.New(width, height)
+	p.Draw(draw.Crop(draw.New(canvas), 0, -margin, 0, -margin))
+	var svg strings.Builder
+	_, err := canvas.WriteTo(&svg)
+	_, element, _ := strings.Cut(svg.String(), "<svg")
+	return template.HTML("<svg" + element), err
+}
+
+func (c comparison) lineChart(shares bool, course func(simulate.Profile) simulate.Course) (template.HTML, error) {
+	p, unit := c.newPlot()
+	scale := 1.0
+	if shares {
+		scale, p.Y.Tick.Marker = 100, roundTicks("%")
+	}
+	grid := plotter.NewGrid()
+	grid.Vertical.Color, grid.Horizontal.Color = nil, rule
+	p.Add(grid)
+	for i, profile := range c.Profiles {
+		points := make(plotter.XYs, len(profile.At))
+		for j, value := range course(profile).Series {
+			points[j] = plotter.XY{X: profile.At[j] / unit, Y: value * scale}
+		}
+		line, err := plotter.NewLine(points)
+		if err != nil {
+			return "", err
+		}
+		line.Color, line.Width = lineColour(i), 1.4
+		p.Add(line)
+	}
+	p.Y.Min, p.Y.Max = 0, max(p.Y.Max*1.05, 1)
+	return inlineSVG(p, 170)
+}
+
+// loadColours runs from light for idle to dark for full.
+func loadColours() []color.Color {
+	shades, _ := moreland.NewLuminance([]color.Color{ // these rise in luminance, which is all that it checks
+		color.NRGBA{0x08, 0x1d, 0x58, 0xff}, color.NRGBA{0x1d, 0x91, 0xc0, 0xff}, color.NRGBA{0xa8, 0xdd, 0xb5, 0xff}, color.NRGBA{0xf8, 0xfa, 0xe8, 0xff},
+	})
+	shades.SetMax(1)
+	colours := shades.Palette(simulate.FullLoad + 1).Colors()
+	slices.Reverse(colours)
+	return colours
+}
+
+func loadScale() template.CSS {
+	var stops []string
+	for shade := range slices.Chunk(loadColours(), simulate.FullLoad/10) {
+		c, _ := color.NRGBAModel.Convert(shade[0]).(color.NRGBA)
+		stops = append(stops, string(cssColour(c)))
+	}
+	return template.CSS("linear-gradient(to right," + strings.Join(stops, ",") + ")")
+}
+
+// heatMap has the busiest candidate on top. Its cells are an image, which keeps the page small at any size.
+func (c comparison) heatMap(profile simulate.Profile) (template.HTML, error) {
+	const maxRows, maxNamed = 160, 16
+	sums, order := make([]int, len(profile.Candidates)), make([]int, len(profile.Candidates))
+	for _, loads := range profile.Loads {
+		for i, load := range loads {
+			if load != simulate.Absent {
+				sums[i] += int(load)
+			}
+		}
+	}
+	for i := range order {
+		order[i] = i
+	}
+	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(sums[b], sums[a]) })
+
+	rows := min(len(order), maxRows)
+	cells := image.NewPaletted(image.Rect(0, 0, len(profile.Loads), rows), append(loadColours(), color.Transparent))
+	for x, loads := range profile.Loads {
+		for y := range rows {
+			cells.SetColorIndex(x, y, meanLoad(loads, order[y*len(order)/rows:(y+1)*len(order)/rows]))
+		}
+	}
+	p, unit := c.newPlot()
+	p.Add(plotter.NewImage(cells, 0, 0, slices.Max(profile.At)/unit, float64(len(order))))
+	if p.Y.Label.Text = "candidates"; len(order) <= maxNamed {
+		var names plot.ConstantTicks
+		for y, i := range order {
+			names = append(names, plot.Tick{Value: float64(len(order)-y) - 0.5, Label: shortened(profile.Candidates[i], 16)})
+		}
+		p.Y.Label.Text, p.Y.Tick.Marker = "", names
+	}
+	return inlineSVG(p, 220)
+}
+
+// meanLoad gives the index after the last load's if none of the candidates is there.
+func meanLoad(loads []uint8, candidates []int) uint8 {
+	sum, present := 0, 0
+	for _, i := range candidates {
+		if i < len(loads) && loads[i] != simulate.Absent {
+			sum, present = sum+int(loads[i]), present+1
+		}
+	}
+	if present == 0 {
+		return simulate.FullLoad + 1
+	}
+	return uint8(sum / present)
+}

@@ -1,0 +1,19 @@
+package simulate
+
+// departures is a heap, with the next to leave first.
+type departures []*visit
+
+func (d departures) Len() int           { return len(d) }
+func (d departures) Less(i, j int) bool { return d[i].leaves < d[j].leaves }
+func (d departures) Swap(i, j int)      { d[i], d[j] = d[j], d[i] }
+
+func (d *departures) Push(value any) {
+	v, _ := value.(*visit)
+	*d = append(*d, v)
+}
+
+func (d *departures) Pop() any {
+	last := (*d)[len(*d)-1]
+	*d = (*d)[:len(*d)-1]
+	return last
+}

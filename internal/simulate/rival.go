@@ -1,0 +1,188 @@
+package simulate
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"math"
+	"slices"
+
+	"github.com/berth-scheduler/berth"
+	"github.com/berth-scheduler/berth/engine"
+)
+
+const (
+	examples = 5
+	// noise is the largest gap between scores that the order of a sum could make.
+	noise = 1e-9
+)
+
+// A rival is a second profile that is asked, as a dry run, at each state that the first makes.
+type rival struct {
+	scheduler *berth.Scheduler
+	from, to  side
+	change    Change
+	causes    map[Culprit]int
+}
+
+// A side is one profile's view of the decision at hand.
+type side struct {
+	profile  string
+	decision berth.Decision
+	ranking  engine.Ranking
+}
+
+func newRival(s *berth.Scheduler, from, to string) *rival {
+	return &rival{scheduler: s, from: side{profile: from}, to: side{profile: to}, causes: map[Culprit]int{}, change: Change{From: from, To: to, Examples: []Difference{}}}
+}
+
+// compare is called with the first profile's ranking filled, before the rival hears of its decision.
+func (r *rival) compare(ctx context.Context, request berth.Request, made berth.Decision, domains func([]berth.Placement) map[string]int) {
+	r.from.decision = made
+	r.to.decision, _ = r.scheduler.Schedule(ctx, request, berth.DryRun(), engine.RankInto(&r.to.ranking)) // the status tells of an error
+	r.change.Decisions++
+	a, b := made.Placements, r.to.decision.Placements
+	dropped, added := parting(a, b)
+	if made.Status == r.to.decision.Status && maps.Equal(choices(a), choices(b)) {
+		if dropped == "" {
+			return
+		}
+		if r.from.asGood(a, b) && r.to.asGood(a, b) && (request.Count <= 1 || maps.Equal(domains(a), domains(b))) {
+			r.change.Ties++
+			return
+		}
+	}
+	cause := r.blame(dropped, added)
+	r.causes[cause]++
+	if r.change.Differ++; len(r.change.Examples) < examples {
+		r.change.Examples = append(r.change.Examples, Difference{cause, r.from.explained(dropped, added), r.to.explained(dropped, added)})
+	}
+}
+
+// parting names a candidate that has more members in a, and one that has more in b.
+func parting(a, b []berth.Placement) (dropped, added string) {
+	surplus := make(map[string]int, len(a))
+	for _, p := range a {
+		surplus[p.Candidate] += p.Count
+	}
+	for _, p := range b {
+		surplus[p.Candidate] -= p.Count
+	}
+	for _, p := range slices.Backward(slices.Concat(a, b)) {
+		if surplus[p.Candidate] > 0 {
+			dropped = p.Candidate
+		} else if surplus[p.Candidate] < 0 {
+			added = p.Candidate
+		}
+	}
+	return dropped, added
+}
+
+// choices counts the members by the alternative that each of their claims got.
+func choices(placements []berth.Placement) (counts map[[2]string]int) {
+	for _, p := range placements {
+		for claim, allocation := range p.Allocations {
+			if counts == nil {
+				counts = map[[2]string]int{}
+			}
+			counts[[2]string{claim, allocation.Choice}] += p.Count
+		}
+	}
+	return counts
+}
+
+// asGood reports whether the side gives the members of two placements the same totals.
+func (s *side) asGood(a, b []berth.Placement) bool {
+	totals := func(placements []berth.Placement) (all []float64) {
+		for _, p := range placements {
+			total, survived := s.ranking.Total(p.Candidate)
+			if !survived {
+				total = math.NaN()
+			}
+			all = append(all, slices.Repeat([]float64{total}, p.Count)...)
+		}
+		slices.Sort(all)
+		return all
+	}
+	return slices.EqualFunc(totals(a), totals(b), func(x, y float64) bool { return math.Abs(x-y) <= noise })
+}
+
+// blame finds what makes the rival leave one candidate for another. Either is empty if its side placed nothing.
+func (r *rival) blame(dropped, added string) Culprit {
+	from, to := &r.from, &r.to
+	oldByFrom, _ := from.ranking.Verdict(dropped)
+	newByFrom, _ := from.ranking.Verdict(added)
+	oldByTo, _ := to.ranking.Verdict(dropped)
+	newByTo, _ := to.ranking.Verdict(added)
+	switch {
+	case to.decision.Status == berth.StatusError:
+		return Culprit{Profile: to.profile, Role: "error"}
+	case from.decision.Status == berth.StatusError:
+		return Culprit{Profile: from.profile, Role: "error"}
+	case oldByTo.RejectedBy != "":
+		return Culprit{to.profile, "filter", oldByTo.RejectedBy}
+	case newByFrom.RejectedBy != "":
+		return Culprit{from.profile, "filter", newByFrom.RejectedBy}
+	case dropped == "" && added == "":
+		return Culprit{Profile: to.profile, Role: "allocation"}
+	case dropped == "":
+		return Culprit{Profile: from.profile, Role: "picker"}
+	case oldByTo.Total == nil || newByTo.Total == nil || *newByTo.Total < *oldByTo.Total-noise:
+		return Culprit{Profile: to.profile, Role: "picker"}
+	case oldByFrom.Total != nil && newByFrom.Total != nil && *newByFrom.Total > *oldByFrom.Total+noise:
+		return Culprit{Profile: from.profile, Role: "picker"}
+	}
+	before, after := pulls(oldByFrom, newByFrom), pulls(oldByTo, newByTo)
+	if scorer := strongest(after, before, 1); scorer != "" {
+		return Culprit{to.profile, "scorer", scorer}
+	}
+	if scorer := strongest(before, after, -1); scorer != "" && len(after) > 0 { // it held the request where it was
+		return Culprit{from.profile, "scorer", scorer}
+	}
+	return Culprit{Profile: to.profile, Role: "picker"}
+}
+
+// pulls gives, by scorer, how much it prefers the second candidate.
+func pulls(first, second engine.Verdict) map[string]float64 {
+	gaps := make(map[string]float64, len(second.Scores))
+	for name, s := range second.Scores {
+		gaps[name] = s.Weight * (s.Score - first.Scores[name].Score)
+	}
+	return gaps
+}
+
+// strongest names the scorer that pulls in a direction, and by the most more than it does in the other profile.
+func strongest(own, other map[string]float64, direction float64) (name string) {
+	most := noise
+	for _, scorer := range slices.Sorted(maps.Keys(own)) {
+		if more := direction * (own[scorer] - other[scorer]); direction*own[scorer] > noise && more > most {
+			name, most = scorer, more
+		}
+	}
+	return name
+}
+
+func (s *side) explained(candidates ...string) berth.Decision {
+	d := s.decision
+	d.Explain = &engine.Explanation{Candidates: []engine.Verdict{}}
+	for _, id := range candidates {
+		if v, seen := s.ranking.Verdict(id); seen {
+			d.Explain.Candidates = append(d.Explain.Candidates, v)
+		}
+	}
+	total := func(v engine.Verdict) float64 { return *cmp.Or(v.Total, new(-1.0)) }
+	slices.SortStableFunc(d.Explain.Candidates, func(a, b engine.Verdict) int { return cmp.Compare(total(b), total(a)) })
+	return d
+}
+
+func (r *rival) result() *Change {
+	c := r.change
+	c.Share, c.Causes = rounded(float64(c.Differ)/float64(max(c.Decisions, 1))), []Cause{}
+	for culprit, count := range r.causes {
+		c.Causes = append(c.Causes, Cause{culprit, count})
+	}
+	slices.SortFunc(c.Causes, func(a, b Cause) int {
+		return cmp.Or(b.Count-a.Count, cmp.Compare(a.Role, b.Role), cmp.Compare(a.Plugin, b.Plugin), cmp.Compare(a.Profile, b.Profile))
+	})
+	return &c
+}

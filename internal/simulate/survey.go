@@ -1,0 +1,97 @@
+package simulate
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/berth-scheduler/berth"
+	"github.com/berth-scheduler/berth/internal/trace"
+)
+
+// A survey is what all replays need to know of a trace beforehand.
+type survey struct {
+	requests, candidates int
+	departures           bool
+	// end is when the last thing would happen if no request waited.
+	end time.Duration
+	// named has the profiles that requests keep, each with the first such request.
+	named      map[string]string
+	ownProfile int
+
+	resources []string // those that some candidate has, or some request demands
+	// demands has, for each resource, the distinct demands that name it; nil if there is none.
+	demands []*demandTree
+}
+
+func takeSurvey(t trace.Trace, current string) survey {
+	s := survey{named: map[string]string{}}
+	candidates, resources := map[string]bool{}, berth.Resources{}
+	for _, e := range t.Events {
+		s.end = max(s.end, e.At)
+		for _, c := range e.Put {
+			candidates[c.ID] = true
+			maps.Copy(resources, c.Capacity)
+		}
+		if e.Job == nil {
+			continue
+		}
+		if e.Job.Leaves {
+			s.departures, s.end = true, max(s.end, leaving(e.Job, e.At))
+		}
+		if maps.Copy(resources, e.Job.Demand); e.Job.Running != nil {
+			continue
+		}
+		if s.requests++; keepsProfile(e.Job, current) {
+			s.named[e.Job.Profile] = cmp.Or(s.named[e.Job.Profile], e.Job.ID)
+			s.ownProfile++
+		}
+	}
+	s.candidates, s.resources = len(candidates), slices.Sorted(maps.Keys(resources))
+	s.indexDemands(t)
+	return s
+}
+
+// keepsProfile is false for the requests that today's policy decides: they get the one under test.
+func keepsProfile(job *trace.Job, current string) bool {
+	return job.Profile != "" && job.Profile != current
+}
+
+func (s *survey) timed() bool { return s.end > 0 }
+
+func (s *survey) indexDemands(t trace.Trace) {
+	var all []demand
+	for _, e := range t.Events {
+		if e.Job != nil && e.Job.Running == nil {
+			all = append(all, s.demandOf(e.Job.Demand))
+		}
+	}
+	slices.SortFunc(all, func(a, b demand) int {
+		return slices.CompareFunc(a, b, func(a, b need) int { return cmp.Or(a.resource-b.resource, cmp.Compare(a.milli, b.milli)) })
+	})
+	naming := make([][]demand, len(s.resources))
+	for _, d := range slices.CompactFunc(all, slices.Equal) {
+		for _, n := range d {
+			naming[n.resource] = append(naming[n.resource], d)
+		}
+	}
+	s.demands = make([]*demandTree, len(s.resources))
+	for resource, demands := range naming {
+		if demands != nil {
+			s.demands[resource] = treeOf(demands)
+		}
+	}
+}
+
+// demandOf leaves out amounts of 0, and resources that the trace knows nothing of.
+func (s *survey) demandOf(amounts berth.Resources) demand {
+	d := make(demand, 0, len(amounts))
+	for name, amount := range amounts {
+		if resource, known := slices.BinarySearch(s.resources, name); known && amount.Milli() > 0 {
+			d = append(d, need{resource, amount.Milli()})
+		}
+	}
+	slices.SortFunc(d, func(a, b need) int { return a.resource - b.resource })
+	return d
+}

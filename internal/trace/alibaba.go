@@ -1,0 +1,95 @@
+package trace
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/berth-scheduler/berth/internal/input"
+)
+
+// Amounts keep the units of the source, so that a line can be checked against its row.
+type alibabaAmounts[GPU int64 | string] struct {
+	CPU    string `json:"cpu"`
+	Memory string `json:"memory"`
+	GPU    GPU    `json:"gpu,omitempty"`
+}
+
+type alibabaNode struct {
+	ID       string                `json:"id"`
+	Labels   map[string]string     `json:"labels,omitempty"`
+	Capacity alibabaAmounts[int64] `json:"capacity"`
+}
+
+type alibabaTask struct {
+	ID     string                 `json:"id"`
+	Demand alibabaAmounts[string] `json:"demand"`
+	Spec   struct {
+		Selector map[string][]string `json:"selector"`
+	} `json:"spec,omitzero"`
+	At       *int64 `json:"at,omitempty"`
+	Duration *int64 `json:"duration,omitempty"`
+}
+
+const gpuModelLabel = "gpu_model"
+
+// Alibaba converts a CSV file of Alibaba's cluster-trace-gpu-v2023 to JSON Lines: a
+// list of nodes to candidates, or one of pods to requests, with their times or without.
+func Alibaba(r io.Reader, times bool) ([]byte, error) {
+	t, err := newCSV(r)
+	switch {
+	case err != nil:
+		return nil, err
+	case t.has("sn"):
+		return t.convert("sn", func() ([]byte, error) {
+			line, _ := json.Marshal(t.node()) // texts and whole numbers always have a JSON
+			_, err := input.ParseDescription(line, "")
+			return line, err
+		})
+	case t.has("name"):
+		return t.convert("name", func() ([]byte, error) {
+			line, _ := json.Marshal(t.task(times))
+			_, err := input.ParseTimedRequest(line)
+			return line, err
+		})
+	}
+	return nil, input.AtLine(1, fmt.Errorf("the header is %.80q; want that of a node list (sn,cpu_milli,…) or a pod list (name,cpu_milli,…), split by commas", strings.Join(t.header, ",")))
+}
+
+func (t *csvTable) node() alibabaNode {
+	n := alibabaNode{ID: t.text("sn")}
+	n.Capacity = alibabaAmounts[int64]{fmt.Sprint(t.count("cpu_milli"), "m"), fmt.Sprint(t.count("memory_mib"), "Mi"), t.count("gpu")}
+	if model := t.text("model"); model != "" {
+		n.Labels = map[string]string{gpuModelLabel: model}
+	}
+	return n
+}
+
+func (t *csvTable) task(times bool) alibabaTask {
+	task := alibabaTask{ID: t.text("name")}
+	task.Demand.CPU, task.Demand.Memory = fmt.Sprint(t.count("cpu_milli"), "m"), fmt.Sprint(t.count("memory_mib"), "Mi")
+	if gpu := t.count("num_gpu") * t.count("gpu_milli"); gpu > 0 {
+		task.Demand.GPU = fmt.Sprint(gpu, "m")
+	}
+	if t.has("gpu_spec") && t.text("gpu_spec") != "" {
+		task.Spec.Selector = map[string][]string{gpuModelLabel: strings.Split(t.text("gpu_spec"), "|")}
+	}
+	if !times {
+		return task
+	}
+	task.At = new(t.count("creation_time"))
+	if t.text("deletion_time") == "" {
+		return task
+	}
+	// The wait that it had in the original cluster is no part of its work.
+	began := "scheduled_time"
+	if t.text(began) == "" {
+		began = "creation_time"
+	}
+	if task.Duration = new(t.count("deletion_time") - t.count(began)); *task.Duration < 0 {
+		t.fault = cmp.Or(t.fault, fmt.Errorf("deletion_time is before %s", began))
+	}
+	return task
+}

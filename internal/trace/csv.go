@@ -1,0 +1,114 @@
+package trace
+
+import (
+	"cmp"
+	"encoding/csv"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/berth-scheduler/berth/internal/input"
+)
+
+// maxCSVSize is far above that of any public file.
+const maxCSVSize = 256 << 20
+
+// A csvTable reads the cells of its current row by their columns' names, and keeps the first fault.
+type csvTable struct {
+	rows        *csv.Reader
+	header, row []string
+	fault       error
+}
+
+func newCSV(r io.Reader) (*csvTable, error) {
+	t := &csvTable{rows: csv.NewReader(io.LimitReader(input.AsText(r), maxCSVSize+1))}
+	t.rows.FieldsPerRecord = -1
+	if err := t.next(); errors.Is(err, io.EOF) {
+		return nil, input.AtLine(1, errors.New("it is empty; want a CSV file with a header"))
+	} else if err != nil {
+		return nil, err
+	}
+	for _, name := range t.row {
+		t.header = append(t.header, strings.ToLower(name))
+	}
+	return t, nil
+}
+
+// next passes over rows that are blank, as a spreadsheet leaves them.
+func (t *csvTable) next() (err error) {
+	for t.row = nil; strings.Join(t.row, "") == ""; {
+		t.row, err = t.rows.Read()
+		if syntax, ok := errors.AsType[*csv.ParseError](err); ok {
+			return input.AtLine(syntax.StartLine, syntax.Err)
+		} else if err != nil {
+			return err
+		}
+		if t.rows.InputOffset() > maxCSVSize {
+			return input.AtLine(t.line(), fmt.Errorf("the file is over the limit of %d MiB", maxCSVSize>>20))
+		}
+		for i, cell := range t.row {
+			if t.row[i] = strings.TrimSpace(cell); !utf8.ValidString(cell) || strings.ContainsRune(cell, 0) {
+				return input.AtLine(t.line(), errors.New("found bytes that are not UTF-8 text; save the file as UTF-8"))
+			}
+		}
+	}
+	return nil
+}
+
+func (t *csvTable) line() int {
+	line, _ := t.rows.FieldPos(0)
+	return line
+}
+
+func (t *csvTable) has(column string) bool { return slices.Contains(t.header, column) }
+
+func (t *csvTable) text(column string) string {
+	i := slices.Index(t.header, column)
+	if i < 0 || slices.Contains(t.header[i+1:], column) {
+		t.fault = cmp.Or(t.fault, fmt.Errorf("the header must have the column %s, once", column))
+		return ""
+	}
+	return t.row[i]
+}
+
+// count takes "12.0" too, as data frames write a column that has blanks.
+func (t *csvTable) count(column string) int64 {
+	text := t.text(column)
+	value, err := strconv.ParseFloat(text, 64)
+	if err != nil || value < 0 || value > math.MaxInt32 || value != math.Trunc(value) || strings.HasSuffix(text, ".000") {
+		t.fault = cmp.Or(t.fault, fmt.Errorf("%s is %.40q; want a whole number from 0 to %d, without separators", column, text, math.MaxInt32))
+		return 0
+	}
+	return int64(value)
+}
+
+// convert makes a line of each row, or returns the first fault.
+func (t *csvTable) convert(idColumn string, line func() ([]byte, error)) (out []byte, err error) {
+	seen := map[string]int{}
+	for err = t.next(); err == nil; err = t.next() {
+		if len(t.row) != len(t.header) {
+			return nil, input.AtLine(t.line(), fmt.Errorf("the row has %d cells, and the header %d", len(t.row), len(t.header)))
+		}
+		converted, err := line()
+		id := t.text(idColumn)
+		if first := seen[id]; first > 0 {
+			err = fmt.Errorf("the %s %.100q is already on line %d", idColumn, id, first)
+		}
+		if err := cmp.Or(t.fault, err); err != nil {
+			return nil, input.AtLine(t.line(), err)
+		}
+		seen[id], out = t.line(), append(append(out, converted...), '\n')
+	}
+	if !errors.Is(err, io.EOF) {
+		return nil, err
+	}
+	if out == nil {
+		return nil, input.AtLine(1, errors.New("it has a header and no rows"))
+	}
+	return out, nil
+}
