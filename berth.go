@@ -45,6 +45,7 @@ type options struct {
 	logger   hclog.Logger
 	builtins map[string]sdk.Plugin
 	noCache  bool
+	host     *host.Host
 }
 
 // WithLogger sends the scheduler's log, and that of its plugins, to a logger.
@@ -62,6 +63,10 @@ func WithObserver(observer Observer) Option { return func(o *options) { o.engine
 
 // WithoutCache writes no compiled code to disk, so each start compiles again.
 func WithoutCache() Option { return func(o *options) { o.noCache = true } }
+
+// WithHost loads WebAssembly plugins into a host that several schedulers may share, so
+// that a module is compiled once for all. The host's cache and logger then apply.
+func WithHost(h *host.Host) Option { return func(o *options) { o.host = h } }
 
 // WithJournal has a function told of each change, as [engine.Options] describes.
 func WithJournal(journal func([]engine.Change)) Option {
@@ -97,7 +102,7 @@ func New(ctx context.Context, config Config, opts ...Option) (*Scheduler, error)
 	if !s.options.noCache {
 		sandbox.CacheDir = cmp.Or(config.CacheDir, DefaultCacheDir())
 	}
-	s.host = host.New(sandbox)
+	s.host = cmp.Or(s.options.host, host.New(sandbox))
 	s.plugins.Store(new([]*plugin))
 	if _, err := s.install(ctx, config); err != nil {
 		return nil, err

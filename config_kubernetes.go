@@ -24,6 +24,7 @@ type KubernetesConfig struct {
 	Insecure bool   `toml:"insecure"`
 
 	Profile       string        `toml:"profile"`
+	Shortlist     int           `toml:"shortlist"`
 	GangProfile   string        `toml:"gang_profile"`
 	BindTimeout   time.Duration `toml:"bind_timeout"`
 	Lease         string        `toml:"lease"`
@@ -47,6 +48,7 @@ func readKubernetes(t *table, profiles map[string]Profile) *KubernetesConfig {
 	}
 	k.Listen = cmp.Or(t.text("listen"), "127.0.0.1:7071")
 	k.TLSCert, k.TLSKey, k.ClientCA, k.Insecure = t.path("tls_cert", ""), t.path("tls_key", ""), t.path("client_ca", ""), t.boolean("insecure")
+	k.Shortlist = t.count("shortlist")
 	k.BindTimeout = cmp.Or(t.duration("bind_timeout"), 2*time.Minute)
 	k.Lease, k.LeaseDuration = cmp.Or(t.text("lease"), "berth"), cmp.Or(t.duration("lease_duration"), 15*time.Second)
 	if k.LeaseDuration%time.Second != 0 {

@@ -19,23 +19,29 @@ import (
 	"github.com/berth-scheduler/berth/internal/plugintest"
 )
 
-// BenchmarkKubernetes binds 5,000 pods to 5,000 nodes without the extender and then with it, each on a
-// fresh control plane: with kube-scheduler's own sampling, and with every node scored as in the example.
+// BenchmarkKubernetes binds 5,000 pods to 5,000 nodes, each time on a fresh control plane: without the
+// extender, with it as in the example, and with it and no shortlist. It does so with kube-scheduler's
+// own sampling, and with every node considered as in the example.
 func BenchmarkKubernetes(b *testing.B) {
 	for _, percentage := range []string{"0", "100"} {
 		b.Run("percentageOfNodesToScore="+percentage, func(b *testing.B) {
-			var without, with float64
-			b.Run("without", func(b *testing.B) { without = bindAll(b, percentage, false) })
-			b.Run("with", func(b *testing.B) {
-				if with = bindAll(b, percentage, true); without > 0 {
-					b.ReportMetric(with/without, "of-the-rate-without")
+			var without float64
+			b.Run("without", func(b *testing.B) { without = bindAll(b, percentage, nil) })
+			with := func(edits ...string) func(*testing.B) {
+				return func(b *testing.B) {
+					// With no compiled code at hand, as in a new pod.
+					if rate := bindAll(b, percentage, &replica{edits: append(edits, plugintest.CacheDir(), b.TempDir())}); without > 0 {
+						b.ReportMetric(rate/without, "of-the-rate-without")
+					}
 				}
-			})
+			}
+			b.Run("example", with())
+			b.Run("no-shortlist", with("shortlist = 50", ""))
 		})
 	}
 }
 
-func bindAll(b *testing.B, percentage string, extended bool) (rate float64) {
+func bindAll(b *testing.B, percentage string, extender *replica) (rate float64) {
 	const size = 5000
 	p := startPlane(b)
 	var nodes []*corev1.Node
@@ -50,9 +56,8 @@ func bindAll(b *testing.B, percentage string, extended bool) (rate float64) {
 	p.addPods(pods...)
 	edits := []string{"percentageOfNodesToScore: 100", "percentageOfNodesToScore: " + percentage, "qps: 200", "qps: 5000", "burst: 400", "burst: 5000"}
 	var berth *daemon
-	if extended {
-		// With no compiled code at hand, as in a new pod.
-		berth = p.startBerth(replica{edits: []string{plugintest.CacheDir(), b.TempDir()}})
+	if extender != nil {
+		berth = p.startBerth(*extender)
 	} else {
 		edits = append(edits, "filterVerb: filter", "", "prioritizeVerb: prioritize", "", "preemptVerb: preempt", "")
 	}
@@ -68,7 +73,7 @@ func bindAll(b *testing.B, percentage string, extended bool) (rate float64) {
 	rate = (size - 1) / time.Since(began).Seconds()
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(rate, "pods/s")
-	if extended {
+	if extender != nil {
 		require.GreaterOrEqual(b, berth.metric(`berth_http_responses_total{code="200",route="extender prioritize"}`), float64(size))
 		status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", berth.cmd.Process.Pid))
 		require.NoError(b, err)

@@ -86,11 +86,15 @@ func (c *cycle) keepRowsWithRoom(demand named[int64]) {
 	rows, capacity, cause := c.rows, column.capacity, c.insufficient(demand.name)
 	taken := column.taken[:len(capacity)]
 	if c.explainingRound() {
+		end := len(c.rejected)
+		rejected := slices.Grow(c.rejected, len(rows))[:end+len(rows)]
 		for _, row := range rows {
+			rejected[end] = rejection{row, cause}
 			if capacity[row]-taken[row] < demand.value {
-				c.rejected = append(c.rejected, rejection{row, cause})
+				end++
 			}
 		}
+		c.rejected = rejected[:end]
 	}
 	kept := 0
 	for _, row := range rows { // shaped to compile without a branch

@@ -8,26 +8,39 @@ import (
 // A Ranking is how the candidates fared in a cycle's first round. Unlike an
 // [Explanation] it is kept as columns, so it is cheap where only some candidates
 // or only the totals matter. The zero value is empty, and one may be filled again.
+// It is for one goroutine at a time.
 type Ranking struct {
 	table    *table
 	grid     *grid
 	rows     []uint32
 	totals   []float64
 	scored   []scored
-	rejected []rejection // by row
+	rejected []rejection
+	sorted   bool // whether rejected is by row yet
 	causes   []cause
 }
 
 func (c *cycle) rank(r *Ranking) {
-	slices.SortFunc(c.rejected, func(a, b rejection) int { return cmp.Compare(a.row, b.row) })
 	*r = Ranking{
 		table: c.table, grid: c.grid,
-		rows: append(r.rows[:0], c.rows...), totals: append(r.totals[:0], c.totals...), scored: append(r.scored[:0], c.scored...),
+		rows: append(r.rows[:0], c.rows...), totals: append(r.totals[:0], c.totals...), scored: r.scored[:0],
 		rejected: append(r.rejected[:0], c.rejected...), causes: append(r.causes[:0], c.causes...),
+	}
+	for _, s := range c.scored {
+		r.scored = appendCopy(r.scored, s)
 	}
 }
 
 func (r *Ranking) clear() { r.table, r.rows, r.rejected = nil, r.rows[:0], r.rejected[:0] }
+
+// sortRejected is put off, as it costs more than the cycle and few callers need it.
+func (r *Ranking) sortRejected() []rejection {
+	if !r.sorted {
+		slices.SortFunc(r.rejected, func(a, b rejection) int { return cmp.Compare(a.row, b.row) })
+		r.sorted = true
+	}
+	return r.rejected
+}
 
 func (r *Ranking) rowOf(id string) (uint32, bool) {
 	if r.table == nil {
@@ -58,8 +71,8 @@ func (r *Ranking) Verdict(id string) (v Verdict, seen bool) {
 		return v, false
 	}
 	if i, ok := slices.BinarySearch(r.rows, row); ok {
-		v = r.survivor(i, new(r.totals[i]))
-	} else if i, ok := slices.BinarySearchFunc(r.rejected, row, func(a rejection, row uint32) int { return cmp.Compare(a.row, row) }); ok {
+		v = r.survivor(i)
+	} else if i, ok := slices.BinarySearchFunc(r.sortRejected(), row, func(a rejection, row uint32) int { return cmp.Compare(a.row, row) }); ok {
 		k := r.causes[r.rejected[i].cause]
 		v = Verdict{RejectedBy: k.by, Reason: k.reason()}
 	} else {
@@ -69,24 +82,23 @@ func (r *Ranking) Verdict(id string) (v Verdict, seen bool) {
 	return v, true
 }
 
-func (r *Ranking) survivor(i int, total *float64) Verdict {
-	v := Verdict{Total: total, Scores: make(map[string]Score, len(r.scored))}
+func (r *Ranking) survivor(i int) Verdict {
+	v := Verdict{Total: new(r.totals[i]), Scores: make(map[string]Score, len(r.scored))}
 	for _, s := range r.scored {
 		score := Score{Score: s.scores[i], Weight: s.scorer.weight}
 		if isFinite(s.raw[i]) {
-			score.Raw = &s.raw[i]
+			score.Raw = new(s.raw[i])
 		}
 		v.Scores[s.scorer.Plugin] = score
 	}
 	return v
 }
 
-// explanation is for a ranking that will not be filled again, as it points into the totals.
 func (r *Ranking) explanation() *Explanation {
-	verdicts := make([]Verdict, len(r.rows)+len(r.rejected))
+	verdicts := make([]Verdict, len(r.rows)+len(r.sortRejected()))
 	survivors, rejected := verdicts[:len(r.rows)], verdicts[len(r.rows):]
 	for i := range survivors {
-		survivors[i] = r.survivor(i, &r.totals[i])
+		survivors[i] = r.survivor(i)
 	}
 	reasons := make([]string, len(r.causes))
 	for i, k := range r.causes {

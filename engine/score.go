@@ -15,6 +15,14 @@ type scored struct {
 	raw, scores []float64
 }
 
+// appendCopy copies into the arrays of the element that it overwrites, if there is one.
+func appendCopy(all []scored, s scored) []scored {
+	all = slices.Grow(all, 1)[:len(all)+1]
+	last := &all[len(all)-1]
+	*last = scored{s.scorer, append(last.raw[:0], s.raw...), append(last.scores[:0], s.scores...)}
+	return all
+}
+
 // score gives each survivor the weighted mean of the scorers that answer.
 func (c *cycle) score() error {
 	c.totals, c.scored = resized(c.totals, len(c.rows)), c.scored[:0]
@@ -83,7 +91,7 @@ func (c *cycle) callScorer(s *scorer) (answered bool, err error) {
 // askScorer leaves scores as the plugin has them, after its own normalize hook.
 func (c *cycle) askScorer(s *scorer) (answered bool, err error) {
 	if answered, err = c.rawScores(s); answered && c.explainingRound() {
-		c.raw = slices.Clone(c.scores)
+		c.raw = append(c.raw[:0], c.scores...)
 	}
 	if !answered || !s.normalizeHook {
 		return answered, err
@@ -100,7 +108,7 @@ func (c *cycle) addScaled(s *scorer) (added bool, err error) {
 		clamped(ClampEvent{s.PluginRef, outside})
 	}
 	if c.explainingRound() {
-		c.scored = append(c.scored, scored{s, c.raw, slices.Clone(c.scores)})
+		c.scored = appendCopy(c.scored, scored{s, c.raw, c.scores})
 	}
 	weigh(c.totals, c.totals, c.scores, s.weight)
 	return true, nil

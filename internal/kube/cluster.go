@@ -34,10 +34,10 @@ type Cluster struct {
 
 // NewCluster makes the nodes the scheduler's candidates, once it is run. It is to be closed.
 func NewCluster(connection *Connection, s *berth.Scheduler, profiles map[string]berth.Profile, logger hclog.Logger) *Cluster {
-	c := &Cluster{Connection: connection, logger: logger, recorder: events.New(connection.events.CoreV1())}
+	c := &Cluster{Connection: connection, logger: logger, recorder: events.New(connection.events)}
 	c.mirror = mirror.New(s, mirror.Profiles{Pods: c.config.Profile, Gangs: c.config.GangProfile}, logger)
 	c.gangs = &gang.Controller{
-		Client: c.pods.CoreV1(), Mirror: c.mirror, Events: c.recorder, Logger: logger, BindTimeout: c.config.BindTimeout,
+		Client: c.pods, Mirror: c.mirror, Events: c.recorder, Logger: logger, BindTimeout: c.config.BindTimeout,
 		Levels: func(profile string) []string { return (*c.levels.Load())[profile] },
 	}
 	c.Reloaded(profiles)
@@ -56,13 +56,13 @@ func (c *Cluster) Reloaded(profiles map[string]berth.Profile) {
 
 // Extender returns the handler for kube-scheduler's calls.
 func (c *Cluster) Extender(access *guard.Access, responded func(verb string, status int)) http.Handler {
-	return (&extender.Extender{Mirror: c.mirror, Events: c.recorder, Access: access, Logger: c.logger, Responded: responded}).Handler()
+	return (&extender.Extender{Mirror: c.mirror, Events: c.recorder, Access: access, Logger: c.logger, Shortlist: c.config.Shortlist, Responded: responded}).Handler()
 }
 
 // Run follows the cluster, and places gangs whenever this replica leads, until the context ends.
 func (c *Cluster) Run(ctx context.Context) {
 	var following sync.WaitGroup
-	following.Go(func() { c.mirror.Run(ctx, c.pods.CoreV1().RESTClient()) })
+	following.Go(func() { c.mirror.Run(ctx, c.pods.RESTClient()) })
 	if cache.WaitForCacheSync(ctx.Done(), c.mirror.Synced) {
 		for ctx.Err() == nil {
 			c.campaign(ctx)

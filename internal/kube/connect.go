@@ -10,8 +10,8 @@ import (
 	"github.com/go-logr/logr/funcr"
 	"github.com/hashicorp/go-hclog"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/rest"
+	coordinationv1 "k8s.io/client-go/kubernetes/typed/coordination/v1"
+	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/klog/v2"
 
@@ -23,7 +23,8 @@ type Connection struct {
 	config    berth.KubernetesConfig
 	namespace string
 	// Each client has its own rate limit, so that pinning a large group delays neither the Lease nor Events.
-	pods, lease, events kubernetes.Interface
+	pods, events *corev1.CoreV1Client
+	lease        *coordinationv1.CoordinationV1Client
 }
 
 // Connect reads the kubeconfig, or else the pod's service account. It never
@@ -53,10 +54,9 @@ func Connect(c berth.KubernetesConfig, logger hclog.Logger) (*Connection, error)
 	config.QPS, config.Burst, config.UserAgent = float32(c.QPS), c.QPS, "berth"
 	config.ContentType, config.AcceptContentTypes = runtime.ContentTypeProtobuf, runtime.ContentTypeProtobuf+","+runtime.ContentTypeJSON
 	connection := &Connection{config: c, namespace: cmp.Or(c.Namespace, own)}
-	for _, client := range []*kubernetes.Interface{&connection.pods, &connection.lease, &connection.events} {
-		if err == nil {
-			*client, err = kubernetes.NewForConfig(rest.CopyConfig(config))
-		}
-	}
-	return connection, err
+	var podsErr, eventsErr, leaseErr error
+	connection.pods, podsErr = corev1.NewForConfig(config)
+	connection.events, eventsErr = corev1.NewForConfig(config)
+	connection.lease, leaseErr = coordinationv1.NewForConfig(config)
+	return connection, cmp.Or(err, podsErr, eventsErr, leaseErr)
 }

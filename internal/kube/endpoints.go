@@ -50,7 +50,7 @@ func (s podSource) Watch(ctx context.Context, report func([]discovery.Endpoint))
 		}
 	}
 	store, informer := cache.NewInformerWithOptions(cache.InformerOptions{
-		ListerWatcher: cache.NewFilteredListWatchFromClient(s.connection.pods.CoreV1().RESTClient(), "pods", cmp.Or(s.namespace, s.connection.namespace),
+		ListerWatcher: cache.NewFilteredListWatchFromClient(s.connection.pods.RESTClient(), "pods", cmp.Or(s.namespace, s.connection.namespace),
 			func(o *metav1.ListOptions) { o.LabelSelector = s.selector }),
 		ObjectType: new(corev1.Pod),
 		Handler:    cache.ResourceEventHandlerFuncs{AddFunc: note, DeleteFunc: note, UpdateFunc: func(_, after any) { note(after) }},

@@ -22,7 +22,7 @@ func (c *Cluster) campaign(ctx context.Context) {
 		leaderelection.RunOrDie(standing, leaderelection.LeaderElectionConfig{
 			Lock: &resourcelock.LeaseLock{
 				LeaseMeta: metav1.ObjectMeta{Namespace: c.namespace, Name: c.config.Lease},
-				Client:    c.lease.CoordinationV1(), LockConfig: resourcelock.ResourceLockConfig{Identity: identity},
+				Client:    c.lease, LockConfig: resourcelock.ResourceLockConfig{Identity: identity},
 			},
 			LeaseDuration: c.config.LeaseDuration, RenewDeadline: c.config.LeaseDuration * 2 / 3, RetryPeriod: c.config.LeaseDuration * 2 / 15,
 			ReleaseOnCancel: true,

@@ -29,6 +29,9 @@ func (c comparison) Verdict() string {
 	rival := slices.MaxFunc(c.Profiles[1:], func(a, b simulate.Profile) int {
 		return cmp.Or(a.Placed-b.Placed, cmp.Compare(b.Waiting.Mean, a.Waiting.Mean))
 	})
+	if len(c.Profiles) > 2 && rival.Placed < today.Placed {
+		return fmt.Sprintf("%s places the most: %d of %s. The next best, %s, places %d.", today.Profile, today.Placed, Plural(c.Requests, "request"), rival.Profile, rival.Placed)
+	}
 	against := fmt.Sprintf("than %s: %d against %d", today.Profile, rival.Placed, today.Placed)
 	switch gain := rival.Placed - today.Placed; {
 	case gain > 0:

@@ -32,8 +32,8 @@ type side struct {
 	ranking  engine.Ranking
 }
 
-func newRival(s *berth.Scheduler, from, to string) *rival {
-	return &rival{scheduler: s, from: side{profile: from}, to: side{profile: to}, causes: map[Culprit]int{}, change: Change{From: from, To: to, Examples: []Difference{}}}
+func newRival(from, to string) *rival {
+	return &rival{from: side{profile: from}, to: side{profile: to}, causes: map[Culprit]int{}, change: Change{From: from, To: to, Examples: []Difference{}}}
 }
 
 // compare is called with the first profile's ranking filled, before the rival hears of its decision.

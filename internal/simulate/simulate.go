@@ -3,6 +3,7 @@
 package simulate
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,11 +11,13 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/hashicorp/go-hclog"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/berth-scheduler/berth"
+	"github.com/berth-scheduler/berth/host"
 	"github.com/berth-scheduler/berth/internal/topology"
 	"github.com/berth-scheduler/berth/internal/trace"
 )
@@ -35,7 +38,6 @@ type Simulation struct {
 	trace   trace.Trace
 	survey  survey
 	replays []*replay
-	loaded  []*berth.Scheduler
 }
 
 // New checks the trace against the configuration, and loads the plugins.
@@ -53,21 +55,8 @@ func New(ctx context.Context, config berth.Config, t trace.Trace, o Options) (*S
 	if t.Log == nil {
 		s.config.MetricsTTL = 0 // a file of candidates shows one moment, and nothing renews its metrics
 	}
-	for _, name := range o.Profiles {
-		r := s.newReplay(name)
-		var err error
-		if r.scheduler, err = s.load(ctx, r, name, r.costs.observer()); err != nil {
-			return nil, errors.Join(err, s.Close())
-		}
-		s.replays = append(s.replays, r)
-	}
-	if len(o.Profiles) > 1 {
-		// A scheduler of its own, so that B's stateful plugins hear of A's placements and no others.
-		shadow, err := s.load(ctx, s.replays[0], o.Profiles[1], berth.Observer{})
-		if err != nil {
-			return nil, errors.Join(err, s.Close())
-		}
-		s.replays[0].rival = newRival(shadow, o.Profiles[0], o.Profiles[1])
+	if err := s.loadAll(ctx); err != nil {
+		return nil, errors.Join(err, s.Close())
 	}
 	return s, nil
 }
@@ -90,16 +79,30 @@ func (s *Simulation) checkProfiles() error {
 	return nil
 }
 
-// load makes a scheduler on a replay's clock, with one profile and those that requests name.
-func (s *Simulation) load(ctx context.Context, r *replay, profile string, observer berth.Observer) (*berth.Scheduler, error) {
-	config := s.config
-	config.Profiles = maps.Clone(config.Profiles)
-	maps.DeleteFunc(config.Profiles, func(name string, _ berth.Profile) bool { return name != profile && s.survey.named[name] == "" })
-	scheduler, err := berth.New(ctx, config, berth.WithSeed(s.Seed), berth.WithClock(r.clock), berth.WithLogger(s.Logger), berth.WithObserver(observer))
-	if err == nil {
-		s.loaded = append(s.loaded, scheduler)
+// loadAll gives each replay a scheduler. The rival has one of its own, so
+// that its stateful plugins hear of the first profile's placements and no others.
+func (s *Simulation) loadAll(ctx context.Context) error {
+	shared := host.New(host.Options{CacheDir: cmp.Or(s.config.CacheDir, berth.DefaultCacheDir()), Logger: s.Logger})
+	var loading sync.WaitGroup
+	errs := make([]error, len(s.Profiles)+1)
+	load := func(i int, into **berth.Scheduler, profile string, options ...berth.Option) {
+		config := s.config
+		config.Profiles = maps.Clone(config.Profiles)
+		maps.DeleteFunc(config.Profiles, func(name string, _ berth.Profile) bool { return name != profile && s.survey.named[name] == "" })
+		options = append(options, berth.WithHost(shared), berth.WithSeed(s.Seed), berth.WithLogger(s.Logger))
+		loading.Go(func() { *into, errs[i] = berth.New(ctx, config, options...) })
 	}
-	return scheduler, err
+	for i, name := range s.Profiles {
+		r := s.newReplay(name)
+		load(i, &r.scheduler, name, berth.WithClock(r.clock), berth.WithObserver(r.costs.observer()))
+		s.replays = append(s.replays, r)
+	}
+	if first := s.replays[0]; len(s.Profiles) > 1 {
+		first.rival = newRival(s.Profiles[0], s.Profiles[1])
+		load(len(s.Profiles), &first.rival.scheduler, s.Profiles[1], berth.WithClock(first.clock))
+	}
+	loading.Wait()
+	return cmp.Or(errs...)
 }
 
 // levels lists the paths of labels that name a domain, by each level that any profile knows.
@@ -142,8 +145,13 @@ func (s *Simulation) Run(ctx context.Context, step func()) (Result, error) {
 
 // Close frees the plugins.
 func (s *Simulation) Close() (err error) {
-	for _, scheduler := range s.loaded {
-		err = errors.Join(err, scheduler.Close())
+	for _, r := range s.replays {
+		err = errors.Join(err, r.inEach(func(scheduler *berth.Scheduler) error {
+			if scheduler == nil { // it failed to load
+				return nil
+			}
+			return scheduler.Close()
+		}))
 	}
 	return err
 }

@@ -3,13 +3,15 @@ package extender
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
+	"strconv"
 	"sync"
 	"time"
 
+	"github.com/go-json-experiment/json"
+	jsonv1 "github.com/go-json-experiment/json/v1"
 	"github.com/hashicorp/go-hclog"
 	"golang.org/x/time/rate"
 
@@ -21,16 +23,22 @@ import (
 // maxBody has room for a few thousand whole nodes.
 const maxBody = 64 << 20
 
+// wireFormat is that of encoding/json, which kube-scheduler uses, without its slow first pass over a body.
+var wireFormat = json.JoinOptions(jsonv1.DefaultOptionsV1(), jsonv1.ReportErrorsWithLegacySemantics(false))
+
 // An Extender is the handler of its own port.
 type Extender struct {
 	Mirror *mirror.Mirror
 	Events *events.Recorder
 	Access *guard.Access
 	Logger hclog.Logger
+	// Shortlist, unless it is 0, is the most nodes that a filter passes.
+	Shortlist int
 	// Responded is told each response's verb and status.
 	Responded func(verb string, status int)
 
 	bodies     guard.Bodies
+	recent     recent
 	wholeNodes sync.Once
 	failureLog rate.Sometimes
 }
@@ -49,14 +57,21 @@ func handle[Args, Result any](e *Extender, verb string, answer func(context.Cont
 	return func(w http.ResponseWriter, r *http.Request) {
 		var args Args
 		var result Result
-		err := e.read(w, r, func(body []byte) error { return json.Unmarshal(body, &args) })
+		err := e.read(w, r, func(body []byte) error { return json.Unmarshal(body, &args, wireFormat) })
 		if err == nil {
 			result, err = answer(r.Context(), &args)
 		}
+		var body []byte
+		if err == nil {
+			body, err = json.Marshal(result, wireFormat)
+		}
 		status := http.StatusOK
 		if err == nil {
+			// kube-scheduler reads no further than the JSON's end, and keeps
+			// its connection only if that is known to be the body's end too.
+			w.Header().Set("Content-Length", strconv.Itoa(len(body)))
 			w.Header().Set("Content-Type", "application/json")
-			_ = json.NewEncoder(w).Encode(result) // it fails only if the client has gone
+			_, _ = w.Write(body) // it fails only if the client has gone
 		} else {
 			status = http.StatusInternalServerError
 			if refusal, ok := errors.AsType[*guard.Refusal](err); ok {

@@ -1,6 +1,7 @@
 package extender
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math"
@@ -83,21 +84,38 @@ func (e *Extender) filter(ctx context.Context, args *wire.ExtenderArgs) (*wire.E
 		e.logFailure("filter", err)
 		result.Error = err.Error()
 	}
-	passed, whole := make([]string, 0, len(names)), []corev1.Node{}
+	var kept []int
 	for i, o := range outcomes {
-		if !passes(o) {
+		if passes(o) {
+			kept = append(kept, i)
+		} else {
 			result.FailedNodes[names[i]] = o.Rejection
-		} else if passed = append(passed, names[i]); args.NodeNames == nil {
-			whole = append(whole, args.Nodes.Items[i])
+		}
+	}
+	kept = e.shorten(kept, outcomes)
+	passed, scored, whole := make([]string, len(kept)), make([]mirror.Outcome, len(kept)), []corev1.Node{}
+	for i, at := range kept {
+		if passed[i], scored[i] = names[at], outcomes[at]; args.NodeNames == nil {
+			whole = append(whole, args.Nodes.Items[at])
 		}
 	}
 	e.Mirror.Promise(args.Pod, passed)
+	e.recent.keep(args.Pod, passed, scored)
 	if args.NodeNames != nil {
 		result.NodeNames = &passed
 	} else {
 		result.Nodes = &corev1.NodeList{Items: whole}
 	}
 	return result, nil
+}
+
+// shorten keeps the best, and of equals the first, as kube-scheduler varies their order.
+func (e *Extender) shorten(kept []int, outcomes []mirror.Outcome) []int {
+	if e.Shortlist == 0 || len(kept) <= e.Shortlist {
+		return kept
+	}
+	slices.SortFunc(kept, func(a, b int) int { return cmp.Or(cmp.Compare(outcomes[b].Total, outcomes[a].Total), a-b) })
+	return kept[:e.Shortlist]
 }
 
 // prioritize keeps the top score for the best, however narrow its lead, and
@@ -107,7 +125,10 @@ func (e *Extender) prioritize(ctx context.Context, args *wire.ExtenderArgs) (wir
 	if err != nil {
 		return nil, err
 	}
-	outcomes, err := e.judge(ctx, args.Pod, names)
+	outcomes := e.recent.take(args.Pod, names)
+	if outcomes == nil {
+		outcomes, err = e.judge(ctx, args.Pod, names)
+	}
 	if _, own := errors.AsType[podError](err); own {
 		return nil, malformed(err.Error())
 	}
