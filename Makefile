@@ -4,7 +4,7 @@ GOLANGCI_LINT := $(CURDIR)/bin/golangci-lint
 # The packages that are compiled into guests.
 GUEST_PACKAGES := ./abi/... ./sdk/... ./plugins-wasm/...
 
-.PHONY: build demo demo-inference test race lint lint-bench fuzz bench bench-builds dist clean FORCE
+.PHONY: build demo demo-inference test race e2e-kubernetes lint lint-bench fuzz bench bench-builds bench-kubernetes dist clean FORCE
 
 build: bin/berth $(PLUGINS)
 
@@ -30,8 +30,22 @@ test:
 race:
 	go test -count=1 -race -timeout 30m ./...
 
+# A real control plane. Point KUBERNETES_BIN at your own etcd, kubectl and kube-* to install nothing.
+KUBERNETES_BIN ?= $(CURDIR)/bin/kubernetes/bin
+KUBERNETES_TEST := PATH="$(KUBERNETES_BIN):$$PATH" go test -tags kubernetes -count=1 -timeout 60m ./e2e
+
+$(KUBERNETES_BIN)/kube-apiserver:
+	@command -v micromamba >/dev/null || { echo 'Install micromamba, or set KUBERNETES_BIN to a folder with etcd, kubectl and the kube-* programs.' >&2; exit 1; }
+	micromamba create -q -y -p $(CURDIR)/bin/kubernetes -c conda-forge 'kubernetes-server=1.34' 'kubernetes-client=1.34' etcd
+
+e2e-kubernetes: $(KUBERNETES_BIN)/kube-apiserver
+	$(KUBERNETES_TEST) -run Kubernetes -v
+
+bench-kubernetes: $(KUBERNETES_BIN)/kube-apiserver
+	$(KUBERNETES_TEST) -run '^$$' -bench Kubernetes -benchtime 1x
+
 lint: bin/golangci-lint
-	go vet ./...
+	go vet -tags kubernetes ./...
 	GOOS=wasip1 GOARCH=wasm go vet $(GUEST_PACKAGES)
 	$(GOLANGCI_LINT) run ./...
 
@@ -49,10 +63,10 @@ fuzz:
 bench: build
 	bench/run
 
-# Our own builds against each other, and the daemon.
+# Our own builds against each other, the daemon, and simulate.
 bench-builds:
 	go test -run '^$$' -bench . -benchmem -cpu 1 ./host ./plugins-wasm ./sdk
-	go test -run '^$$' -bench Daemon -benchtime 5x ./e2e
+	go test -run '^$$' -bench 'Daemon|Simulate' -benchtime 5x ./e2e
 
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 dist: $(PLUGINS)

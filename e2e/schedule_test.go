@@ -99,6 +99,9 @@ func TestEveryExampleConfigurationIsValid(t *testing.T) {
 	require.NoError(t, err)
 	require.NotEmpty(t, configs)
 	for _, config := range configs {
+		if filepath.Base(filepath.Dir(config)) == "kubernetes" {
+			continue // its paths are the container's; make e2e-kubernetes runs it
+		}
 		r := run(t, "", "check", "-c", config)
 		assert.Equal(t, result{stdout: r.stdout}, r)
 		assert.Contains(t, r.stdout, "is valid")

@@ -32,6 +32,11 @@ func (s *server) schedule(c call) error {
 	if err := cmp.Or(explainErr, dryRunErr, err); err != nil {
 		return invalid(err)
 	}
+	if s.Journal == nil { // a mirror that is not whole would give a wrong answer
+		if err := s.Ready(); err != nil {
+			return refuse(http.StatusServiceUnavailable, "%v", err)
+		}
+	}
 	lane := cmp.Or(request.Profile, engine.DefaultProfile)
 	if err := s.lanes.Enter(lane); err != nil {
 		return err

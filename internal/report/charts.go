@@ -41,6 +41,7 @@ func (c comparison) newPlot() (p *plot.Plot, unit float64) {
 	}
 	if p.X.Label.Text = "requests"; c.Timed {
 		unit, p.X.Label.Text = timeUnit(p.X.Max)
+		p.X.Label.Text = "time (" + p.X.Label.Text + ")"
 	}
 	p.X.Min, p.X.Max = 0, p.X.Max/unit
 	p.X.Tick.Marker, p.Y.Tick.Marker = roundTicks(""), roundTicks("")
@@ -71,7 +72,7 @@ func inlineSVG(p *plot.Plot, height vg.Length) (template.HTML, error) {
 	var svg strings.Builder
 	_, err := canvas.WriteTo(&svg)
 	_, element, _ := strings.Cut(svg.String(), "<svg")
-	return template.HTML("<svg" + element), err
+	return template.HTML("<svg" + strings.ReplaceAll(element, "<image ", `<image preserveAspectRatio="none" `)), err
 }
 
 func (c comparison) lineChart(shares bool, course func(simulate.Profile) simulate.Course) (template.HTML, error) {

@@ -40,14 +40,14 @@ func percent(share float64) string { return fmt.Sprintf("%.1f%%", 100*share) }
 func whole(count float64) string   { return fmt.Sprintf("%.0f", count) }
 func mean(count float64) string    { return fmt.Sprintf("%.2f", count) }
 
-// timeUnit returns the largest unit of which a span has a few.
+// timeUnit returns the largest unit of which a span has two or more.
 func timeUnit(seconds float64) (length float64, name string) {
 	switch {
-	case seconds >= 3*86400:
+	case seconds >= 2*86400:
 		return 86400, "days"
-	case seconds >= 3*3600:
+	case seconds >= 2*3600:
 		return 3600, "h"
-	case seconds >= 3*60:
+	case seconds >= 2*60:
 		return 60, "min"
 	case seconds >= 1 || seconds == 0:
 		return 1, "s"
