@@ -66,7 +66,8 @@ bench: build
 # Our own builds against each other, the daemon, and simulate.
 bench-builds:
 	go test -run '^$$' -bench . -benchmem -cpu 1 ./host ./plugins-wasm ./sdk
-	go test -run '^$$' -bench 'Daemon|Simulate' -benchtime 5x ./e2e
+	go test -run '^$$' -bench Daemon -benchtime 5x ./e2e
+	go test -run '^$$' -bench Simulate -benchtime 2x ./e2e
 
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 dist: $(PLUGINS)

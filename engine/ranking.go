@@ -18,11 +18,12 @@ type Ranking struct {
 	rejected []rejection
 	sorted   bool // whether rejected is by row yet
 	causes   []cause
+	readLoad bool
 }
 
 func (c *cycle) rank(r *Ranking) {
 	*r = Ranking{
-		table: c.table, grid: c.grid,
+		table: c.table, grid: c.grid, readLoad: c.reads.load,
 		rows: append(r.rows[:0], c.rows...), totals: append(r.totals[:0], c.totals...), scored: r.scored[:0],
 		rejected: append(r.rejected[:0], c.rejected...), causes: append(r.causes[:0], c.causes...),
 	}
@@ -63,6 +64,9 @@ func (r *Ranking) Total(id string) (total float64, survived bool) {
 	}
 	return 0, false
 }
+
+// FilteredByLoad reports whether a filter read what is used or reserved of the candidates.
+func (r *Ranking) FilteredByLoad() bool { return r.readLoad }
 
 // Verdict returns how a candidate fared, if the cycle saw it and it still exists.
 func (r *Ranking) Verdict(id string) (v Verdict, seen bool) {

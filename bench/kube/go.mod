@@ -101,6 +101,7 @@ replace (
 
 // Kubernetes names its staging modules at v0.0.0, which exists only in its own tree.
 replace (
+	github.com/google/gnostic-models => github.com/google/gnostic-models v0.6.9
 	k8s.io/api => k8s.io/api v0.33.4
 	k8s.io/apiextensions-apiserver => k8s.io/apiextensions-apiserver v0.33.4
 	k8s.io/apimachinery => k8s.io/apimachinery v0.33.4

@@ -12,12 +12,15 @@ type ledger struct {
 	survey   *survey
 	accounts []*account // in the order of first appearance
 	byID     map[string]*account
+	// described rises with each change to a candidate but for what is on it.
+	described int
 	// capacity and taken are sums over the candidates, by resource.
 	capacity, taken []float64
 }
 
 type account struct {
 	id                string
+	index             int
 	labels            map[string]string
 	present, cordoned bool
 	// generation rises with each removal, which ends what was on the candidate.
@@ -71,7 +74,7 @@ func (a *account) stock(resource int) *stock {
 func (l *ledger) put(c berth.Candidate) *account {
 	a := l.byID[c.ID]
 	if a == nil {
-		a = &account{id: c.ID}
+		a = &account{id: c.ID, index: len(l.accounts)}
 		l.byID[c.ID], l.accounts = a, append(l.accounts, a)
 	}
 	l.change(a, func() {
@@ -91,7 +94,7 @@ func (l *ledger) put(c berth.Candidate) *account {
 
 func (l *ledger) remove(id string) {
 	a := l.byID[id]
-	l.change(a, func() { *a = account{id: id, generation: a.generation + 1} })
+	l.change(a, func() { *a = account{id: id, index: a.index, generation: a.generation + 1} })
 }
 
 func (l *ledger) book(r *berth.Request, placements []berth.Placement) []charge {

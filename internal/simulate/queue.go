@@ -2,6 +2,7 @@ package simulate
 
 import (
 	"encoding/json"
+	"math/big"
 	"slices"
 
 	"github.com/berth-scheduler/berth"
@@ -26,6 +27,10 @@ type queue struct {
 type line struct {
 	shape  string
 	visits []*visit
+	demand demand
+	// barred has a bit for each candidate that a filter rejects at any load, as of a value of the ledger's described.
+	barred    big.Int
+	described int
 }
 
 func newQueue(l *ledger, plugins []berth.PluginInfo) *queue {
@@ -44,11 +49,11 @@ func (q *queue) add(v *visit) {
 	shape, _ := json.Marshal(anonymous) // it was read from JSON
 	l := q.lines[string(shape)]
 	if l == nil {
-		l = &line{shape: string(shape)}
+		l = &line{shape: string(shape), demand: q.ledger.survey.demandOf(v.Demand)}
 		q.lines[l.shape] = l
 	}
 	if l.visits = append(l.visits, v); len(l.visits) == 1 {
-		q.park(l, q.want(v))
+		q.park(l, q.learn(l))
 	}
 }
 
@@ -57,12 +62,28 @@ func (q *queue) park(l *line, want demand) {
 	q.wants.set(l.visits[0].turn, want)
 }
 
-func (q *queue) want(v *visit) demand {
-	d := q.ledger.survey.demandOf(v.Demand)
-	if q.local && noneFits.MatchString(v.refusal) && v.Count <= 1 || !anyFits(q.ledger.accounts, d) {
-		return d
+// learn notes what the refusal of a line's head shows, and returns what the line wants.
+func (q *queue) learn(l *line) demand {
+	v := l.visits[0]
+	eachRejected := q.local && v.Count <= 1 && noneFits.MatchString(v.refusal)
+	if !eachRejected || v.byLoad || l.described != q.ledger.described {
+		l.barred, l.described = big.Int{}, q.ledger.described
 	}
-	return demand{}
+	if !eachRejected && anyFits(q.ledger.accounts, l.demand) {
+		return demand{}
+	}
+	for _, a := range q.ledger.accounts {
+		if eachRejected && !v.byLoad && a.fits(l.demand) {
+			l.barred.SetBit(&l.barred, a.index, 1)
+		}
+	}
+	return l.demand
+}
+
+// isBarred reports whether each changed candidate that has room for a line is known to be rejected.
+func (q *queue) isBarred(l *line, changed []*account) bool {
+	open := func(a *account) bool { return l.barred.Bit(a.index) == 0 && a.fits(l.demand) }
+	return l.barred.Sign() != 0 && l.described == q.ledger.described && !slices.ContainsFunc(changed, open)
 }
 
 // retry tries those that some changed candidates may now take, and returns how many have left the queue.
@@ -70,8 +91,11 @@ func (q *queue) retry(changed []*account, decide func(*visit) (done bool)) (left
 	fits := func(d demand) bool { return len(d) == 0 || anyFits(changed, d) }
 	for turn := q.wants.first(0, fits); turn >= 0; turn = q.wants.first(turn+1, fits) {
 		l := q.heads[turn]
+		if q.isBarred(l, changed) {
+			continue
+		}
 		if !decide(l.visits[0]) {
-			q.park(l, q.want(l.visits[0]))
+			q.park(l, q.learn(l))
 			continue
 		}
 		left++

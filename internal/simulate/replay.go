@@ -20,6 +20,7 @@ type replay struct {
 	rival     *rival // nil but for the first of several
 
 	now        time.Duration
+	ranking    engine.Ranking // of the last decision, if there is a rival or a queue
 	arrived    int
 	visits     map[string]*visit // those that are placed or waiting
 	departures departures
@@ -36,7 +37,9 @@ type visit struct {
 	turn            int // among the requests
 	arrives, leaves time.Duration
 	charges         []charge
-	refusal         string // the latest
+	// refusal is the latest, and byLoad whether a filter looked at the load for it.
+	refusal string
+	byLoad  bool
 }
 
 func (s *Simulation) newReplay(profile string) *replay {
@@ -142,6 +145,7 @@ func (r *replay) apply(ctx context.Context, e trace.Event) (err error) {
 		}
 		err = r.inEach(func(s *berth.Scheduler) error { return s.Put(e.Put...) })
 	}
+	r.ledger.described++
 	r.retry(ctx, changed)
 	return err
 }
@@ -204,8 +208,8 @@ func (r *replay) retry(ctx context.Context, changed []*account) {
 // decide returns false if the request is to wait.
 func (r *replay) decide(ctx context.Context, v *visit) (done bool) {
 	var options []engine.Option
-	if r.rival != nil {
-		options = append(options, engine.RankInto(&r.rival.from.ranking))
+	if r.rival != nil || r.queue != nil {
+		options = append(options, engine.RankInto(&r.ranking))
 	}
 	d, _ := r.scheduler.Schedule(ctx, r.request(v.Job, r.profile), options...) // the status tells of an error
 	retried := v.refusal != ""
@@ -218,7 +222,7 @@ func (r *replay) decide(ctx context.Context, v *visit) (done bool) {
 		r.tally.place(r.ledger, v, d.Placements, r.now-v.arrives, retried)
 		r.settle(v, d.Placements)
 	case d.Status == berth.StatusUnschedulable && r.queue != nil:
-		v.refusal = d.Reason
+		v.refusal, v.byLoad = d.Reason, r.ranking.FilteredByLoad()
 		return false
 	default:
 		r.tally.refuse(v.ID, d.Status, d.Reason)

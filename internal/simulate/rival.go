@@ -29,17 +29,17 @@ type rival struct {
 type side struct {
 	profile  string
 	decision berth.Decision
-	ranking  engine.Ranking
+	ranking  *engine.Ranking
 }
 
-func newRival(from, to string) *rival {
-	return &rival{from: side{profile: from}, to: side{profile: to}, causes: map[Culprit]int{}, change: Change{From: from, To: to, Examples: []Difference{}}}
+func newRival(from, to string, ranking *engine.Ranking) *rival {
+	return &rival{from: side{profile: from, ranking: ranking}, to: side{profile: to, ranking: new(engine.Ranking)}, causes: map[Culprit]int{}, change: Change{From: from, To: to, Examples: []Difference{}}}
 }
 
 // compare is called with the first profile's ranking filled, before the rival hears of its decision.
 func (r *rival) compare(ctx context.Context, request berth.Request, made berth.Decision, domains func([]berth.Placement) map[string]int) {
 	r.from.decision = made
-	r.to.decision, _ = r.scheduler.Schedule(ctx, request, berth.DryRun(), engine.RankInto(&r.to.ranking)) // the status tells of an error
+	r.to.decision, _ = r.scheduler.Schedule(ctx, request, berth.DryRun(), engine.RankInto(r.to.ranking)) // the status tells of an error
 	r.change.Decisions++
 	a, b := made.Placements, r.to.decision.Placements
 	dropped, added := parting(a, b)

@@ -98,7 +98,7 @@ func (s *Simulation) loadAll(ctx context.Context) error {
 		s.replays = append(s.replays, r)
 	}
 	if first := s.replays[0]; len(s.Profiles) > 1 {
-		first.rival = newRival(s.Profiles[0], s.Profiles[1])
+		first.rival = newRival(s.Profiles[0], s.Profiles[1], &first.ranking)
 		load(len(s.Profiles), &first.rival.scheduler, s.Profiles[1], berth.WithClock(first.clock))
 	}
 	loading.Wait()

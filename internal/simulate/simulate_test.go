@@ -224,6 +224,15 @@ func replayPlainly(t *rapid.T, candidates, requests, profile string) (placed int
 	return placed, waited
 }
 
+func TestAWaitingRequestIsNotTriedAgainWhereAFilterHasRejectedIt(t *testing.T) {
+	requests := `{"id": "choosy", "demand": {"cpu": 1}, "spec": {"selector": {"zone": "none"}}}`
+	for i := range 100 {
+		requests += fmt.Sprintf(`{"id": "r%d", "demand": {"cpu": 1}, "at": %d, "duration": 1}`, i, i)
+	}
+	p := replay(t, true, oneSlot, requests, "selective").Profiles[0]
+	assert.Equal(t, [2]int{100, 101}, [2]int{p.Placed, p.Plugins[0].Calls})
+}
+
 func TestTheCourseOfALongQueueHasFewPoints(t *testing.T) {
 	const count = 2000
 	var requests strings.Builder
