@@ -3,6 +3,9 @@ package berth
 import (
 	"cmp"
 	"errors"
+	"maps"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/berth-scheduler/berth/engine"
@@ -62,7 +65,7 @@ func readKubernetes(t *table, profiles map[string]Profile) *KubernetesConfig {
 	if _, defined := profiles[cmp.Or(k.GangProfile, "gang")]; defined {
 		k.GangProfile = cmp.Or(k.GangProfile, "gang")
 	} else if k.GangProfile != "" {
-		t.wrong("gang_profile", "the name of a profile")
+		t.wrong("gang_profile", "the name of a profile: "+strings.Join(slices.Sorted(maps.Keys(profiles)), ", "))
 	}
 	k.GangProfile = cmp.Or(k.GangProfile, k.Profile)
 	return k

@@ -105,7 +105,7 @@ func TestBadGatewaySettingsAreRefused(t *testing.T) {
 		"profile = 'mine'" + one:                  "gateway.profile: there is no such profile",
 		"body_mode = 'streamed'" + one:            "body_mode is",
 		one + "engine = 'tgi'":                    `endpoints[0]: engine is "tgi"`,
-		one + "dns = 'localhost:1'":               "want either addresses or dns",
+		one + "dns = 'localhost:1'":               "want one of addresses, dns and selector",
 		one + "metrics = { queue_depth = 'a b' }": "metrics.queue_depth is",
 		"[[gateway.endpoints]]\naddresses = ['http://127.0.0.1:1']": "want a host and a port",
 	} {

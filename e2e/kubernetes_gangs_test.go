@@ -42,10 +42,7 @@ func TestKubernetesJobLandsAsPlannedAndAReplacementRejoinsIt(t *testing.T) {
 	t.Log("the pod with the whole plan is replaced, after a restart")
 	require.Zero(t, d.stop(syscall.SIGTERM))
 	p.startBerth(replica{})
-	failed := p.pods("train-0")[0]
-	failed.Status.Phase = corev1.PodFailed // as its kubelet would report
-	_, err = p.CoreV1().Pods("default").UpdateStatus(t.Context(), &failed, metav1.UpdateOptions{})
-	require.NoError(t, err)
+	p.setPhase("train-0", corev1.PodFailed)
 	p.deletePods("train-0")
 	assert.Equal(t, slices.Concat(first, second), p.awaitBound("train", 8))
 }
@@ -54,7 +51,7 @@ func TestKubernetesReplacesAWholeSliceWithinTheRack(t *testing.T) {
 	p := startPlane(t)
 	p.addNodes(slices.Concat(nodes(2, "b1-r1-h1"), nodes(2, "b2-r1-h1", "b2-r1-h2"), nodes(1, "b2-r1-h3", "b2-r1-h4"), nodes(3, "b2-r1-h5"))...)
 	p.startBerth(replica{settings: "bind_timeout = '8s'"})
-	p.startScheduler()
+	p.startSchedulerAndWait()
 	pairs := func() []*corev1.Pod {
 		return gang("pairs", 4, 1, `{"mode": "required", "level": "example.com/rack", "slice_level": "kubernetes.io/hostname", "slice_size": 2}`)
 	}
@@ -117,8 +114,12 @@ func TestKubernetesHoldsAreHonouredAndATheftEvictsTheGroup(t *testing.T) {
 		p.addPods(pod(fmt.Sprintf("burst-%02d", i), 1))
 	}
 	scheduler = p.startScheduler("resourceName: berth-scheduler", "leaderElect: false")
-	p.awaitEvent("burst-11", "FailedScheduling", "held for a gang")
 	p.awaitTaken(d, "b1-r1-h1", 4, 4)
+	for _, pod := range p.pods("burst") {
+		if pod.Spec.NodeName == "" {
+			p.awaitEvent(pod.Name, "FailedScheduling", "held for a gang")
+		}
+	}
 	assert.Equal(t, slices.Repeat([]string{"b1-r1-h1"}, 4), p.nodesOf("burst"))
 	p.deletePods("slow")
 	p.awaitBound("burst", 12)

@@ -177,3 +177,11 @@ func (p *plane) awaitTaken(d *daemon, node string, used, held float64) {
 		return u == used && h == held
 	}, fmt.Sprintf("%s has %v used and %v held", node, used, held))
 }
+
+// setPhase reports as a kubelet would.
+func (p *plane) setPhase(prefix string, phase corev1.PodPhase) {
+	pod := p.pods(prefix)[0]
+	pod.Status.Phase, pod.Status.Conditions = phase, []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}
+	_, err := p.CoreV1().Pods("default").UpdateStatus(p.t.Context(), &pod, metav1.UpdateOptions{})
+	require.NoError(p.t, err)
+}

@@ -135,6 +135,13 @@ func (p *plane) startScheduler(edits ...string) *daemon {
 	return p.start("kube-scheduler", "--config", write(p.t, p.dir, "scheduler.yaml", config), "--secure-port=0")
 }
 
+// startSchedulerAndWait returns once it binds.
+func (p *plane) startSchedulerAndWait() {
+	p.startScheduler()
+	p.addPods(pod("probe", 0))
+	p.awaitBound("probe", 1)
+}
+
 func (p *plane) startJobController() {
 	p.start("kube-controller-manager", "--kubeconfig", p.admin, "--controllers=job-controller", "--secure-port=0", "--leader-elect=false")
 }

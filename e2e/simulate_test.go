@@ -90,15 +90,15 @@ func TestSimulateCountsClampsAndFaultsAndExitsWith1(t *testing.T) {
 func TestSimulateRefusesBadInputWith2(t *testing.T) {
 	files := busyCluster(t, 1, 1, false)
 	for want, c := range map[string]struct{ stdin, flags string }{
-		"has no requests":                            {" \n", "--requests -"},
-		"has no candidates":                          {"", "--candidates -"},
-		"standard input:2: at is -1; want seconds":   {"\n" + `{"id": "a", "at": -1}`, "--requests -"},
-		"standard input:1: at is 1.798e+12":          {`{"id": "a", "at": 1798000000000}`, "--requests -"},
-		"duration: found a string; want a number":    {`{"id": "a", "duration": "5s"}`, "--requests -"},
-		`no profile "pak"; its profiles are: pack, `: {"", "--profile pak"},
-		`"a" names the profile "gone"`:               {`{"id": "a", "profile": "gone"}`, "--requests -"},
-		"--report: there is no folder":               {"", "--report absent/report.html"},
-		"is an input":                                {"", "--report " + files[len(files)-1]},
+		"has no requests":   {" \n", "--requests -"},
+		"has no candidates": {"", "--candidates -"},
+		"standard input:2: at: want a number of seconds": {"\n" + `{"id": "a", "at": -1}`, "--requests -"},
+		"and found 1798000000000":                        {`{"id": "a", "at": 1798000000000}`, "--requests -"},
+		"duration: want a number of seconds":             {`{"id": "a", "duration": "5s"}`, "--requests -"},
+		`no profile "pak"; its profiles are: pack, `:     {"", "--profile pak"},
+		`"a" names the profile "gone"`:                   {`{"id": "a", "profile": "gone"}`, "--requests -"},
+		"--report: there is no folder":                   {"", "--report absent/report.html"},
+		"want a file such as report.html":                {"", "--report " + files[len(files)-1]},
 	} {
 		r := run(t, c.stdin, slices.Concat([]string{"simulate", "--profile", "pack"}, files, strings.Fields(c.flags))...)
 		assert.Equal(t, result{stderr: r.stderr, status: 2}, r)

@@ -9,7 +9,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
-	"slices"
+	"strings"
 
 	"github.com/google/renameio/v2"
 	"github.com/spf13/cobra"
@@ -74,7 +74,7 @@ func (f *simulateFlags) run(cmd *cobra.Command) error {
 
 func (f *simulateFlags) readTrace(stdin io.Reader) (trace.Trace, error) {
 	if f.requests == "" {
-		return trace.Trace{}, f.check()
+		return trace.Trace{}, errors.New("--requests FILE is needed, and --candidates FILE unless that is a decision log")
 	}
 	t, err := input.File(f.requests, stdin, func(r io.Reader) (trace.Trace, error) {
 		text := bufio.NewReader(input.AsText(r))
@@ -97,21 +97,16 @@ func (f *simulateFlags) readTrace(stdin io.Reader) (trace.Trace, error) {
 	return t.WithCandidates(candidates), err
 }
 
-// checkReport finds before a long run what would otherwise spoil it, or an input.
+// checkReport finds before a long run what would otherwise spoil it, or overwrite a file of another kind.
 func (f *simulateFlags) checkReport() error {
 	if f.report == "" {
 		return nil
 	}
+	if extension := strings.ToLower(filepath.Ext(f.report)); extension != ".html" && extension != ".htm" {
+		return fmt.Errorf("--report is %q; want a file such as report.html", f.report)
+	}
 	if info, err := os.Stat(filepath.Dir(f.report)); err != nil || !info.IsDir() {
 		return fmt.Errorf("--report: there is no folder %s", filepath.Dir(f.report))
-	}
-	target, err := os.Stat(f.report)
-	isTarget := func(path string) bool {
-		info, err := os.Stat(path)
-		return err == nil && os.SameFile(info, target)
-	}
-	if err == nil && (!target.Mode().IsRegular() || slices.ContainsFunc([]string{f.config, f.candidates, f.requests}, isTarget)) {
-		return fmt.Errorf("--report: %s is an input, or not a regular file; name one such as report.html", f.report)
 	}
 	return nil
 }

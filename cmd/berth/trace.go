@@ -22,7 +22,7 @@ func traceCommand() *cobra.Command {
 			"  berth trace import --format " + alibabaFormat + " openb_pod_list_gpuspec33.csv > requests.jsonl",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if format != alibabaFormat {
-				return fmt.Errorf("--format is %q; want %s", format, alibabaFormat)
+				return fmt.Errorf("want --format %s, the only one that there is", alibabaFormat)
 			}
 			if len(args) != 1 {
 				return fmt.Errorf("want one CSV file, the nodes or the pods, and got %d; see %s --help", len(args), cmd.CommandPath())

@@ -9,11 +9,11 @@ resources:
   - scheduler.yaml
   - scheduler-rbac.yaml
 images:
-  # Where you pushed the Dockerfile's image.
+  # Both are placeholders. Where you pushed the Dockerfile's image:
   - name: berth
     newName: berth
     newTag: latest
-  # The stock image, at your cluster's version: `kubeadm config images list` names it.
+  # The stock image, in the Kubernetes project's registry or your mirror, at your cluster's version:
   - name: kube-scheduler
     newName: kube-scheduler
     newTag: v1.34.3

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"os"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -65,11 +66,18 @@ func Check(path string, config berth.Config) error {
 	return errors.Join(err, kubernetesErr, gatewayErr)
 }
 
+// inTable says on each line of an error where it lies.
+func inTable(path, table string, err error) error {
+	if err == nil {
+		return nil
+	}
+	place := path + ": " + table + ": "
+	return errors.New(place + strings.ReplaceAll(err.Error(), "\n", "\n"+place))
+}
+
 func readServerFiles(path string, s berth.ServerConfig) (access *guard.Access, seeds []input.Description, err error) {
 	access, err = guard.NewAccess(guard.Settings{Listen: s.Listen, TokenFile: s.TokenFile, TLSCert: s.TLSCert, TLSKey: s.TLSKey, Insecure: s.Insecure})
-	if err != nil {
-		err = fmt.Errorf("%s: server: %w", path, err)
-	}
+	err = inTable(path, "server", err)
 	if s.Candidates != "" {
 		var seedErr error
 		seeds, seedErr = input.File(s.Candidates, nil, input.Descriptions)

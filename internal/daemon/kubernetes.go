@@ -3,7 +3,6 @@ package daemon
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	"github.com/hashicorp/go-hclog"
 
@@ -29,7 +28,7 @@ func newKubernetes(path string, config berth.Config, checking bool, logger hclog
 		return nil, nil
 	}
 	k := &kubernetes{config: c}
-	if !checking || c.Kubeconfig != "" {
+	if err = kube.Check(*c); err == nil && (!checking || c.Kubeconfig != "") {
 		k.connection, err = kube.Connect(*c, logger)
 	}
 	if err == nil && !c.GatewayOnly {
@@ -41,10 +40,7 @@ func newKubernetes(path string, config berth.Config, checking bool, logger hclog
 			err = errors.Join(err, errors.New("kube-scheduler makes the decisions, so there are none to record; remove server.decision_log"))
 		}
 	}
-	if err != nil {
-		return k, fmt.Errorf("%s: kubernetes: %w", path, err)
-	}
-	return k, nil
+	return k, inTable(path, "kubernetes", err)
 }
 
 // holdsState reports whether the cluster takes the place of the store.

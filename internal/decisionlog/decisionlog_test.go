@@ -88,7 +88,11 @@ func TestEachFileStaysUnderTheCapAndReplaysAlone(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "logs", "decisions")
 	r, s := recorded(t, path, maxSize)
 	require.NoError(t, r.Start(s))
-	visit(t, s, 150)
+	visit(t, s, 140)
+	for i := range 10 { // still held when the first file is full
+		_, err := s.Schedule(t.Context(), berth.Request{ID: fmt.Sprint("stays-", i)})
+		require.NoError(t, err)
+	}
 	require.NoError(t, r.Close())
 	for _, name := range []string{path, path + ".1"} {
 		info, err := os.Stat(name)
@@ -104,7 +108,7 @@ func TestAWriterThatFallsBehindHoldsUpNoDecisionAndLeavesAGap(t *testing.T) {
 	r, s := recorded(t, path, 1<<30)
 	// Nothing takes what is pending, as if the disk hung.
 	r.started, r.file.scheduler, r.file.now = true, s, r.stamp()
-	require.NoError(t, r.file.begin())
+	require.NoError(t, r.file.catchUp())
 	r.weight = maxPending - 4
 	visit(t, s, 10)
 	_, err := s.Schedule(t.Context(), berth.Request{ID: "unseen"})
@@ -123,7 +127,7 @@ func TestAFailedWriteIsAGapAndTheLogGoesOn(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "decisions")
 	r, s := recorded(t, path, 1<<30)
 	r.started, r.file.scheduler, r.file.now = true, s, r.stamp()
-	require.NoError(t, r.file.begin())
+	require.NoError(t, r.file.catchUp())
 	require.NoError(t, r.file.out.Close())
 	visit(t, s, 3)
 	r.file.write(r.take())
@@ -134,7 +138,7 @@ func TestAFailedWriteIsAGapAndTheLogGoesOn(t *testing.T) {
 	assert.Equal(t, &trace.Log{Gaps: 1, Lost: 6, Placed: 1}, readFile(t, path).Log)
 }
 
-func TestAnotherFileIsLeftAloneAndATinyCapIsRefused(t *testing.T) {
+func TestAnotherFileIsLeftAloneAndATinyCapOnlyLosesRecords(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "notes")
 	require.NoError(t, os.WriteFile(path, []byte("precious"), 0o600))
 	r, s := recorded(t, path, 1<<20)
@@ -143,5 +147,8 @@ func TestAnotherFileIsLeftAloneAndATinyCapIsRefused(t *testing.T) {
 	assert.Equal(t, "precious", string(text))
 
 	r, s = recorded(t, path+".log", 100)
-	assert.ErrorContains(t, r.Start(s), "want a decision_log_size of at least twice that")
+	require.NoError(t, r.Start(s))
+	visit(t, s, 1)
+	require.NoError(t, r.Close())
+	assert.EqualValues(t, 2, r.Lost())
 }

@@ -6,8 +6,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -19,6 +21,10 @@ import (
 // mendAfter keeps a disk that is failing, or too slow, from being given the whole state again and again.
 const mendAfter = 5 * time.Second
 
+// pageSize is how much of the state is read at a time, so that no decision waits for all of it.
+// A change meanwhile may then be in it and also follow it, which a reader allows for.
+const pageSize = 4096
+
 // A file is the log on disk. At its cap it becomes PATH.1, and a new one begins.
 type file struct {
 	path      string
@@ -27,6 +33,8 @@ type file struct {
 	scheduler *berth.Scheduler
 	lost      *atomic.Int64
 
+	// held is the reservations as of the last record, which the scheduler is ahead of.
+	held    map[string]record
 	out     *os.File // nil after a failure
 	size    int64
 	now     time.Time // of the last record
@@ -36,15 +44,28 @@ type file struct {
 	failing bool
 }
 
-// begin opens the file and writes the whole state, unless the file is another's.
-func (f *file) begin() error {
-	f.mended = time.Now()
-	state := f.state()
-	if 2*int64(len(state)) > f.maxSize {
-		return fmt.Errorf("the candidates and reservations alone take %d bytes; want a decision_log_size of at least twice that", len(state))
+var errTooSmall = errors.New("want a decision_log_size of at least twice that")
+
+// catchUp begins anew from the scheduler's own state.
+func (f *file) catchUp() error {
+	f.mended, f.held = time.Now(), map[string]record{}
+	for page := f.scheduler.Reservations("", berth.Page{Limit: pageSize}); len(page) > 0; page = f.scheduler.Reservations("", berth.Page{After: page[len(page)-1].Request.ID, Limit: pageSize}) {
+		for _, r := range page {
+			f.held[r.Request.ID] = record{Request: &r.Request, Placements: r.Placements}
+		}
 	}
+	f.stale = false
+	return f.begin(false)
+}
+
+// begin opens the file, or the next one, and writes the whole state, unless the file is another's.
+func (f *file) begin(full bool) error {
+	state := f.state()
 	err := errors.Join(f.close(), f.open())
-	if err == nil && f.size+int64(len(state)) >= f.maxSize {
+	if err == nil && 2*int64(len(state)) > f.maxSize {
+		err, f.mended = fmt.Errorf("the candidates and reservations alone take %d bytes; %w", len(state), errTooSmall), time.Now().Add(time.Minute)
+	}
+	if err == nil && (full || f.size+int64(len(state)) >= f.maxSize) {
 		err = f.rotate()
 	}
 	if err != nil {
@@ -53,7 +74,6 @@ func (f *file) begin() error {
 	if f.size > 0 { // the last line may have been cut short
 		state = append([]byte("\n"), state...)
 	}
-	f.stale = false
 	return f.append(state)
 }
 
@@ -96,10 +116,7 @@ func (f *file) append(lines []byte) error {
 	return nil
 }
 
-// state is read a page at a time, so that no decision waits for all of it. A change
-// meanwhile may then be in it and also follow it, which a reader allows for.
 func (f *file) state() []byte {
-	const pageSize = 4096
 	var lines bytes.Buffer
 	encode(&lines, record{Event: kindStart, Time: f.now, Version: version})
 	for page := f.scheduler.Candidates(berth.Page{Limit: pageSize}); len(page) > 0; page = f.scheduler.Candidates(berth.Page{After: page[len(page)-1].ID, Limit: pageSize}) {
@@ -107,10 +124,8 @@ func (f *file) state() []byte {
 			encode(&lines, record{Event: kindCandidate, Time: f.now, Candidate: &c.Candidate})
 		}
 	}
-	for page := f.scheduler.Reservations("", berth.Page{Limit: pageSize}); len(page) > 0; page = f.scheduler.Reservations("", berth.Page{After: page[len(page)-1].Request.ID, Limit: pageSize}) {
-		for _, r := range page {
-			encode(&lines, record{Event: kindHeld, Time: f.now, Request: &r.Request, Placements: r.Placements})
-		}
+	for _, id := range slices.Sorted(maps.Keys(f.held)) {
+		encode(&lines, record{Event: kindHeld, Time: f.now, Request: f.held[id].Request, Placements: f.held[id].Placements})
 	}
 	encode(&lines, record{Event: kindReady, Time: f.now})
 	return lines.Bytes()
@@ -126,7 +141,7 @@ func encode(lines *bytes.Buffer, r record) {
 func (f *file) write(records []record, dropped int) {
 	var err error
 	if f.out == nil && time.Since(f.mended) >= mendAfter {
-		err = f.begin()
+		err = f.catchUp()
 	}
 	for len(records) > 0 && f.out != nil && err == nil {
 		records, err = f.fill(records)
@@ -139,12 +154,25 @@ func (f *file) write(records []record, dropped int) {
 		}
 	}
 	if f.stale && f.out != nil && err == nil && time.Since(f.mended) >= mendAfter {
-		err = f.begin()
+		err = f.catchUp()
 	}
+	f.report(err)
+}
+
+func (f *file) report(err error) {
 	if err != nil && !f.failing {
 		f.logger.Error("the decision log cannot be written; decisions go on, and it will have a gap", "error", err)
 	}
 	f.failing = err != nil || f.out == nil
+}
+
+func (f *file) follow(r record) {
+	switch f.now = r.Time; r.Event {
+	case kindPlaced:
+		f.held[r.Request.ID] = r
+	case kindRelease:
+		delete(f.held, r.ID)
+	}
 }
 
 func (f *file) lose(records int) {
@@ -166,7 +194,7 @@ func (f *file) fill(records []record) (rest []record, err error) {
 			lines.Truncate(before)
 			break
 		}
-		f.now = records[taken].Time
+		f.follow(records[taken])
 	}
 	if err := f.append(lines.Bytes()); err != nil {
 		return records, err
@@ -174,11 +202,5 @@ func (f *file) fill(records []record) (rest []record, err error) {
 	if taken == len(records) {
 		return nil, nil
 	}
-	if err = f.rotate(); err == nil {
-		err = f.begin()
-	}
-	if err != nil {
-		err = errors.Join(err, f.close())
-	}
-	return records[taken:], err
+	return records[taken:], f.begin(true)
 }

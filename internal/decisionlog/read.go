@@ -16,12 +16,12 @@ import (
 // maxLineSize has room for the largest request, and its placements.
 const maxLineSize = 2 * input.MaxRecordSize
 
-var firstKey = regexp.MustCompile(`^\s*\{\s*"event"\s*:`)
+var eventKey = regexp.MustCompile(`^\s*\{[^{}]*"event"\s*:`)
 
 // Is reports whether a text begins as a log does, and consumes none of it.
 func Is(r *bufio.Reader) bool {
-	head, _ := r.Peek(64) // a shorter text gives what it has
-	return firstKey.Match(head)
+	head, _ := r.Peek(128) // a shorter text gives what it has
+	return eventKey.Match(head)
 }
 
 // Read turns a log, or several joined in order, into a trace.
@@ -47,7 +47,7 @@ func Read(r io.Reader) (trace.Trace, error) {
 			h.noteGap(1)
 			continue
 		}
-		if rec.Event == kindStart && rec.Version != version {
+		if rec.Event == kindStart && rec.Version != version && (err == nil || rec.Version > version) {
 			err = fmt.Errorf("the log has version %d, and this Berth reads version %d; use the one that wrote it, or a later one", rec.Version, version)
 		}
 		if err == nil {

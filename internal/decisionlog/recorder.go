@@ -1,6 +1,7 @@
 package decisionlog
 
 import (
+	"errors"
 	"math"
 	"sync"
 	"sync/atomic"
@@ -46,7 +47,10 @@ func (r *Recorder) Start(s *berth.Scheduler) error {
 	r.mu.Lock()
 	r.started, r.file.scheduler, r.file.now = true, s, r.stamp()
 	r.mu.Unlock()
-	if err := r.file.begin(); err != nil {
+	// A state that has outgrown the log must not keep the daemon from starting.
+	if err := r.file.catchUp(); errors.Is(err, errTooSmall) {
+		r.file.report(err)
+	} else if err != nil {
 		return err
 	}
 	r.writing.Go(func() {

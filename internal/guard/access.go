@@ -51,7 +51,7 @@ func NewAccess(s Settings) (*Access, error) {
 	}
 	switch {
 	case err != nil:
-		return nil, fmt.Errorf(`listen is %q; want a host and a port, such as "127.0.0.1:7070"`, s.Listen)
+		return nil, fmt.Errorf(`listen is %q; want a host and a port, as in "127.0.0.1:8000"`, s.Listen)
 	case !isLoopback(host) && s.TokenFile == "" && s.ClientCA == "" && !s.Insecure:
 		return nil, fmt.Errorf("listen is %q, which other machines can reach; set %s, or insecure = true to let in anyone who can", s.Listen, s.protection())
 	case (s.TLSCert == "") != (s.TLSKey == ""):

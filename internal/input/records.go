@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"strconv"
 
 	"github.com/berth-scheduler/berth"
 	"github.com/berth-scheduler/berth/engine"
@@ -45,12 +46,22 @@ type TimedRequest struct {
 
 type timedRequest struct {
 	request
-	At       *float64 `json:"at"`
-	Duration *float64 `json:"duration"`
+	At       *seconds `json:"at"`
+	Duration *seconds `json:"duration"`
 }
 
-// maxSeconds has room for Unix times, and refuses those in milliseconds.
-const maxSeconds = 4e9
+type seconds float64
+
+// UnmarshalJSON has room for Unix times, and refuses those in milliseconds.
+func (s *seconds) UnmarshalJSON(data []byte) error {
+	const most = 4_000_000_000
+	value, err := strconv.ParseFloat(string(data), 64)
+	if err != nil || value < 0 || value > most {
+		return fmt.Errorf("want a number of seconds from 0 to %d, and found %.40s", int64(most), data)
+	}
+	*s = seconds(value)
+	return nil
+}
 
 // Candidates reads JSON Lines, or one JSON array, of valid candidates.
 func Candidates(r io.Reader) ([]berth.Candidate, error) {
@@ -77,14 +88,7 @@ func ParseTimedRequest(data []byte) (TimedRequest, error) {
 		return TimedRequest{}, err
 	}
 	r, err := written.valid()
-	return TimedRequest{r, written.At, written.Duration}, cmp.Or(err, checkSeconds("at", written.At), checkSeconds("duration", written.Duration))
-}
-
-func checkSeconds(key string, seconds *float64) error {
-	if seconds != nil && (*seconds < 0 || *seconds > maxSeconds) {
-		return fmt.Errorf("%s is %v; want seconds, from 0 to %d", key, *seconds, int64(maxSeconds))
-	}
-	return nil
+	return TimedRequest{r, (*float64)(written.At), (*float64)(written.Duration)}, err
 }
 
 // ParseDescription reads one valid candidate. If id is given, the candidate has

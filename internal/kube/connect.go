@@ -2,14 +2,15 @@ package kube
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
-	"strings"
 
 	"github.com/go-logr/logr/funcr"
 	"github.com/hashicorp/go-hclog"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/validation"
 	coordinationv1 "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/tools/clientcmd"
@@ -27,14 +28,30 @@ type Connection struct {
 	lease        *coordinationv1.CoordinationV1Client
 }
 
+// Check reports what the API server would refuse of the settings, or what would have no effect.
+func Check(c berth.KubernetesConfig) (err error) {
+	if faults := validation.IsDNS1123Label(c.Namespace); c.Namespace != "" && len(faults) > 0 {
+		err = fmt.Errorf("namespace is %q: %s", c.Namespace, faults[0])
+	}
+	if faults := validation.IsDNS1123Subdomain(c.Lease); c.Lease != "" && len(faults) > 0 {
+		err = errors.Join(err, fmt.Errorf("lease is %q: %s", c.Lease, faults[0]))
+	}
+	if c.Context != "" && c.Kubeconfig == "" {
+		err = errors.Join(err, errors.New("context needs kubeconfig"))
+	}
+	return err
+}
+
 // Connect reads the kubeconfig, or else the pod's service account. It never
 // falls back on the user's own kubeconfig, which may be for another cluster.
 func Connect(c berth.KubernetesConfig, logger hclog.Logger) (*Connection, error) {
-	klog.SetLogger(funcr.New(func(_, line string) {
-		if strings.Contains(line, `"error"=`) || strings.Contains(line, `"err"=`) {
-			logger.Warn("client-go", "says", line)
+	klog.SetLogger(funcr.NewJSON(func(object string) {
+		var line struct{ Msg, Error, Err string }
+		_ = json.Unmarshal([]byte(object), &line) // what is not a text is left out
+		if failure := cmp.Or(line.Error, line.Err); failure != "" {
+			logger.Warn("client-go: "+line.Msg, "error", failure)
 		} else {
-			logger.Debug("client-go", "says", line)
+			logger.Debug("client-go: " + line.Msg)
 		}
 	}, funcr.Options{}))
 

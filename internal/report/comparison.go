@@ -138,6 +138,9 @@ func (c comparison) Measures() (rows []measure) {
 	}
 	add("Imbalance, "+c.when(), neither, percent, func(p profile) float64 { return c.headline(p.Imbalance) })
 	if c.Queue {
+		if c.Departures && c.Timed {
+			add("Length of the run", lower, span, func(p profile) float64 { return slices.Max(p.At) })
+		}
 		add("Placed after a wait", lower, whole, func(p profile) float64 { return float64(p.Waiting.Waited) })
 		add("Wait, mean", lower, span, func(p profile) float64 { return p.Waiting.Mean })
 		add("Wait, 95th percentile", lower, span, func(p profile) float64 { return p.Waiting.P95 })
@@ -178,8 +181,12 @@ func (c comparison) PluginRows() [][]string {
 func (c comparison) ReasonRows() (rows [][]string) {
 	const shown = 3
 	for _, p := range c.Profiles {
+		rest := p.Unschedulable + p.Errors
 		for _, r := range p.Reasons[:min(len(p.Reasons), shown)] {
-			rows = append(rows, []string{p.Profile, fmt.Sprint(r.Count), r.Request, r.Reason})
+			rows, rest = append(rows, []string{p.Profile, fmt.Sprint(r.Count), r.Request, r.Reason}), rest-r.Count
+		}
+		if rest > 0 {
+			rows = append(rows, []string{p.Profile, fmt.Sprint(rest), "", "other reasons"})
 		}
 	}
 	if rows == nil {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/berth-scheduler/berth/internal/simulate"
 )
@@ -49,15 +50,17 @@ func (c comparison) Verdict() string {
 // Changes is empty with one profile.
 func (c comparison) Changes() string {
 	change := c.Change
-	switch {
-	case change == nil:
+	if change == nil {
 		return ""
-	case change.Differ == 0:
-		return fmt.Sprintf("Asked at each state that %s makes, %s would change none of %s.", change.From, change.To, Plural(change.Decisions, "decision"))
 	}
-	cause := change.Causes[0]
-	return fmt.Sprintf("Asked at each state that %s makes, %s would change %d of %s (%s); the commonest cause is %s (%d).",
-		change.From, change.To, change.Differ, Plural(change.Decisions, "decision"), percent(change.Share), culprit(cause.Culprit), cause.Count)
+	text := fmt.Sprintf("In %s's place, %s would change %d of %s", change.From, change.To, change.Differ, Plural(change.Decisions, "decision"))
+	if retries := change.Decisions - c.Requests + c.Profiles[0].Repeats; retries > 0 {
+		text += fmt.Sprintf(" (%d on arrival and %d after a wait)", change.Decisions-retries, retries)
+	}
+	if change.Differ > 0 {
+		text += fmt.Sprintf(", or %s, most often because of %s", percent(change.Share), culprit(change.Causes[0].Culprit))
+	}
+	return text + "."
 }
 
 func culprit(c simulate.Culprit) string {
@@ -80,6 +83,7 @@ func (c comparison) Warnings() (warnings []string) {
 	for _, p := range c.Profiles {
 		under := "Under " + p.Profile + ", "
 		warn(p.Errors, under+Plural(p.Errors, "decision")+" ended in an error.")
+		warn(len(p.UnreadSpec), under+"no plugin reads spec."+strings.Join(p.UnreadSpec, ", spec.")+".")
 		for _, plugin := range p.Plugins {
 			warn(plugin.Faults, under+plugin.Name+" had "+Plural(plugin.Faults, "fault")+"; the last: "+plugin.LastFault)
 			warn(plugin.Clamps, under+plugin.Name+" gave "+Plural(plugin.Clamps, "score")+" missing or out of range.")

@@ -140,6 +140,30 @@ func anyFits(accounts []*account, d demand) bool {
 	return slices.ContainsFunc(accounts, func(a *account) bool { return a.fits(d) })
 }
 
+// hasRoom reports whether so many members of a demand would fit, by capacity alone.
+func (l *ledger) hasRoom(d demand, members int) bool {
+	for _, a := range l.accounts {
+		if !a.fits(d) {
+			continue
+		}
+		room := int64(members)
+		for _, n := range d {
+			room = min(room, a.stock(n.resource).free()/n.milli)
+		}
+		if members -= int(room); members == 0 {
+			return true
+		}
+	}
+	return false
+}
+
+// alike reports whether two candidates have the same of each resource, and the same taken.
+func (l *ledger) alike(a, b string) bool {
+	return slices.EqualFunc(l.byID[a].stocks, l.byID[b].stocks, func(a, b stock) bool {
+		return a.resource == b.resource && a.capacity == b.capacity && a.free() == b.free()
+	})
+}
+
 // share is an amount as a part of a resource's whole capacity.
 func (l *ledger) share(resource int, amount float64) float64 {
 	if l.capacity[resource] < 1 {

@@ -1,7 +1,9 @@
 package simulate
 
 import (
+	"cmp"
 	"encoding/json"
+	"fmt"
 	"math/big"
 	"slices"
 
@@ -17,9 +19,10 @@ import (
 type queue struct {
 	ledger *ledger
 	// local is set if no filter's verdict on a candidate can depend on another.
-	local bool
-	lines map[string]*line
-	heads []*line // by the turn of the head
+	local   bool
+	lines   map[string]*line
+	shelves map[string]*shelf
+	heads   []*line // by the turn of the head
 	// wants has, by that turn, what must fit on a changed candidate; an empty demand for any change at all.
 	wants *demandTree
 }
@@ -31,14 +34,22 @@ type line struct {
 	// barred has a bit for each candidate that a filter rejects at any load, as of a value of the ledger's described.
 	barred    big.Int
 	described int
+	shelf     *shelf // nil but for a gang
+	shelved   bool
 }
+
+// A shelf has the lines of gangs of one count and demand that all the free room is too
+// little for, whatever their labels. The oldest stands for them all.
+type shelf struct{ lines []*line }
+
+func (l *line) turn() int { return l.visits[0].turn }
 
 func newQueue(l *ledger, plugins []berth.PluginInfo) *queue {
 	looksAround := func(p berth.PluginInfo) bool {
 		return p.Manifest.Class != abi.Pure && slices.Contains(p.Roles, "filter")
 	}
 	return &queue{
-		ledger: l, local: !slices.ContainsFunc(plugins, looksAround), lines: map[string]*line{},
+		ledger: l, local: !slices.ContainsFunc(plugins, looksAround), lines: map[string]*line{}, shelves: map[string]*shelf{},
 		heads: make([]*line, l.survey.requests), wants: newDemandTree(l.survey.requests),
 	}
 }
@@ -50,7 +61,11 @@ func (q *queue) add(v *visit) {
 	l := q.lines[string(shape)]
 	if l == nil {
 		l = &line{shape: string(shape), demand: q.ledger.survey.demandOf(v.Demand)}
-		q.lines[l.shape] = l
+		if q.lines[l.shape] = l; v.Count > 1 {
+			size := fmt.Sprint(v.Count, l.demand)
+			l.shelf = cmp.Or(q.shelves[size], new(shelf))
+			q.shelves[size] = l.shelf
+		}
 	}
 	if l.visits = append(l.visits, v); len(l.visits) == 1 {
 		q.park(l, q.learn(l))
@@ -58,8 +73,33 @@ func (q *queue) add(v *visit) {
 }
 
 func (q *queue) park(l *line, want demand) {
-	q.heads[l.visits[0].turn] = l
-	q.wants.set(l.visits[0].turn, want)
+	q.heads[l.turn()] = l
+	q.wants.set(l.turn(), want)
+}
+
+// lacksRoom reports whether a line is of gangs that cannot fit, and keeps its shelf in step with that.
+func (q *queue) lacksRoom(l *line) bool {
+	s := l.shelf
+	if s == nil {
+		return false
+	}
+	lacks := !q.ledger.hasRoom(l.demand, l.visits[0].Count)
+	switch {
+	case lacks && !l.shelved:
+		i, _ := slices.BinarySearchFunc(s.lines, l.turn(), func(other *line, turn int) int { return other.turn() - turn })
+		s.lines = slices.Insert(s.lines, i, l)
+		if len(s.lines) > 1 {
+			q.park(s.lines[max(i, 1)], nil)
+		}
+	case !lacks && l.shelved:
+		s.lines = s.lines[1:]
+	default:
+		return lacks
+	}
+	if l.shelved = lacks; len(s.lines) > 0 {
+		q.park(s.lines[0], l.demand)
+	}
+	return lacks
 }
 
 // learn notes what the refusal of a line's head shows, and returns what the line wants.
@@ -91,7 +131,7 @@ func (q *queue) retry(changed []*account, decide func(*visit) (done bool)) (left
 	fits := func(d demand) bool { return len(d) == 0 || anyFits(changed, d) }
 	for turn := q.wants.first(0, fits); turn >= 0; turn = q.wants.first(turn+1, fits) {
 		l := q.heads[turn]
-		if q.isBarred(l, changed) {
+		if q.isBarred(l, changed) || q.lacksRoom(l) {
 			continue
 		}
 		if !decide(l.visits[0]) {

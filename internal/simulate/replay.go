@@ -211,11 +211,15 @@ func (r *replay) decide(ctx context.Context, v *visit) (done bool) {
 	if r.rival != nil || r.queue != nil {
 		options = append(options, engine.RankInto(&r.ranking))
 	}
+	if r.tally.wantsExplanation(&v.Request) {
+		options = append(options, berth.Explain())
+	}
 	d, _ := r.scheduler.Schedule(ctx, r.request(v.Job, r.profile), options...) // the status tells of an error
+	r.tally.noteSpec(&v.Request, d)
 	retried := v.refusal != ""
 	// A retry that fails again is no new decision.
 	if r.rival != nil && (!retried || d.Status != berth.StatusUnschedulable) {
-		r.rival.compare(ctx, r.request(v.Job, r.rival.to.profile), d, func(p []berth.Placement) map[string]int { return r.tally.domains(r.ledger, p) })
+		r.rival.compare(ctx, r.request(v.Job, r.rival.to.profile), d, r.ledger, &r.tally)
 	}
 	switch {
 	case d.Status == berth.StatusPlaced:

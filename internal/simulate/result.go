@@ -31,6 +31,8 @@ type Profile struct {
 	// Repeats counts a log's requests that came again while placed or waiting here.
 	Repeats int      `json:"repeats,omitempty"`
 	Reasons []Reason `json:"reasons"`
+	// UnreadSpec lists keys of the requests' spec that no plugin reads.
+	UnreadSpec []string `json:"unread_spec,omitempty"`
 
 	// At is where each series has its points: seconds, or requests, since the start.
 	At        []float64           `json:"at"`

@@ -37,7 +37,7 @@ func newRival(from, to string, ranking *engine.Ranking) *rival {
 }
 
 // compare is called with the first profile's ranking filled, before the rival hears of its decision.
-func (r *rival) compare(ctx context.Context, request berth.Request, made berth.Decision, domains func([]berth.Placement) map[string]int) {
+func (r *rival) compare(ctx context.Context, request berth.Request, made berth.Decision, l *ledger, t *tally) {
 	r.from.decision = made
 	r.to.decision, _ = r.scheduler.Schedule(ctx, request, berth.DryRun(), engine.RankInto(r.to.ranking)) // the status tells of an error
 	r.change.Decisions++
@@ -47,7 +47,9 @@ func (r *rival) compare(ctx context.Context, request berth.Request, made berth.D
 		if dropped == "" {
 			return
 		}
-		if r.from.asGood(a, b) && r.to.asGood(a, b) && (request.Count <= 1 || maps.Equal(domains(a), domains(b))) {
+		// Without scorers all totals are equal, which says nothing of the picks.
+		if r.from.asGood(a, b) && r.to.asGood(a, b) && (r.from.scored(added) || r.to.scored(added) || l.alike(dropped, added)) &&
+			(request.Count <= 1 || maps.Equal(t.domains(l, a), t.domains(l, b))) {
 			r.change.Ties++
 			return
 		}
@@ -89,6 +91,11 @@ func choices(placements []berth.Placement) (counts map[[2]string]int) {
 		}
 	}
 	return counts
+}
+
+func (s *side) scored(candidate string) bool {
+	v, _ := s.ranking.Verdict(candidate)
+	return len(v.Scores) > 0
 }
 
 // asGood reports whether the side gives the members of two placements the same totals.

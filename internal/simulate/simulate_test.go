@@ -124,6 +124,8 @@ func TestDomainsAreCountedForEveryProfile(t *testing.T) {
 	assert.Equal(t, simulate.Gangs{Placed: 1, Candidates: 4, Domains: map[string]float64{"block": 2, "rack": 2}}, result.Profiles[0].Gangs)
 	assert.Equal(t, simulate.Gangs{Placed: 1, Candidates: 2, Domains: map[string]float64{"block": 1, "rack": 1}}, result.Profiles[1].Gangs)
 	assert.Equal(t, 1, result.Change.Differ)
+	assert.Equal(t, []string{"topology"}, result.Profiles[0].UnreadSpec)
+	assert.Empty(t, result.Profiles[1].UnreadSpec)
 }
 
 func TestADifferenceIsBlamedOnWhatMadeIt(t *testing.T) {
@@ -152,7 +154,7 @@ func TestADifferenceIsBlamedOnWhatMadeIt(t *testing.T) {
 func TestAnEquallyGoodPickIsNoDifference(t *testing.T) {
 	var candidates, requests strings.Builder
 	for i := range 20 {
-		fmt.Fprintf(&candidates, `{"id": "n%d", "capacity": {"cpu": 4}}`, i)
+		fmt.Fprintf(&candidates, `{"id": "n%d", "labels": {"block": "b", "rack": "r%[1]d"}, "capacity": {"cpu": 4}}`, i)
 		fmt.Fprintf(&requests, `{"id": "r%d", "demand": {"cpu": 1}, "duration": 0}`, i)
 	}
 	change := replay(t, false, candidates.String(), requests.String(), "spread", "blind").Change
@@ -163,6 +165,7 @@ func TestAnEquallyGoodPickIsNoDifference(t *testing.T) {
 	assert.Zero(t, replay(t, false, candidates.String(), staying, "spread", "spread").Change.Differ)
 	change = replay(t, false, candidates.String(), staying, "spread", "blind").Change
 	assert.Equal(t, []simulate.Cause{{Culprit: simulate.Culprit{Profile: "blind", Role: "picker"}, Count: change.Differ}}, change.Causes)
+	assert.Positive(t, replay(t, false, candidates.String(), staying, "racks", "any").Change.Differ, "no scorer makes them ties")
 }
 
 func TestRequestsKeepAProfileOtherThanTodays(t *testing.T) {
@@ -182,8 +185,8 @@ func TestTheQueueAgreesWithTryingEachRequestAtEachDeparture(t *testing.T) {
 		for i := range 1 + draw(30) {
 			spec := []string{``, `"selector": {"zone": "z1"}`, `"spread": {"by": "app", "over": "zone", "max_per_domain": 1}`}[draw(2)]
 			at += draw(2)
-			fmt.Fprintf(&requests, `{"id": "r%d", "count": %d, "labels": {"app": "a"}, "demand": {"cpu": %d, "gpu": %d}, "spec": {%s}, "at": %d, "duration": %d}`,
-				i, 1+draw(1), 1+draw(1), draw(1), spec, at, 1+draw(9))
+			fmt.Fprintf(&requests, `{"id": "r%d", "count": %d, "labels": {"app": "a", "job": "%d"}, "demand": {"cpu": %d, "gpu": %d}, "spec": {%s}, "at": %d, "duration": %d}`,
+				i, 1+draw(2), draw(5), 1+draw(1), draw(1), spec, at, 1+draw(9))
 		}
 		profile := rapid.SampledFrom([]string{"selective", "apart"}).Draw(t, "profile")
 		placed, waited := replayPlainly(t, candidates.String(), requests.String(), profile)

@@ -22,15 +22,18 @@ type tally struct {
 	waits   []time.Duration // of each that was placed
 	reasons map[string]*Reason
 	levels  map[string][]string
-	gangs   int
-	spans   map[string]int // the gangs' domains in all, by level
+	// unread has the keys of spec that an explanation has told of.
+	unread    map[string]bool
+	explained int
+	gangs     int
+	spans     map[string]int // the gangs' domains in all, by level
 }
 
 // ownLevel stands for the candidates themselves, as no label is empty.
 const ownLevel = ""
 
 func newTally(levels map[string][]string) tally {
-	return tally{reasons: map[string]*Reason{}, levels: levels, spans: map[string]int{}}
+	return tally{reasons: map[string]*Reason{}, unread: map[string]bool{}, levels: levels, spans: map[string]int{}}
 }
 
 func (t *tally) place(l *ledger, v *visit, placements []berth.Placement, wait time.Duration, queued bool) {
@@ -41,6 +44,26 @@ func (t *tally) place(l *ledger, v *visit, placements []berth.Placement, wait ti
 		t.gangs++
 		for level, count := range t.domains(l, placements) {
 			t.spans[level] += count
+		}
+	}
+}
+
+// wantsExplanation reports whether one would show if a new key of spec is read. They are too dear to ask for often.
+func (t *tally) wantsExplanation(r *berth.Request) bool {
+	const most = 32
+	for key := range r.Spec {
+		if _, known := t.unread[key]; !known && t.explained < most {
+			t.explained++
+			return true
+		}
+	}
+	return false
+}
+
+func (t *tally) noteSpec(r *berth.Request, d berth.Decision) {
+	if d.Explain != nil && d.Status == berth.StatusPlaced {
+		for key := range r.Spec {
+			t.unread[key] = slices.Contains(d.Explain.UnreadSpec, key)
 		}
 	}
 }
@@ -107,6 +130,7 @@ func (t *tally) profile(name string) Profile {
 	for _, r := range reasons[:min(len(reasons), topReasons)] {
 		p.Reasons = append(p.Reasons, *r)
 	}
+	p.UnreadSpec = slices.DeleteFunc(slices.Sorted(maps.Keys(t.unread)), func(key string) bool { return !t.unread[key] })
 	for level, sum := range t.spans {
 		p.Gangs.Domains[level] = rounded(float64(sum) / float64(t.gangs))
 	}

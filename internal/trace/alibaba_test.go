@@ -49,6 +49,7 @@ func TestABadRowIsRefusedByLine(t *testing.T) {
 		good + "b,1,-1,0,0,,BE,0,1,0\n":    `line 3: memory_mib is "-1"`,
 		good + "b,1,1,0,0,,BE,0,1,5\n":     "line 3: deletion_time is before scheduled_time",
 		good + "a,1,1,0,0,,BE,0,1,0\n":     `line 3: the name "a" is already on line 2`,
+		good + "Total,1,1,0,0,,,0,1,0\n":   "line 3: this is a row of totals",
 		good + ",1,1,0,0,,BE,0,1,0\n":      "line 3: id is",
 		good + "\"b,1\n":                   "line 3: extraneous or missing",
 		good + "\xe9,1,1,0,0,,BE,0,1,0\n":  "line 3: found bytes that are not UTF-8",

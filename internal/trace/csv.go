@@ -98,6 +98,8 @@ func (t *csvTable) convert(idColumn string, line func() ([]byte, error)) (out []
 		id := t.text(idColumn)
 		if first := seen[id]; first > 0 {
 			err = fmt.Errorf("the %s %.100q is already on line %d", idColumn, id, first)
+		} else if strings.EqualFold(id, "total") {
+			err = errors.New("this is a row of totals; remove it")
 		}
 		if err := cmp.Or(t.fault, err); err != nil {
 			return nil, input.AtLine(t.line(), err)
@@ -108,7 +110,7 @@ func (t *csvTable) convert(idColumn string, line func() ([]byte, error)) (out []
 		return nil, err
 	}
 	if out == nil {
-		return nil, input.AtLine(1, errors.New("it has a header and no rows"))
+		return nil, input.AtLine(1, errors.New("it has a header and no rows, or its lines end in CR alone"))
 	}
 	return out, nil
 }

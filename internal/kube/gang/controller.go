@@ -47,7 +47,7 @@ func (c *Controller) Counts() (waiting, placed, evicted int64) {
 
 // Run works until the context ends.
 func (c *Controller) Run(ctx context.Context) {
-	const leastPause, longestPause = 20 * time.Millisecond, time.Second
+	const leastPause, longestPause = 20 * time.Millisecond, 500 * time.Millisecond
 	c.behind, c.since, c.tried, c.volumes = true, nil, cache.NewExpiring(), cache.NewExpiring()
 	defer c.waiting.Store(0)
 	tick := time.NewTicker(longestPause)
@@ -79,11 +79,10 @@ func (c *Controller) pass(ctx context.Context) error {
 	for _, group := range c.Mirror.Unsettled() {
 		r := c.newRoster(group)
 		orders := c.orders(ctx, r)
-		if late := c.overdue(r, since); late != nil {
-			c.evict(ctx, r, late)
+		if late := c.overdue(r, since); late != nil && c.evict(ctx, r, late) {
 			continue
 		}
-		c.release(ctx, r)
+		c.release(ctx, r, since)
 		queue = append(queue, orders...)
 	}
 	c.since = since

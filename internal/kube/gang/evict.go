@@ -47,10 +47,11 @@ func (c *Controller) overdue(r *roster, since map[stage]time.Time) (late *corev1
 	return late
 }
 
-// evict takes the unbound pods last: if it is cut short, they are still overdue.
-func (c *Controller) evict(ctx context.Context, r *roster, late *corev1.Pod) {
+// evict takes the unbound pods last: if it is cut short, they are still overdue. Between
+// tries it returns false, as a disruption budget may yield only once the group is whole again.
+func (c *Controller) evict(ctx context.Context, r *roster, late *corev1.Pod) (tried bool) {
 	if _, blocked := c.tried.Get(late.UID); blocked {
-		return
+		return false
 	}
 	var bound, unbound []*corev1.Pod
 	for _, p := range r.seated {
@@ -71,7 +72,7 @@ func (c *Controller) evict(ctx context.Context, r *roster, late *corev1.Pod) {
 			c.behind = true
 			c.tried.Set(late.UID, nil, retryAfter)
 			c.fail(r, "evicting", err, all...)
-			return
+			return true
 		}
 	}
 	why := fmt.Sprintf("the pod %s was not bound within %v", late.Name, c.BindTimeout)
@@ -81,6 +82,7 @@ func (c *Controller) evict(ctx context.Context, r *roster, late *corev1.Pod) {
 	c.evicted.Add(1)
 	c.Logger.Warn("evicted a group", "group", r.String(), "why", why)
 	c.Events.Tell(events.GroupEvicted, fmt.Sprintf("the group %s is evicted, to be made anew: %s", r.Name, why), all...)
+	return true
 }
 
 func (c *Controller) evictPod(ctx context.Context, pod *corev1.Pod) error {
@@ -90,7 +92,7 @@ func (c *Controller) evictPod(ctx context.Context, pod *corev1.Pod) error {
 	}
 	// The client would otherwise wait out each refusal by a disruption budget, with all other groups behind it.
 	err := c.Client.RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction").
-		MaxRetries(0).Body(eviction).Do(ctx).Error()
+		MaxRetries(0).Timeout(writeTimeout).Body(eviction).Do(ctx).Error()
 	if err != nil && !apierrors.IsNotFound(err) {
 		return err
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/berth-scheduler/berth"
@@ -37,7 +38,7 @@ func (c *Controller) orders(ctx context.Context, r *roster) []*order {
 	if len(r.waiting) == 0 {
 		return nil
 	}
-	if len(r.peers) > 0 {
+	if len(r.seated) > 0 {
 		return c.replacements(ctx, r)
 	}
 	if err := c.checkShapes(ctx, r.waiting); err != nil {
@@ -45,9 +46,12 @@ func (c *Controller) orders(ctx context.Context, r *roster) []*order {
 		return nil
 	}
 	size := r.waiting[0].Size
-	if len(r.waiting) < size {
-		c.tellIncomplete(r.waiting, fmt.Sprintf("the group %s has %d of its %d pods", r.Name, len(r.waiting), size))
+	if count := len(r.waiting) + len(r.peers); count < size {
+		c.tellIncomplete(r.waiting, fmt.Sprintf("the group %s has %d of its %d pods", r.Name, count, size))
 		return nil
+	}
+	if len(r.waiting) < size {
+		return remainder(r, size)
 	}
 	slots := make([]int, size)
 	for i := range slots {
@@ -55,6 +59,23 @@ func (c *Controller) orders(ctx context.Context, r *roster) []*order {
 	}
 	c.tellFull(r, size, r.waiting[size:]...)
 	return []*order{newOrder(r, r.waiting[:size], slots)}
+}
+
+// remainder places, whole and anywhere, what is left of a Job of which some pods are done and none runs.
+func remainder(r *roster, size int) []*order {
+	if stillComing(r.waiting) {
+		return nil
+	}
+	bySlot, _ := fillSlots(r, size, r.waiting)
+	slots, members := slices.Sorted(maps.Keys(bySlot)), []objects.Member{}
+	for _, slot := range slots {
+		members = append(members, bySlot[slot])
+	}
+	o := newOrder(r, members, slots)
+	if t := members[0].Topology; t.SliceSize > 1 && len(members)%t.SliceSize != 0 {
+		o.request.Spec[objects.TopologyKey] = objects.Spell(objects.Topology{Mode: t.Mode, Level: t.Level})
+	}
+	return []*order{o}
 }
 
 func (c *Controller) refuse(r *roster, why error, members ...objects.Member) {
@@ -65,13 +86,14 @@ func (c *Controller) tellFull(r *roster, size int, spare ...objects.Member) {
 	c.refuse(r, fmt.Errorf("it has its %d pods; this one waits for one of them to end", size), spare...)
 }
 
-// tellIncomplete keeps quiet while a controller is still making the pods.
-func (c *Controller) tellIncomplete(members []objects.Member, message string) {
+// stillComing reports whether a controller may still be making the pods.
+func stillComing(members []objects.Member) bool {
 	const patience = 3 * time.Second
-	for _, m := range members {
-		if time.Since(m.CreationTimestamp.Time) < patience {
-			return
-		}
+	return slices.ContainsFunc(members, func(m objects.Member) bool { return time.Since(m.CreationTimestamp.Time) < patience })
+}
+
+func (c *Controller) tellIncomplete(members []objects.Member, message string) {
+	if !stillComing(members) {
+		c.Events.Tell(events.GroupIncomplete, message, podsOf(members)...)
 	}
-	c.Events.Tell(events.GroupIncomplete, message, podsOf(members)...)
 }

@@ -103,7 +103,7 @@ func (c *Controller) decide(ctx context.Context, o *order) (d berth.Decision, er
 	for _, within := range o.domains {
 		var ruledOut string
 		r.Only, ruledOut = eligible(nodes, o.members[0].Pod, within)
-		if d, err = c.Mirror.Place(ctx, r); d.Status != berth.StatusUnschedulable {
+		if d, err = c.Mirror.Place(ctx, r, o.NamespacedName, c.BindTimeout); d.Status != berth.StatusUnschedulable {
 			break
 		}
 		if ruledOut != "" {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
@@ -19,23 +20,32 @@ import (
 // writesAtOnce hides the API server's latency; the client's rate limit still applies.
 const writesAtOnce = 8
 
+// settleTime lets the pods that passed the extender just before a plan was made show
+// as bound. If one has taken the plan's room, the plan can then still be withdrawn.
+const settleTime = time.Second
+
 // release pins the seated pods that are still gated, and lifts their gates.
-func (c *Controller) release(ctx context.Context, r *roster) {
+func (c *Controller) release(ctx context.Context, r *roster, since map[stage]time.Time) {
 	byPlanner := map[types.UID][]mirror.GroupPod{}
 	for _, p := range r.seated {
 		if objects.Gated(p.Pod) {
 			byPlanner[p.Planner.UID] = append(byPlanner[p.Planner.UID], p)
 		}
 	}
-	for _, gated := range byPlanner {
+	for planner, gated := range byPlanner {
+		key := stage{pod: planner}
+		if _, resting := c.tried.Get(key); resting {
+			continue
+		}
 		var err error
 		if why := c.withdrawal(r, gated); why != nil {
 			c.Logger.Info("a plan is withdrawn before any pin", "group", r.String(), "why", why)
 			err = c.patch(ctx, gated[0].Planner, newPatch(gated[0].Planner).annotate(nil))
-		} else {
+		} else if time.Since(since[stage{gated[0].UID, true, true}]) >= settleTime {
 			err = c.pinAll(ctx, r, gated)
 		}
 		if c.behind = c.behind || err != nil; err != nil && !apierrors.IsConflict(err) && ctx.Err() == nil {
+			c.tried.Set(key, nil, retryAfter/3)
 			c.fail(r, "pinning", err, gated[0].Pod)
 		}
 	}
@@ -55,7 +65,7 @@ func (c *Controller) withdrawal(r *roster, gated []mirror.GroupPod) error {
 	if len(gated) < len(plan.Seats) {
 		return errors.New("one of its pods is gone")
 	}
-	if r.Broken != nil && len(gated) == len(r.seated) {
+	if r.Broken != nil && !slices.ContainsFunc(r.seated, isPinnedAndUnbound) {
 		return r.Broken
 	}
 	nodes, objection := c.Mirror.Nodes(), objections(gated[0].Pod)
@@ -65,6 +75,11 @@ func (c *Controller) withdrawal(r *roster, gated []mirror.GroupPod) error {
 		}
 	}
 	return nil
+}
+
+// Where another pod of the group is so, the broken hold may be that one's, which a new plan would not mend.
+func isPinnedAndUnbound(p mirror.GroupPod) bool {
+	return !objects.Gated(p.Pod) && p.Spec.NodeName == ""
 }
 
 // pinAll starts with one pod alone, so that what refuses a pin stops the group before any of it runs.

@@ -35,14 +35,17 @@ func (c *Controller) replacements(ctx context.Context, r *roster) (orders []*ord
 	for _, slot := range slices.Sorted(maps.Keys(bySlot)) {
 		m := bySlot[slot]
 		r.replacing = append(r.replacing, m)
-		mates := sliceMates(r.peers, slot, m.Topology.SliceSize)
+		mates := sliceMates(r.seated, slot, m.Topology.SliceSize)
+		if mates == nil {
+			mates = sliceMates(r.peers, slot, m.Topology.SliceSize)
+		}
 		if m.Topology.SliceSize > 1 && len(mates) == 0 {
 			bySlice[slot/m.Topology.SliceSize] = append(bySlice[slot/m.Topology.SliceSize], slot)
 			continue
 		}
 		o := newOrder(r, []objects.Member{m}, []int{slot})
 		delete(o.request.Spec, objects.TopologyKey)
-		o.domains = c.domainsOf(m, r.peers, mates)
+		o.domains = c.domainsOf(m, r.seated, mates)
 		orders = append(orders, o)
 	}
 	for _, slots := range bySlice {
@@ -69,7 +72,7 @@ func (c *Controller) wholeSlice(ctx context.Context, r *roster, bySlot map[int]o
 	}
 	o := newOrder(r, members, slots)
 	o.request.Spec[objects.TopologyKey] = objects.Spell(objects.Topology{Mode: modeRequired, Level: topology.SliceLevel})
-	o.domains = c.domainsOf(members[0], r.peers, nil)
+	o.domains = c.domainsOf(members[0], r.seated, nil)
 	return o
 }
 

@@ -17,8 +17,7 @@ type roster struct {
 	mirror.Group
 	// seated are the live pods that a plan has seated.
 	seated []mirror.GroupPod
-	// peers are those whose nodes make the group's domain: the seated, and those that
-	// have done their part of a Job that still has pods waiting.
+	// peers are the seated, and those that have done their part of a Job that still has pods waiting.
 	peers []mirror.GroupPod
 	// waiting are at Berth's gate and no other, without a seat.
 	waiting []objects.Member

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -16,6 +17,9 @@ import (
 	"github.com/berth-scheduler/berth/internal/kube/events"
 	"github.com/berth-scheduler/berth/internal/kube/objects"
 )
+
+// writeTimeout keeps a webhook that hangs from holding up all groups for long.
+const writeTimeout = 15 * time.Second
 
 // A podPatch is a JSON merge patch. It names the version that it was made for, so a
 // leader that has been replaced cannot write over its successor.
@@ -62,6 +66,8 @@ func (p podPatch) release(pod *corev1.Pod, node string) podPatch {
 
 // patch returns once the mirror shows the change. A pod that is gone gives a conflict.
 func (c *Controller) patch(ctx context.Context, pod *corev1.Pod, change podPatch) error {
+	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
+	defer cancel()
 	written, err := c.Client.Pods(pod.Namespace).Patch(ctx, pod.Name, types.MergePatchType, objects.Spell(change), metav1.PatchOptions{FieldManager: "berth"})
 	if apierrors.IsNotFound(err) {
 		return apierrors.NewConflict(corev1.Resource("pods"), pod.Name, err)

@@ -1,7 +1,6 @@
 package mirror
 
 import (
-	"context"
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
@@ -15,7 +14,8 @@ type group struct {
 	name types.NamespacedName
 	pods map[*pod]struct{}
 	// anchors carry a plan that seats others too.
-	anchors map[*pod]struct{}
+	anchors   map[*pod]struct{}
+	vacancies map[int]vacancy // by slot
 }
 
 // inGroup takes in a gated pod that names no group, so that it can be told so.
@@ -29,7 +29,7 @@ func (m *Mirror) joinGroup(p *pod) {
 	}
 	name := types.NamespacedName{Namespace: p.Namespace, Name: p.Labels[objects.GroupLabel]}
 	if m.groups[name] == nil {
-		m.groups[name] = &group{name, map[*pod]struct{}{}, map[*pod]struct{}{}}
+		m.groups[name] = &group{name, map[*pod]struct{}{}, map[*pod]struct{}{}, map[int]vacancy{}}
 	}
 	p.group = m.groups[name]
 	p.group.pods[p] = struct{}{}
@@ -155,12 +155,4 @@ func (n *node) lacks(footprint, more berth.Resources) bool {
 		}
 	}
 	return false
-}
-
-// Place decides where a gang would go, beside all bound pods and holds. Only a
-// plan on its pods makes that a hold.
-func (m *Mirror) Place(ctx context.Context, r berth.Request) (berth.Decision, error) {
-	m.mu.RLock()
-	defer m.mu.RUnlock()
-	return m.scheduler.Schedule(ctx, r, berth.DryRun(), berth.Explain())
 }

@@ -103,7 +103,7 @@ func (m *Mirror) AdmitsWithout(ctx context.Context, object *corev1.Pod, r berth.
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for _, uid := range slices.Compact(slices.Sorted(slices.Values(victims))) {
-		if p := m.pods[uid]; p != nil && p.booking != nil && !p.booking.held {
+		if p := m.pods[uid]; p != nil && p.booking != nil {
 			m.unbook(p.booking)
 			defer m.book(p.booking)
 		}

@@ -27,6 +27,8 @@ type Mirror struct {
 	pods     map[types.UID]*pod
 	groups   map[types.NamespacedName]*group
 	promises promises
+	// nominated have preempted others, and wait for them to go.
+	nominated map[*pod]struct{}
 
 	synced  atomic.Bool
 	room    atomic.Uint64
@@ -40,7 +42,7 @@ type Profiles struct{ Pods, Gangs string }
 func New(s *berth.Scheduler, profiles Profiles, logger hclog.Logger) *Mirror {
 	return &Mirror{
 		scheduler: s, profiles: profiles, logger: logger, changed: make(chan struct{}, 1),
-		nodes: map[string]*node{}, pods: map[types.UID]*pod{}, groups: map[types.NamespacedName]*group{},
+		nodes: map[string]*node{}, pods: map[types.UID]*pod{}, groups: map[types.NamespacedName]*group{}, nominated: map[*pod]struct{}{},
 	}
 }
 

@@ -25,6 +25,12 @@ func (m *Mirror) PutPod(object *corev1.Pod) {
 		p = &pod{Pod: new(corev1.Pod)}
 		m.pods[object.UID] = p
 	}
+	if object.Status.Phase == corev1.PodFailed {
+		p.vacate()
+	}
+	if delete(m.nominated, p); object.Status.NominatedNodeName != "" && object.Spec.NodeName == "" && objects.Live(object) {
+		m.nominated[p] = struct{}{}
+	}
 	replanned := p.Annotations[objects.PlanAnnotation] != object.Annotations[objects.PlanAnnotation]
 	regrouped := p.Labels[objects.GroupLabel] != object.Labels[objects.GroupLabel] || inGroup(p.Pod) != inGroup(object)
 	if p.Pod = object; replanned {
@@ -48,7 +54,9 @@ func (m *Mirror) RemovePod(object *corev1.Pod) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if p := m.pods[object.UID]; p != nil {
+		p.vacate()
 		delete(m.pods, object.UID)
+		delete(m.nominated, p)
 		m.leaveGroup(p)
 		m.rebook(p, nil)
 	}

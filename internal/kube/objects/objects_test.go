@@ -74,9 +74,11 @@ func TestABadAnnotationIsNamed(t *testing.T) {
 		`berth.io/group-size: "2049"`:                               "from 1 to 2048",
 		`berth.io/group-size: "2", berth.io/plan: '{"version": 2}'`: "from a newer Berth",
 	} {
-		_, err := objects.ReadMember(read[corev1.Pod](t, `{metadata: {labels: {berth.io/group: g}, annotations: {`+annotation+`}}, spec: {nodeSelector: {a: b}}}`), "gang")
+		_, err := objects.ReadMember(read[corev1.Pod](t, `{metadata: {labels: {berth.io/group: g}, annotations: {`+annotation+`}}, spec: {nodeSelector: {a: b}, schedulingGates: [{name: berth.io/gang}]}}`), "gang")
 		assert.ErrorContains(t, err, want)
 	}
+	_, err := objects.Request(read[corev1.Pod](t, `metadata: {name: p, annotations: {berth.io/group-size: "2"}}`), "default")
+	assert.ErrorContains(t, err, "add the gate")
 }
 
 func TestAVersion1PlanIsReadByThePodsThatItSeats(t *testing.T) {
