@@ -11,6 +11,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -139,6 +140,31 @@ func TestADaemonsLogReplaysAsItStands(t *testing.T) {
 	assert.Equal(t, [2]int{3, 1}, [2]int{replayed.Profiles[0].Placed, replayed.Profiles[0].Unschedulable})
 	assert.Equal(t, [2]int{2, 2}, [2]int{replayed.Profiles[1].Placed, replayed.Profiles[1].Unschedulable})
 	assert.Zero(t, d.metric("berth_decision_log_lost_total"))
+}
+
+func TestALogMissesNothingUnderLoadAndAcrossItsCap(t *testing.T) {
+	d := serve(t, anyPort+"decision_log = 'log'\ndecision_log_size = '128KiB'\n[profiles.default]", nil)
+	d.ok("PUT /v1/candidates/n", `{"capacity": {"cpu": 4}}`)
+	var clients sync.WaitGroup
+	for client := range 8 {
+		clients.Go(func() {
+			for i := range 80 {
+				d.try("POST /v1/schedule", fmt.Sprintf(`{"id": "%d-%d", "demand": {"cpu": 1}, "labels": {"pad": "%060d"}}`, client, i, 0))
+				d.try(fmt.Sprintf("DELETE /v1/reservations/%d-%d", client, i), "")
+			}
+		})
+	}
+	clients.Wait()
+	placed := int(d.metric(`berth_decisions_total{dry_run="false",profile="default",status="placed"}`))
+	require.Zero(t, d.stop(syscall.SIGTERM))
+	var joined []byte
+	for _, name := range []string{"log.1", "log"} {
+		text, err := os.ReadFile(filepath.Join(d.dir, name))
+		require.NoError(t, err)
+		joined = append(joined, text...)
+	}
+	replayed := simulated(t, "-c", filepath.Join(d.dir, "berth.toml"), "--requests", write(t, d.dir, "joined", joined))
+	assert.Equal(t, &trace.Log{Placed: placed, Refused: 640 - placed, Endless: 640 - placed}, replayed.Log)
 }
 
 func TestTheReportShowsInABrowserAndKeepsTextAsText(t *testing.T) {
