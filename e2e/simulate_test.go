@@ -66,6 +66,19 @@ func TestSimulateAgreesWithScheduleAndASeedRepeats(t *testing.T) {
 	assert.Equal(t, "most-allocated", first.Change.Causes[0].Plugin)
 }
 
+func TestASeedRepeatsThePluginsCallsWithTheResultCacheAtWork(t *testing.T) {
+	files := busyCluster(t, 100, 3000, true)
+	for _, size := range []string{"32MiB", "64KiB"} {
+		config := "result_cache = '" + size + "'\n[profiles.default]\nfilters = [{plugin = 'builtin:label-selector'}]\nscorers = [{plugin = 'builtin:least-allocated'}]"
+		args := append(slices.Clone(files), "-c", write(t, t.TempDir(), "berth.toml", []byte(config)))
+		first := simulated(t, args...).Profiles[0].Plugins
+		assert.Less(t, first[0].Calls, 3000)
+		for range 3 {
+			assert.Equal(t, first, simulated(t, args...).Profiles[0].Plugins, size)
+		}
+	}
+}
+
 func TestTheSimulationExamplePrintsWhatItsPageShows(t *testing.T) {
 	page, err := os.ReadFile("../docs/simulation.md")
 	require.NoError(t, err)

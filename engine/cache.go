@@ -2,7 +2,7 @@ package engine
 
 import (
 	"encoding/binary"
-	"hash/maphash"
+	"hash/crc32"
 	"sync"
 	"sync/atomic"
 )
@@ -26,14 +26,17 @@ const (
 // The cache never changes a decision.
 func (e *Engine) SetResultCache(bytes int64) { e.cacheBytes.Store(max(bytes, 0)) }
 
-// A resultCache belongs to one set of profiles, and ends with it.
+// A resultCache belongs to one set of profiles, and ends with it. What it keeps
+// depends on the requests alone, so that a seeded run repeats its plugins' calls too.
 type resultCache struct {
 	// seen has the hashes of recent shapes. One is kept only once it repeats.
 	seen [4096]atomic.Uint64
 
 	mu      sync.Mutex
 	entries map[cacheKey]*results
+	keys    []cacheKey // of the entries
 	bytes   int64
+	draw    uint64 // chose the last to go
 }
 
 type cacheKey struct {
@@ -41,13 +44,11 @@ type cacheKey struct {
 	shape string
 }
 
-var shapeSeed = maphash.MakeSeed()
-
 // repeats reports whether the request's shape has been seen before.
 func (c *cycle) repeats() bool {
 	if !c.shapeKnown {
 		c.shape, c.shapeKnown = c.appendShape(c.shape[:0]), true
-		hash := maphash.Bytes(shapeSeed, c.shape)
+		hash := mix(uint64(crc32.ChecksumIEEE(c.shape)))
 		seen := &c.profiles.cache.seen
 		first, second := &seen[hash%uint64(len(seen))], &seen[hash>>32%uint64(len(seen))]
 		if c.shapeRepeats = first.Load() == hash || second.Load() == hash; !c.shapeRepeats {
@@ -117,8 +118,9 @@ func (rc *resultCache) find(s *step, shape []byte, size, limit int64) *results {
 		if rc.entries == nil {
 			rc.entries = map[cacheKey]*results{}
 		}
+		key := cacheKey{s, string(shape)}
 		found = new(results)
-		rc.entries[cacheKey{s, string(shape)}] = found
+		rc.entries[key], rc.keys = found, append(rc.keys, key)
 	}
 	if size += found.reasonBytes.Load(); size > found.size {
 		rc.bytes, found.size = rc.bytes+size-found.size, size
@@ -129,12 +131,14 @@ func (rc *resultCache) find(s *step, shape []byte, size, limit int64) *results {
 	return found
 }
 
+// shrink drops entries as if at random, as dropping the oldest would miss each of a cycle of shapes.
 func (rc *resultCache) shrink(limit int64) {
-	for key, victim := range rc.entries { // in a map's random order
-		if rc.bytes <= limit {
-			return
-		}
-		rc.bytes -= victim.size
-		delete(rc.entries, key)
+	for rc.bytes > limit {
+		rc.draw = mix(rc.draw)
+		i, last := rc.draw%uint64(len(rc.keys)), len(rc.keys)-1
+		rc.bytes -= rc.entries[rc.keys[i]].size
+		delete(rc.entries, rc.keys[i])
+		rc.keys[i], rc.keys[last] = rc.keys[last], cacheKey{}
+		rc.keys = rc.keys[:last]
 	}
 }
