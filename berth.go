@@ -98,11 +98,13 @@ func New(ctx context.Context, config Config, opts ...Option) (*Scheduler, error)
 	}
 	s.options.logger = cmp.Or(s.options.logger, hclog.NewNullLogger())
 	s.engine = engine.New(s.options.engine)
-	sandbox := host.Options{Logger: s.options.logger}
-	if !s.options.noCache {
-		sandbox.CacheDir = cmp.Or(config.CacheDir, DefaultCacheDir())
+	if s.host = s.options.host; s.host == nil {
+		sandbox := host.Options{Logger: s.options.logger}
+		if !s.options.noCache {
+			sandbox.CacheDir = cmp.Or(config.CacheDir, DefaultCacheDir())
+		}
+		s.host = host.New(sandbox)
 	}
-	s.host = cmp.Or(s.options.host, host.New(sandbox))
 	s.plugins.Store(new([]*plugin))
 	if _, err := s.install(ctx, config); err != nil {
 		return nil, err

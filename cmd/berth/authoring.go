@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"github.com/BurntSushi/toml"
-	"github.com/google/renameio/v2"
 	"github.com/hashicorp/go-hclog"
 	"github.com/spf13/cobra"
 
@@ -80,7 +79,7 @@ func build(cmd *cobra.Command, dir, out string) error {
 		return failed(fmt.Errorf("%s compiles, but is no plugin: %w", dir, err))
 	}
 	err = errors.Join(module.Close(), os.MkdirAll(filepath.Dir(out), 0o777))
-	if err := cmp.Or(err, renameio.WriteFile(out, binary, 0o666, renameio.WithTempDir(filepath.Dir(out)))); err != nil {
+	if err := cmp.Or(err, replaceFile(out, binary)); err != nil {
 		return failed(err)
 	}
 	_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s: %s, sha256 %s\n", report.Safe(out), report.Plural(len(binary), "byte"), module.Digest())

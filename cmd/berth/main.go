@@ -8,11 +8,13 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"runtime"
 	"runtime/debug"
 	"strings"
 	"syscall"
 
+	"github.com/google/renameio/v2"
 	"github.com/hashicorp/go-hclog"
 	"github.com/spf13/cobra"
 
@@ -126,4 +128,9 @@ func noArgs(cmd *cobra.Command, args []string) error {
 
 func configFlag(cmd *cobra.Command, path *string) {
 	cmd.Flags().StringVarP(path, "config", "c", "berth.toml", "the configuration `FILE`")
+}
+
+// replaceFile writes aside and renames, so that no reader sees half a file.
+func replaceFile(path string, content []byte) error {
+	return renameio.WriteFile(path, content, 0o666, renameio.WithTempDir(filepath.Dir(path)))
 }

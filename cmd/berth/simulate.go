@@ -11,7 +11,6 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/google/renameio/v2"
 	"github.com/spf13/cobra"
 
 	"github.com/berth-scheduler/berth/engine"
@@ -57,7 +56,9 @@ func (f *simulateFlags) run(cmd *cobra.Command) error {
 	if !cmd.Flag("seed").Changed {
 		f.seed = uint64(rand.Uint32()) // short enough to type again
 	}
-	s, err := simulate.New(cmd.Context(), config, t, simulate.Options{Profiles: f.profiles, Seed: f.seed, Queue: f.queue, Logger: logger(cmd)})
+	s, err := simulate.New(cmd.Context(), config, t, simulate.Options{
+		Profiles: f.profiles, Seed: f.seed, Queue: f.queue, Logger: logger(cmd), Host: newHost(cmd, config.CacheDir),
+	})
 	if err != nil {
 		return err
 	}
@@ -133,5 +134,5 @@ func writeReport(path string, result simulate.Result) error {
 	if err := report.Page(&page, result, versionLine()); err != nil {
 		return err
 	}
-	return renameio.WriteFile(path, page.Bytes(), 0o666, renameio.WithTempDir(filepath.Dir(path)))
+	return replaceFile(path, page.Bytes())
 }

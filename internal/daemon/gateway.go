@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"net"
 
 	"github.com/hashicorp/go-hclog"
@@ -34,7 +33,7 @@ func newFronts(path string, c *berth.GatewayConfig, k *kubernetes, m *metrics.Me
 	}
 	defer func() {
 		if err != nil {
-			f, err = nil, fmt.Errorf("%s: gateway: %w", path, err)
+			f, err = nil, inTable(path, "gateway", err)
 		}
 	}()
 	f = &fronts{config: c}

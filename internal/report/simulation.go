@@ -39,7 +39,9 @@ func Simulation(w io.Writer, result simulate.Result) error {
 			continue
 		}
 		if i > 0 {
-			rows[0] = strings.Split(strings.ToUpper(strings.Join(rows[0], "\t")), "\t")
+			for j, heading := range rows[0] {
+				rows[0][j] = strings.ToUpper(heading)
+			}
 		}
 		fmt.Fprintln(out)
 		_ = writeRows(out, "", rows) // an error waits in out

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/berth-scheduler/berth"
+	"github.com/berth-scheduler/berth/internal/topology"
 )
 
 // A ledger follows what is taken of each candidate. The engine knows that too, but
@@ -206,4 +207,23 @@ func (a *account) load(mostMembers int) float64 {
 		return float64(a.members) / float64(max(mostMembers, 1))
 	}
 	return load
+}
+
+// ownLevel stands for the candidates themselves, as no label is empty.
+const ownLevel = ""
+
+// domains counts those that some placements lie in, by level.
+func (l *ledger) domains(placements []berth.Placement) map[string]int {
+	distinct := func(name func(*account) string) int {
+		names := map[string]bool{}
+		for _, p := range placements {
+			names[name(l.byID[p.Candidate])] = true
+		}
+		return len(names)
+	}
+	counts := map[string]int{ownLevel: distinct(func(a *account) string { return a.id })}
+	for level, path := range l.survey.levels {
+		counts[level] = distinct(func(a *account) string { return topology.Domain(a.labels, path) })
+	}
+	return counts
 }

@@ -106,16 +106,18 @@ func (q *queue) lacksRoom(l *line) bool {
 func (q *queue) learn(l *line) demand {
 	v := l.visits[0]
 	eachRejected := q.local && v.Count <= 1 && noneFits.MatchString(v.refusal)
-	if !eachRejected || v.byLoad || l.described != q.ledger.described {
+	atAnyLoad := eachRejected && !v.byLoad
+	if !atAnyLoad || l.described != q.ledger.described {
 		l.barred, l.described = big.Int{}, q.ledger.described
 	}
-	if !eachRejected && anyFits(q.ledger.accounts, l.demand) {
-		return demand{}
-	}
-	for _, a := range q.ledger.accounts {
-		if eachRejected && !v.byLoad && a.fits(l.demand) {
-			l.barred.SetBit(&l.barred, a.index, 1)
+	if atAnyLoad {
+		for _, a := range q.ledger.accounts {
+			if a.fits(l.demand) {
+				l.barred.SetBit(&l.barred, a.index, 1)
+			}
 		}
+	} else if !eachRejected && anyFits(q.ledger.accounts, l.demand) {
+		return demand{}
 	}
 	return l.demand
 }

@@ -44,7 +44,7 @@ type visit struct {
 
 func (s *Simulation) newReplay(profile string) *replay {
 	l := newLedger(&s.survey)
-	return &replay{Simulation: s, profile: profile, visits: map[string]*visit{}, ledger: l, gauge: newGauge(l), tally: newTally(s.levels()), costs: costs{}}
+	return &replay{Simulation: s, profile: profile, visits: map[string]*visit{}, ledger: l, gauge: newGauge(l), tally: newTally(), costs: costs{}}
 }
 
 func (r *replay) clock() time.Time { return r.trace.Start.Add(r.now) }
@@ -219,7 +219,7 @@ func (r *replay) decide(ctx context.Context, v *visit) (done bool) {
 	retried := v.refusal != ""
 	// A retry that fails again is no new decision.
 	if r.rival != nil && (!retried || d.Status != berth.StatusUnschedulable) {
-		r.rival.compare(ctx, r.request(v.Job, r.rival.to.profile), d, r.ledger, &r.tally)
+		r.rival.compare(ctx, r.request(v.Job, r.rival.to.profile), d, r.ledger)
 	}
 	switch {
 	case d.Status == berth.StatusPlaced:

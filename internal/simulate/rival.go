@@ -37,7 +37,7 @@ func newRival(from, to string, ranking *engine.Ranking) *rival {
 }
 
 // compare is called with the first profile's ranking filled, before the rival hears of its decision.
-func (r *rival) compare(ctx context.Context, request berth.Request, made berth.Decision, l *ledger, t *tally) {
+func (r *rival) compare(ctx context.Context, request berth.Request, made berth.Decision, l *ledger) {
 	r.from.decision = made
 	r.to.decision, _ = r.scheduler.Schedule(ctx, request, berth.DryRun(), engine.RankInto(r.to.ranking)) // the status tells of an error
 	r.change.Decisions++
@@ -49,7 +49,7 @@ func (r *rival) compare(ctx context.Context, request berth.Request, made berth.D
 		}
 		// Without scorers all totals are equal, which says nothing of the picks.
 		if r.from.asGood(a, b) && r.to.asGood(a, b) && (r.from.scored(added) || r.to.scored(added) || l.alike(dropped, added)) &&
-			(request.Count <= 1 || maps.Equal(t.domains(l, a), t.domains(l, b))) {
+			(request.Count <= 1 || maps.Equal(l.domains(a), l.domains(b))) {
 			r.change.Ties++
 			return
 		}

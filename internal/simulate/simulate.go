@@ -18,7 +18,6 @@ import (
 
 	"github.com/berth-scheduler/berth"
 	"github.com/berth-scheduler/berth/host"
-	"github.com/berth-scheduler/berth/internal/topology"
 	"github.com/berth-scheduler/berth/internal/trace"
 )
 
@@ -29,6 +28,8 @@ type Options struct {
 	// Queue lets a request that doesn't fit wait for room.
 	Queue  bool
 	Logger hclog.Logger
+	// Host, if set, compiles each module once for all replays.
+	Host *host.Host
 }
 
 // A Simulation has its plugins loaded. It is run once, and is to be closed.
@@ -42,7 +43,7 @@ type Simulation struct {
 
 // New checks the trace against the configuration, and loads the plugins.
 func New(ctx context.Context, config berth.Config, t trace.Trace, o Options) (*Simulation, error) {
-	s := &Simulation{Options: o, config: config, trace: t, survey: takeSurvey(t, o.Profiles[0])}
+	s := &Simulation{Options: o, config: config, trace: t, survey: takeSurvey(t, config.Profiles, o.Profiles[0])}
 	if s.survey.requests == 0 {
 		return nil, errors.New("the trace has no requests, so there is nothing to replay")
 	}
@@ -82,14 +83,13 @@ func (s *Simulation) checkProfiles() error {
 // loadAll gives each replay a scheduler. The rival has one of its own, so
 // that its stateful plugins hear of the first profile's placements and no others.
 func (s *Simulation) loadAll(ctx context.Context) error {
-	shared := host.New(host.Options{CacheDir: cmp.Or(s.config.CacheDir, berth.DefaultCacheDir()), Logger: s.Logger})
 	var loading sync.WaitGroup
 	errs := make([]error, len(s.Profiles)+1)
 	load := func(i int, into **berth.Scheduler, profile string, options ...berth.Option) {
 		config := s.config
 		config.Profiles = maps.Clone(config.Profiles)
 		maps.DeleteFunc(config.Profiles, func(name string, _ berth.Profile) bool { return name != profile && s.survey.named[name] == "" })
-		options = append(options, berth.WithHost(shared), berth.WithSeed(s.Seed), berth.WithLogger(s.Logger))
+		options = append(options, berth.WithHost(s.Host), berth.WithSeed(s.Seed), berth.WithLogger(s.Logger))
 		loading.Go(func() { *into, errs[i] = berth.New(ctx, config, options...) })
 	}
 	for i, name := range s.Profiles {
@@ -103,20 +103,6 @@ func (s *Simulation) loadAll(ctx context.Context) error {
 	}
 	loading.Wait()
 	return cmp.Or(errs...)
-}
-
-// levels lists the paths of labels that name a domain, by each level that any profile knows.
-func (s *Simulation) levels() map[string][]string {
-	paths := map[string][]string{}
-	for _, name := range slices.Sorted(maps.Keys(s.config.Profiles)) {
-		levels := topology.Levels(s.config.Profiles[name])
-		for i, level := range levels {
-			if len(paths[level]) <= i {
-				paths[level] = levels[:i+1]
-			}
-		}
-	}
-	return paths
 }
 
 // Steps is how often Run will report progress.

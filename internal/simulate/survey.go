@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/berth-scheduler/berth"
+	"github.com/berth-scheduler/berth/internal/topology"
 	"github.com/berth-scheduler/berth/internal/trace"
 )
 
@@ -19,14 +20,16 @@ type survey struct {
 	// named has the profiles that requests keep, each with the first such request.
 	named      map[string]string
 	ownProfile int
+	// levels has, for each level that any profile knows, the labels that name its domains.
+	levels map[string][]string
 
 	resources []string // those that some candidate has, or some request demands
 	// demands has, for each resource, the distinct demands that name it; nil if there is none.
 	demands []*demandTree
 }
 
-func takeSurvey(t trace.Trace, current string) survey {
-	s := survey{named: map[string]string{}}
+func takeSurvey(t trace.Trace, profiles map[string]berth.Profile, current string) survey {
+	s := survey{named: map[string]string{}, levels: levelsOf(profiles)}
 	candidates, resources := map[string]bool{}, berth.Resources{}
 	for _, e := range t.Events {
 		s.end = max(s.end, e.At)
@@ -51,6 +54,19 @@ func takeSurvey(t trace.Trace, current string) survey {
 	s.candidates, s.resources = len(candidates), slices.Sorted(maps.Keys(resources))
 	s.indexDemands(t)
 	return s
+}
+
+func levelsOf(profiles map[string]berth.Profile) map[string][]string {
+	paths := map[string][]string{}
+	for _, name := range slices.Sorted(maps.Keys(profiles)) {
+		levels := topology.Levels(profiles[name])
+		for i, level := range levels {
+			if len(paths[level]) <= i {
+				paths[level] = levels[:i+1]
+			}
+		}
+	}
+	return paths
 }
 
 // keepsProfile is false for the requests that today's policy decides: they get the one under test.

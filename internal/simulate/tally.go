@@ -21,7 +21,6 @@ type tally struct {
 
 	waits   []time.Duration // of each that was placed
 	reasons map[string]*Reason
-	levels  map[string][]string
 	// unread has the keys of spec that an explanation has told of.
 	unread    map[string]bool
 	explained int
@@ -29,11 +28,8 @@ type tally struct {
 	spans     map[string]int // the gangs' domains in all, by level
 }
 
-// ownLevel stands for the candidates themselves, as no label is empty.
-const ownLevel = ""
-
-func newTally(levels map[string][]string) tally {
-	return tally{reasons: map[string]*Reason{}, unread: map[string]bool{}, levels: levels, spans: map[string]int{}}
+func newTally() tally {
+	return tally{reasons: map[string]*Reason{}, unread: map[string]bool{}, spans: map[string]int{}}
 }
 
 func (t *tally) place(l *ledger, v *visit, placements []berth.Placement, wait time.Duration, queued bool) {
@@ -42,7 +38,7 @@ func (t *tally) place(l *ledger, v *visit, placements []berth.Placement, wait ti
 	}
 	if v.Count > 1 {
 		t.gangs++
-		for level, count := range t.domains(l, placements) {
+		for level, count := range l.domains(placements) {
 			t.spans[level] += count
 		}
 	}
@@ -66,28 +62,6 @@ func (t *tally) noteSpec(r *berth.Request, d berth.Decision) {
 			t.unread[key] = slices.Contains(d.Explain.UnreadSpec, key)
 		}
 	}
-}
-
-// domains counts those that some placements lie in, by level.
-func (t *tally) domains(l *ledger, placements []berth.Placement) map[string]int {
-	distinct := func(name func(*account) string) int {
-		names := map[string]bool{}
-		for _, p := range placements {
-			names[name(l.byID[p.Candidate])] = true
-		}
-		return len(names)
-	}
-	counts := map[string]int{ownLevel: distinct(func(a *account) string { return a.id })}
-	for level, path := range t.levels {
-		counts[level] = distinct(func(a *account) string {
-			values := make([]string, len(path))
-			for i, label := range path {
-				values[i] = a.labels[label]
-			}
-			return strings.Join(values, "\x00")
-		})
-	}
-	return counts
 }
 
 func (t *tally) refuse(request string, status engine.Status, reason string) {

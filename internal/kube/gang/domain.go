@@ -2,12 +2,12 @@ package gang
 
 import (
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/berth-scheduler/berth/internal/kube/mirror"
 	"github.com/berth-scheduler/berth/internal/kube/objects"
+	"github.com/berth-scheduler/berth/internal/topology"
 )
 
 const modeRequired = "required"
@@ -21,7 +21,6 @@ type domain struct {
 
 // domainsOf lists where a replacement may go, the closest first.
 func (c *Controller) domainsOf(m objects.Member, peers, sliceMates []mirror.GroupPod) (domains []domain) {
-	// A rack's name may repeat from block to block, so a domain is named by all the levels down to its own.
 	path := func(level string) []string {
 		levels := c.Levels(m.Request.Profile)
 		if i := slices.Index(levels, level); i >= 0 {
@@ -47,16 +46,10 @@ func (d domain) test(nodes map[string]*corev1.Node) func(*corev1.Node) bool {
 	paths := map[string]bool{}
 	for _, p := range d.peers {
 		if node := nodes[seatOf(p).Node]; node != nil {
-			paths[d.pathOf(node)] = true
+			paths[topology.Domain(node.Labels, d.labels)] = true
 		}
 	}
-	return func(node *corev1.Node) bool { return len(d.labels) == 0 || paths[d.pathOf(node)] }
-}
-
-func (d domain) pathOf(node *corev1.Node) string {
-	values := make([]string, len(d.labels))
-	for i, label := range d.labels {
-		values[i] = node.Labels[label]
+	return func(node *corev1.Node) bool {
+		return len(d.labels) == 0 || paths[topology.Domain(node.Labels, d.labels)]
 	}
-	return strings.Join(values, "/") // no label's value has a slash
 }
