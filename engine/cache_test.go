@@ -14,6 +14,7 @@ import (
 
 	"github.com/berth-scheduler/berth/abi"
 	"github.com/berth-scheduler/berth/engine"
+	"github.com/berth-scheduler/berth/internal/plugintest"
 	kvcache "github.com/berth-scheduler/berth/plugins-wasm/kv-cache"
 	labelselector "github.com/berth-scheduler/berth/plugins-wasm/label-selector"
 	leastallocated "github.com/berth-scheduler/berth/plugins-wasm/least-allocated"
@@ -73,7 +74,7 @@ func stir(t *testing.T, r rig, random *rand.Rand) {
 }
 
 func TestTheCacheNeverChangesADecision(t *testing.T) {
-	for seed := range uint64(6) {
+	for seed := range plugintest.Seeds(t, 6) {
 		var decisions [2][]engine.Decision
 		var asked [2]int
 		for side, bytes := range []int64{0, []int64{1 << 20, 20_000}[seed%2]} {
@@ -109,7 +110,7 @@ func TestTheCacheNeverChangesADecision(t *testing.T) {
 }
 
 func TestTheCacheIsTrueAfterConcurrentUse(t *testing.T) {
-	for seed := range uint64(20) {
+	for seed := range plugintest.Seeds(t, 20) {
 		profile := pureProfile(t, "")
 		profile.Scorers = append(profile.Scorers, engine.Scorer{Plugin: plugin(t, "slow", abi.Pure, scoreFunc(func(b *sdk.Batch, scores []float64) error {
 			copy(scores, b.Taken("gpu"))
@@ -127,9 +128,11 @@ func TestTheCacheIsTrueAfterConcurrentUse(t *testing.T) {
 				r.decide(job(fmt.Sprint(random.IntN(120)), 1, 1))
 			}
 		})
-		cached, _ := r.Evaluate(t.Context(), job("r", 1, 1))
+		cached, err := r.Evaluate(t.Context(), job("r", 1, 1))
+		require.NoError(t, err)
 		r.SetResultCache(0)
-		uncached, _ := r.Evaluate(t.Context(), job("r", 1, 1))
+		uncached, err := r.Evaluate(t.Context(), job("r", 1, 1))
+		require.NoError(t, err)
 		require.Equal(t, uncached, cached)
 	}
 }

@@ -99,7 +99,7 @@ func TestNothingIsEverOverbooked(t *testing.T) {
 }
 
 func TestNothingIsOverbookedUnderConcurrentUse(t *testing.T) {
-	for seed := range uint64(50) {
+	for seed := range plugintest.Seeds(t, 50) {
 		var c clock
 		r := twoProfiles(t, &c)
 		atOnce(8, func(worker int) {

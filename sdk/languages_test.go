@@ -101,7 +101,7 @@ func exampleScorer(t testing.TB, language string) berth.Entry {
 }
 
 func cluster(t testing.TB, scorer berth.Entry, candidates int) *berth.Scheduler {
-	s, r := open(t, berth.Profile{Scorers: []berth.Entry{scorer}}), rand.New(rand.NewPCG(1, 2))
+	s, r := open(t, berth.Profile{Scorers: []berth.Entry{scorer}}), rand.New(rand.NewPCG(plugintest.Seed(t), 2))
 	for i := range candidates {
 		require.NoError(t, s.Put(berth.Candidate{
 			ID:       fmt.Sprint(i),

@@ -21,6 +21,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/berth-scheduler/berth/internal/modelsim"
+	"github.com/berth-scheduler/berth/internal/plugintest"
 )
 
 func simulated(t testing.TB, n int, step time.Duration) (servers []*server) {
@@ -163,9 +164,10 @@ func TestNothingIsHeldAfterRandomDisconnects(t *testing.T) {
 	front := r.proxy()
 	var load sync.WaitGroup
 	var finished atomic.Int64
+	seed := plugintest.Seed(t)
 	for client := range uint64(20) {
 		load.Go(func() {
-			random := rand.New(rand.NewPCG(client, 0))
+			random := rand.New(rand.NewPCG(client, seed))
 			for range 500 {
 				ctx, cancel := context.WithTimeout(t.Context(), []time.Duration{time.Minute, time.Duration(random.IntN(10_000)) * time.Microsecond}[random.IntN(2)])
 				request, _ := http.NewRequestWithContext(ctx, http.MethodPost, front.URL+"/v1/completions", strings.NewReader(`{"model": "m", "prompt": "hi", "stream": true}`))

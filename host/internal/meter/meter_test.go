@@ -139,7 +139,7 @@ func execute(t *testing.T, module []byte, run bool) (o outcome, stopped bool) {
 	_, err = runtime.NewHostModuleBuilder("test").NewFunctionBuilder().WithFunc(func(x uint32) uint32 { return x*31 + 7 }).Export("mix").Instantiate(ctx)
 	require.NoError(t, err)
 	_, err = runtime.NewHostModuleBuilder(meter.TickModule).NewFunctionBuilder().WithFunc(func() {
-		if ticks++; ticks > 2 {
+		if ticks++; ticks > 3 {
 			panic(errStopped)
 		}
 	}).Export(meter.TickName).Instantiate(ctx)
@@ -197,14 +197,14 @@ func check(t *testing.T, original []byte) bool {
 }
 
 func TestAMeteredModuleComputesWhatTheOriginalDoes(t *testing.T) {
-	for seed := range uint64(500) {
+	for seed := range plugintest.Seeds(t, 500) {
 		require.True(t, check(t, randomModule(t, seed)), "seed %d", seed)
 	}
 }
 
 func TestADamagedModuleIsRefusedOrKeepsItsMeaning(t *testing.T) {
 	ran := 0
-	for seed := range uint64(100) {
+	for seed := range plugintest.Seeds(t, 100) {
 		module, r := randomModule(t, seed), rand.New(rand.NewPCG(seed, 1))
 		for range 50 {
 			damaged := slices.Clone(module)
