@@ -29,6 +29,9 @@ type Scheduler struct {
 	host    *host.Host
 
 	first Config
+	// open ends with Close, and with it the loading that Close would wait for.
+	open    context.Context
+	endOpen context.CancelFunc
 
 	changing sync.Mutex
 	config   Config
@@ -73,6 +76,11 @@ func WithJournal(journal func([]engine.Change)) Option {
 	return func(o *options) { o.engine.Journal = journal }
 }
 
+// WithOperations has a function told of each operation, which [Scheduler.Revert] can take back.
+func WithOperations(operations func(engine.Operation)) Option {
+	return func(o *options) { o.engine.Operations = operations }
+}
+
 // WithBuiltin lets a configuration name a native plugin of the program's own as
 // "builtin:NAME", with the name from its manifest.
 func WithBuiltin(p sdk.Plugin) Option { return func(o *options) { o.builtins[p.Manifest.Name] = p } }
@@ -97,6 +105,7 @@ func New(ctx context.Context, config Config, opts ...Option) (*Scheduler, error)
 		option(&s.options)
 	}
 	s.options.logger = cmp.Or(s.options.logger, hclog.NewNullLogger())
+	s.options.engine.Observer = withFaultLog(s.options.engine.Observer, s.options.logger)
 	s.engine = engine.New(s.options.engine)
 	if s.host = s.options.host; s.host == nil {
 		sandbox := host.Options{Logger: s.options.logger}
@@ -106,6 +115,7 @@ func New(ctx context.Context, config Config, opts ...Option) (*Scheduler, error)
 		s.host = host.New(sandbox)
 	}
 	s.plugins.Store(new([]*plugin))
+	s.open, s.endOpen = context.WithCancel(context.Background())
 	if _, err := s.install(ctx, config); err != nil {
 		return nil, err
 	}
@@ -122,8 +132,9 @@ func DefaultCacheDir() string {
 	return filepath.Join(dir, "berth")
 }
 
-// Close waits for the decisions under way, and frees the plugins.
+// Close waits for the decisions under way, and frees the plugins. A reload under way is given up.
 func (s *Scheduler) Close() error {
+	s.endOpen()
 	s.changing.Lock()
 	defer s.changing.Unlock()
 	for _, e := range s.engines() {
@@ -138,7 +149,7 @@ func (s *Scheduler) Sibling() (*engine.Engine, error) {
 	s.changing.Lock()
 	defer s.changing.Unlock()
 	o := s.options.engine
-	o.Journal, o.SerialsAfter = nil, int64(len(s.siblings)+1)<<48
+	o.Journal, o.Operations, o.SerialsAfter = nil, nil, int64(len(s.siblings)+1)<<48
 	e := engine.New(o)
 	s.siblings = append(s.siblings, e)
 	return e, configure(e, s.config, s.profiles)

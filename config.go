@@ -39,6 +39,8 @@ type Profile struct {
 	Scorers []Entry
 	// Picker, if nil, is builtin:max-score.
 	Picker *Entry
+	// StrictSpec makes a key of a request's spec that no plugin reads an error, and not a warning.
+	StrictSpec bool
 }
 
 // An Entry puts a plugin in a profile. It sets one of Plugin, Wasm and Native.

@@ -1,7 +1,6 @@
 package berth
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -39,11 +38,12 @@ func readLimitsTable(parent *table) Limits {
 }
 
 func readLimits(t *table) Limits {
-	return Limits{Timeout: t.duration("timeout"), Memory: t.size("memory")}
+	return Limits{Timeout: t.duration("timeout"), Memory: t.size("memory"), CompileTimeout: t.duration("compile_timeout"), CompileMemory: t.size("compile_memory")}
 }
 
 func readProfile(t *table) (p Profile) {
 	defer t.finish()
+	p.StrictSpec = t.boolean("strict_spec")
 	for _, filter := range t.tables("filters") {
 		p.Filters = append(p.Filters, readEntry(filter))
 	}
@@ -63,7 +63,7 @@ func readEntry(t *table) Entry {
 		Plugin:     t.text("plugin"),
 		Name:       t.text("name"),
 		Config:     t.json("config"),
-		Limits:     Limits{Timeout: cmp.Or(own.Timeout, nested.Timeout), Memory: cmp.Or(own.Memory, nested.Memory)},
+		Limits:     own.Or(nested),
 		SHA256:     t.text("sha256"),
 		OnError:    engine.OnError(t.text("on_error")),
 		Weight:     t.number("weight"),

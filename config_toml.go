@@ -14,6 +14,7 @@ import (
 
 	"github.com/BurntSushi/toml"
 
+	"github.com/berth-scheduler/berth/internal/spelling"
 	"github.com/berth-scheduler/berth/sdk"
 )
 
@@ -249,7 +250,7 @@ func (t *table) finish() {
 		case t.key != "" && slices.Contains([]string{"plugin_dir", "cache_dir", "metrics_ttl", "result_cache"}, name):
 			t.found.add(t.keyOf(name), errors.New("unknown key here; move it to the top, above the first table"))
 		default:
-			t.found.add(t.keyOf(name), fmt.Errorf("unknown key; %s", suggest(name, t.known)))
+			t.found.add(t.keyOf(name), fmt.Errorf("unknown key; %s", spelling.Suggest(name, t.known)))
 		}
 	}
 }

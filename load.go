@@ -18,6 +18,7 @@ import (
 	"github.com/berth-scheduler/berth/abi"
 	"github.com/berth-scheduler/berth/engine"
 	"github.com/berth-scheduler/berth/host"
+	"github.com/berth-scheduler/berth/internal/spelling"
 	"github.com/berth-scheduler/berth/sdk"
 )
 
@@ -50,7 +51,7 @@ func (s *Scheduler) install(ctx context.Context, config Config) (started []strin
 	p, old := makePlan(config, found), *s.plugins.Load()
 	s.loadAll(ctx, p, config, found)
 	err = found.err()
-	profiles := p.profiles()
+	profiles := p.profiles(config)
 	for _, e := range s.engines() {
 		if err == nil { // all take what the first has taken
 			err = configure(e, config, profiles)
@@ -104,6 +105,7 @@ func (s *Scheduler) loadAll(ctx context.Context, p *plan, config Config, found *
 		if u.plugin.pool != nil {
 			found.add(u.key, u.plugin.pool.CheckHook(u.role.hook))
 			s.warnOfIdleSettings(u)
+			s.warnOfWeightlessAllocator(u)
 		}
 	}
 }
@@ -114,6 +116,15 @@ func (s *Scheduler) warnOfIdleSettings(u use) {
 	}
 	if u.plugin.module == nil && u.Limits != (Limits{}) {
 		s.options.logger.Warn("timeout and memory have no effect on a native plugin", "entry", u.key)
+	}
+}
+
+// warnOfWeightlessAllocator is for the user who sets weight = 0 to try a scorer without effect.
+func (s *Scheduler) warnOfWeightlessAllocator(u use) {
+	m := u.plugin.pool.Manifest()
+	onlyScores := u.role == asScorer && len(u.plugin.roles) == 1
+	if onlyScores && m.Has(abi.HookAllocate) && *cmp.Or(u.Weight, m.Weight, new(1.0)) == 0 {
+		s.options.logger.Warn("weight 0 does not turn off this plugin's allocate hook, which still takes resources and refuses candidates; to try the plugin, put it in a profile of its own and use dry runs", "entry", u.key)
 	}
 }
 
@@ -137,7 +148,7 @@ func (s *Scheduler) load(ctx context.Context, p *plugin, config Config) (err err
 		}
 	}
 	if binary != nil {
-		if p.module, err = s.host.Load(ctx, e.Name, binary, p.identity.limits); err != nil {
+		if p.module, err = s.host.Load(ctx, e.Name, binary, e.Limits.Or(config.Limits)); err != nil {
 			return fmt.Errorf("%s: %w", cmp.Or(p.source, "Wasm"), err)
 		}
 		definition = p.module.Plugin()
@@ -157,7 +168,7 @@ func (s *Scheduler) findNative(p *plugin) (sdk.Plugin, error) {
 	name := strings.TrimPrefix(p.source, builtinPrefix)
 	definition, ok := s.options.builtins[name]
 	if !ok {
-		return sdk.Plugin{}, fmt.Errorf("there is no built-in plugin %.100q; %s", name, suggest(name, slices.Sorted(maps.Keys(s.options.builtins))))
+		return sdk.Plugin{}, fmt.Errorf("there is no built-in plugin %.100q; %s", name, spelling.Suggest(name, slices.Sorted(maps.Keys(s.options.builtins))))
 	}
 	return definition, nil
 }
@@ -173,7 +184,8 @@ func (s *Scheduler) readModule(p *plugin, config Config) (binary []byte, err err
 		}
 	}
 	p.identity.code = fmt.Sprintf("%x", sha256.Sum256(binary))
-	p.identity.limits = Limits{Timeout: cmp.Or(e.Limits.Timeout, config.Limits.Timeout), Memory: cmp.Or(e.Limits.Memory, config.Limits.Memory)}
+	limits := e.Limits.Or(config.Limits)
+	p.identity.limits = Limits{Timeout: limits.Timeout, Memory: limits.Memory} // the others end with the compiling
 	if e.SHA256 != "" && !strings.EqualFold(p.identity.code, e.SHA256) {
 		return nil, fmt.Errorf("%s has the sha256 %s; want %s", cmp.Or(p.source, "the module"), p.identity.code, e.SHA256)
 	}
@@ -192,7 +204,7 @@ func (s *Scheduler) explainMissing(p *plugin) error {
 			present = append(present, name)
 		}
 	}
-	if name, ok := nearest(p.entry.Plugin, present); ok && name != p.entry.Plugin {
+	if name, ok := spelling.Nearest(p.entry.Plugin, present); ok && name != p.entry.Plugin {
 		advice = fmt.Sprintf("did you mean %q?", name)
 	}
 	return fmt.Errorf("%s does not exist; %s", p.source, advice)

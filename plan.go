@@ -144,7 +144,8 @@ func (p *plugin) share(u use) error {
 	}
 	config := string(e.Config)
 	agreed := agree(&config, string(u.Config)) && agree(&e.SHA256, u.SHA256) &&
-		agree(&e.Limits.Timeout, u.Limits.Timeout) && agree(&e.Limits.Memory, u.Limits.Memory)
+		agree(&e.Limits.Timeout, u.Limits.Timeout) && agree(&e.Limits.Memory, u.Limits.Memory) &&
+		agree(&e.Limits.CompileTimeout, u.Limits.CompileTimeout) && agree(&e.Limits.CompileMemory, u.Limits.CompileMemory)
 	if !agreed {
 		return fmt.Errorf(`its config, limits or sha256 differ from those of %s, which is the same plugin; give them once, or tell the two apart with name = "…"`, p.key)
 	}
@@ -158,10 +159,11 @@ func agree[T comparable](setting *T, other T) bool {
 }
 
 // profiles puts the loaded plugins in their roles.
-func (p *plan) profiles() map[string]engine.Profile {
+func (p *plan) profiles(config Config) map[string]engine.Profile {
 	profiles := map[string]engine.Profile{}
 	for _, u := range p.uses {
 		profile, plugin := profiles[u.plugin.profile], u.plugin.pool
+		profile.StrictSpec = config.Profiles[u.plugin.profile].StrictSpec
 		switch u.role {
 		case asFilter:
 			profile.Filters = append(profile.Filters, engine.Filter{Plugin: plugin, OnError: u.OnError})

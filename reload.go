@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"reflect"
+
+	"github.com/berth-scheduler/berth/engine"
 )
 
 // Reloaded tells what a reload did.
@@ -46,8 +48,13 @@ func (s *Scheduler) reconfigure(ctx context.Context, config Config) (Reloaded, e
 		found.add("profiles", errors.New("there is none, as in a file that is half written; keep at least one"))
 		return Reloaded{}, found.err()
 	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(s.open, cancel)()
 	started, err := s.install(ctx, config)
-	if err != nil {
+	if err != nil && s.open.Err() != nil {
+		return Reloaded{}, engine.ErrClosed
+	} else if err != nil {
 		return Reloaded{}, err
 	}
 	r := Reloaded{Started: started, NeedsRestart: []string{}}

@@ -52,7 +52,7 @@ func TestAReloadKeepsWhatIsUnchanged(t *testing.T) {
 	_, err = s.Reconfigure(t.Context(), config("two", 1, 2))
 	require.NoError(t, err)
 	require.NoError(t, s.Release("x"))
-	assert.Equal(t, "filter probe: two ", remembered())
+	assert.Equal(t, "filter probe: two placed x[1] [1]; placed y[2] [1]; placed z[2] [1]; released x[1] [1] 1", remembered(), "a new instance first hears of what lives")
 }
 
 func TestReloadReadsTheFilesAgain(t *testing.T) {

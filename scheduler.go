@@ -66,6 +66,15 @@ func (s *Scheduler) Renew(request string, ttl time.Duration) (Reservation, error
 // Expire ends the leases that have run out, as every other method does by itself.
 func (s *Scheduler) Expire() { s.engine.Expire() }
 
+// PauseLeases keeps leases from ending while their holders cannot renew them.
+func (s *Scheduler) PauseLeases() { s.engine.PauseLeases() }
+
+// ResumeLeases gives each holder a fair time to renew. See [engine.Engine.ResumeLeases].
+func (s *Scheduler) ResumeLeases() { s.engine.ResumeLeases() }
+
+// Revert takes back the latest operations. See [engine.Engine.Revert].
+func (s *Scheduler) Revert(operations ...engine.Operation) { s.engine.Revert(operations...) }
+
 // Restore books work that is already running. See [engine.Engine.Restore].
 func (s *Scheduler) Restore(r Reservation) error { return s.engine.Restore(r) }
 

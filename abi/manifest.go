@@ -78,6 +78,11 @@ type Manifest struct {
 	Range       *Range     `json:"range,omitempty"`     // default: 0 to 1
 	Normalize   Normalizer `json:"normalize,omitempty"` // default: the normalize hook, if there is one
 	Weight      *float64   `json:"weight,omitempty"`    // default: 1
+	// SpecKeys lists the keys of a request's spec that the plugin reads, so that the
+	// host can tell of a mistyped one. An empty list means none, and nil says nothing.
+	SpecKeys []string `json:"spec_keys,omitzero"`
+	// ConfigKeys lists the plugin's settings in the same way. The host refuses any other.
+	ConfigKeys []string `json:"config_keys,omitzero"`
 }
 
 // Has reports whether the plugin has the hook.
@@ -109,7 +114,7 @@ func (m Manifest) Validate() error {
 	default:
 		return fmt.Errorf("the manifest gives ABI version %d; this Berth speaks version %d, so upgrade Berth or rebuild the plugin for it", m.ABI, Version)
 	}
-	for _, check := range []func() error{m.validateText, m.validateHooks, m.validateScoring} {
+	for _, check := range []func() error{m.validateText, m.validateHooks, m.validateScoring, m.validateKeys} {
 		if err := check(); err != nil {
 			return fmt.Errorf("manifest: %w", err)
 		}
@@ -124,6 +129,15 @@ func (m Manifest) validateText() error {
 	for _, text := range []string{m.Name, m.Version, m.Description} {
 		if len(text) > MaxText || strings.ContainsFunc(text, unicode.IsControl) {
 			return fmt.Errorf("name, version and description must each be one line of at most %d bytes", MaxText)
+		}
+	}
+	return nil
+}
+
+func (m Manifest) validateKeys() error {
+	for _, key := range slices.Concat(m.SpecKeys, m.ConfigKeys) {
+		if key == "" || len(key) > MaxName {
+			return fmt.Errorf("each of spec_keys and config_keys must have 1 to %d bytes", MaxName)
 		}
 	}
 	return nil

@@ -15,8 +15,8 @@ func TestPackagesLinkOnlyWhatTheyPromise(t *testing.T) {
 	const own = `^github.com/berth-scheduler/berth`
 	for packages, allowed := range map[string]string{
 		"./abi ./sdk ./plugins-wasm/...": own + `/(abi|sdk|plugins-wasm)`,
-		"./engine":                       own + `/(abi|sdk|engine)`,
-		".":                              own + `($|/(abi|sdk|engine|host|plugins-wasm))|wazero|go-hclog|BurntSushi/toml|fatih/color|mattn/go-(colorable|isatty)|x/sys/`,
+		"./engine":                       own + `/(abi|sdk|engine|internal/spelling)`,
+		".":                              own + `($|/(abi|sdk|engine|host|plugins-wasm|internal/(lograte|spelling)))|wazero|go-hclog|BurntSushi/toml|fatih/color|mattn/go-(colorable|isatty)|x/sys/`,
 	} {
 		cmd := exec.Command("go", append([]string{"list", "-deps", "-f", "{{if not .Standard}}{{.ImportPath}}{{end}}"}, strings.Fields(packages)...)...)
 		cmd.Dir = plugintest.Root()

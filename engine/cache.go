@@ -23,7 +23,8 @@ const (
 )
 
 // SetResultCache bounds the bytes kept of pure plugins' results; 0 keeps none.
-// The cache never changes a decision.
+// The cache changes no decision as long as those plugins are as pure as they say.
+// Spot checks look for one that is not, and end its caching.
 func (e *Engine) SetResultCache(bytes int64) { e.cacheBytes.Store(max(bytes, 0)) }
 
 // A resultCache belongs to one set of profiles, and ends with it. What it keeps
@@ -88,7 +89,7 @@ func appendEntries[V ~string | ~[]byte](shape []byte, names *list[struct{}], ent
 // they are not to be. A gang's later rounds see holds that are no one else's.
 func (c *cycle) resultsOf(s *step) *results {
 	limit := c.engine.cacheBytes.Load()
-	if !s.pure || len(c.rows) < minCachedBatch || c.placed() > 0 || limit == 0 {
+	if !s.pure() || len(c.rows) < minCachedBatch || c.placed() > 0 || limit == 0 {
 		return nil
 	}
 	if s.vain.Load() >= vainUses {

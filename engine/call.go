@@ -32,7 +32,9 @@ func (c *cycle) consult(s *step, hook abi.Hook, run hookCall) (answered bool, er
 		return false, nil
 	}
 	if s.plugin.stateful {
-		c.engine.emptyInbox(s.plugin)
+		if err := c.catchUp(s); err != nil {
+			return false, c.settle(s, err)
+		}
 	}
 	if err = c.call(s, hook, run); err == nil {
 		return true, nil
@@ -96,11 +98,12 @@ func (src *source) call(s *step, hook abi.Hook, run hookCall) error {
 	}
 
 	var began time.Time
-	if observer.Called != nil {
+	timed := observer.Called != nil && !src.spotChecking
+	if timed {
 		began = time.Now()
 	}
 	err = src.run(in, run)
-	if observer.Called != nil {
+	if timed {
 		observer.Called(CallEvent{s.PluginRef, hook, len(src.rows), time.Since(began)})
 	}
 

@@ -2,11 +2,7 @@ package engine
 
 import (
 	"fmt"
-	"iter"
 	"maps"
-	"slices"
-
-	"github.com/berth-scheduler/berth/abi"
 )
 
 // Put adds candidates, or replaces those of the same id: all of them, or none
@@ -22,9 +18,9 @@ func (e *Engine) Put(candidates ...Candidate) error {
 		}
 		records[i] = newRecord(&candidates[i], now)
 	}
-	return e.change(func(t *table, _ int64) error {
+	return e.change(func(t *table, now int64) error {
 		for i, r := range records {
-			t.put(r, candidates[i].Metrics == nil)
+			t.put(r, candidates[i].Metrics == nil, now)
 		}
 		return nil
 	})
@@ -63,11 +59,12 @@ func (e *Engine) SetMetrics(id string, metrics map[string]float64) error {
 // SetCordoned keeps new work off a candidate, or lets it on again. Nothing is
 // placed on a candidate after it has been cordoned.
 func (e *Engine) SetCordoned(id string, cordoned bool) error {
-	return e.change(func(t *table, _ int64) error {
+	return e.change(func(t *table, now int64) error {
 		r := t.records[id]
 		if r == nil {
 			return noCandidate(id)
 		}
+		t.beforePut(r, true, now)
 		r.cordoned = cordoned
 		t.grid.store(r)
 		t.noteCandidate(r)
@@ -83,27 +80,10 @@ func (e *Engine) Remove(id string) (requests []string, err error) {
 		if r == nil {
 			return noCandidate(id)
 		}
-		requests = slices.Sorted(r.requestIDs)
-		for _, request := range requests {
-			t.release(t.reservations[request], abi.CauseRemoved, now, func(p *part) int {
-				if p.record == r {
-					return p.Count
-				}
-				return 0
-			})
-		}
-		t.remove(r)
+		requests = t.remove(r, now)
 		return nil
 	})
 	return requests, err
-}
-
-func (r *record) requestIDs(yield func(string) bool) {
-	for res := range r.reservations {
-		if !yield(res.request.ID) {
-			return
-		}
-	}
 }
 
 // Candidate returns a copy of a candidate.
@@ -116,41 +96,15 @@ func (e *Engine) Candidate(id string) (CandidateState, error) {
 	return CandidateState{}, noCandidate(id)
 }
 
-// A Page is a part of a list that is sorted by id. The zero page is the whole list.
-type Page struct {
-	After string // the last id of the page before
-	Limit int    // 0 for no limit
-}
-
 // Candidates returns copies of a page of the candidates.
 func (e *Engine) Candidates(page Page) []CandidateState {
 	t := e.lockCurrent()
 	defer t.mu.RUnlock()
 	states := []CandidateState{}
-	for _, id := range page.of(maps.Keys(t.records)) {
+	for _, id := range t.candidateIDs.page(page) {
 		states = append(states, t.records[id].state())
 	}
 	return states
-}
-
-// of selects the page's ids without sorting them all.
-func (p Page) of(ids iter.Seq[string]) []string {
-	var kept []string
-	var bound string // once a page's worth is known, none past its last can be on the page
-	trim := func() {
-		if slices.Sort(kept); p.Limit > 0 && len(kept) > p.Limit {
-			kept, bound = kept[:p.Limit], kept[p.Limit-1]
-		}
-	}
-	for id := range ids {
-		if id > p.After && (bound == "" || id < bound) {
-			if kept = append(kept, id); p.Limit > 0 && len(kept)/2 >= p.Limit {
-				trim()
-			}
-		}
-	}
-	trim()
-	return kept
 }
 
 // Size returns the numbers of candidates and of reservations.

@@ -54,10 +54,11 @@ type errand struct {
 	trying                   []*Plugin // those whose rest is over, and that this cycle is the one to try
 	informed                 []*Plugin
 
-	placements  []Placement
-	fallbacks   []string
-	warnings    []string
-	explanation *Explanation
+	placements   []Placement
+	fallbacks    []string
+	warnings     []string
+	specWarnings []string // apart, because each attempt finds them anew
+	explanation  *Explanation
 }
 
 // run is one attempt: it places every member, a round at a time, and reserves.

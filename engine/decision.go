@@ -23,7 +23,7 @@ type Decision struct {
 	Placements []Placement `json:"placements,omitempty"`
 	// Fallbacks lists candidates to try next, in order. Nothing is reserved on them.
 	Fallbacks []string `json:"fallbacks,omitempty"`
-	// Warnings names each plugin that was skipped, and why.
+	// Warnings names each plugin that was skipped, and why, and each key of the spec that no plugin reads.
 	Warnings []string     `json:"warnings,omitempty"`
 	Explain  *Explanation `json:"explain,omitempty"`
 }

@@ -27,6 +27,9 @@ type Options struct {
 	// which they happen. Whole calls, replayed, never overbook a candidate. The
 	// engine is locked meanwhile, so it must be quick and not call the engine.
 	Journal func([]Change)
+	// Operations is like Journal, and also gives the way to take each operation back
+	// with [Engine.Revert].
+	Operations func(Operation)
 }
 
 // An Engine holds candidates, profiles and reservations.
@@ -44,10 +47,10 @@ func New(o Options) *Engine {
 	if o.Now == nil {
 		o.Now = time.Now
 	}
-	e := &Engine{options: o, turn: turn{queue: make(chan struct{}, 1)}}
-	e.table.init()
+	e := &Engine{options: o, turn: turn{queue: make(chan struct{}, 1), rank: turnsMade.Add(1)}}
+	e.table.init(e)
 	e.SetResultCache(DefaultResultCache)
-	e.table.journal, e.table.serial = o.Journal, o.SerialsAfter
+	e.table.journal, e.table.operations, e.table.serial = o.Journal, o.Operations, o.SerialsAfter
 	e.profiles.Store(new(profileSet))
 	e.cycles.New = func() any { return new(cycle) }
 	return e
@@ -65,6 +68,8 @@ type profileSet struct {
 // SetProfiles replaces all profiles at once, or none if one is invalid. Cycles
 // under way finish on the old ones, and it returns when they have, so the
 // caller may then close the plugins that are no longer used.
+//
+// A stateful plugin that is new to a profile first hears of that profile's reservations.
 func (e *Engine) SetProfiles(profiles map[string]Profile) error {
 	next := &profileSet{byName: map[string]*profile{}}
 	for name, p := range profiles {
@@ -73,6 +78,10 @@ func (e *Engine) SetProfiles(profiles map[string]Profile) error {
 		}
 		next.byName[name] = p.compile(name)
 	}
+	if e.profiles.Load().closed {
+		return ErrClosed
+	}
+	e.introduce(next.byName)
 	return e.replaceProfiles(next)
 }
 
@@ -80,6 +89,7 @@ func (e *Engine) SetProfiles(profiles map[string]Profile) error {
 // [ErrClosed]. The plugins are the caller's to close.
 func (e *Engine) Close() {
 	_ = e.replaceProfiles(&profileSet{closed: true}) // it fails only if that was done before
+	e.takeLeave()
 }
 
 func (e *Engine) replaceProfiles(next *profileSet) error {

@@ -18,7 +18,7 @@ func (c *cycle) fit() error {
 	if c.round == 0 {
 		return nil
 	}
-	c.applyHolds()
+	c.applyLimits()
 	if c.round == 1 && c.placed() > 0 {
 		return c.checkTotalRoom()
 	}
@@ -106,25 +106,9 @@ func (c *cycle) keepRowsWithRoom(demand named[int64]) {
 	c.causes[cause].count, c.rows = len(rows)-kept, rows[:kept]
 }
 
-// applyHolds drops the rows that this cycle has filled, or was refused on.
-func (c *cycle) applyHolds() {
-	const gone = math.MaxUint32
-	var dropped []int
-	c.table.mu.RLock()
-	for i, h := range c.holds.among(c.rows) {
-		if resource, lacking := h.lacks(h.record, c.demands, 1); lacking {
-			c.reject(h.row, c.insufficient(resource))
-			dropped = append(dropped, i)
-		}
-	}
-	c.table.mu.RUnlock()
-	for _, i := range dropped {
-		c.rows[i] = gone
-	}
+// applyLimits drops the rows on which this cycle was refused a further member.
+func (c *cycle) applyLimits() {
 	if len(c.limits) == 0 {
-		if len(dropped) > 0 {
-			c.rows = slices.DeleteFunc(c.rows, func(row uint32) bool { return row == gone })
-		}
 		return
 	}
 	kept := c.rows[:0]
@@ -135,7 +119,7 @@ func (c *cycle) applyHolds() {
 				c.reject(row, c.cause(l.by, "", l.reason))
 			}
 		}
-		if row != gone && room > 0 {
+		if room > 0 {
 			kept, c.caps = append(kept, row), append(c.caps, room)
 		}
 	}

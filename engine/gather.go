@@ -28,9 +28,10 @@ func fill[T any](s []T, value T) {
 	}
 }
 
+// lockResource returns a column in which the cycle's own holds count as taken.
 func (src *source) lockResource(name string) *resourceColumn {
 	src.readLoad()
-	return lockColumn[*resourceColumn](src.table, src.grid, columnKey{kindResource, name})
+	return src.holds.over(lockColumn[*resourceColumn](src.table, src.grid, columnKey{kindResource, name}), src.grid)
 }
 
 func (src *source) Float64s(c abi.Column, name string, dst []float64) bool {
@@ -39,12 +40,8 @@ func (src *source) Float64s(c abi.Column, name string, dst []float64) bool {
 		gather(dst, src.lockResource(name).floatCapacity, src.rows)
 		src.table.mu.RUnlock()
 	case c == abi.ColumnTaken:
-		column := src.lockResource(name)
-		defer src.table.mu.RUnlock()
-		gather(dst, column.floatTaken, src.rows)
-		for i, h := range src.holds.among(src.rows) {
-			dst[i] = float64(saturatingSum(column.taken[h.row], h.takes.get(name))) / 1000
-		}
+		gather(dst, src.lockResource(name).floatTaken, src.rows)
+		src.table.mu.RUnlock()
 	case c == abi.ColumnMetric:
 		src.metric(name, dst)
 	case c == abi.ColumnTotal && src.hook == abi.HookPick:
@@ -78,9 +75,6 @@ func (src *source) Int64s(c abi.Column, name string, dst []int64) bool {
 		gather(dst, src.lockResource(name).capacity, src.rows)
 	case abi.ColumnExactTaken:
 		gather(dst, src.lockResource(name).taken, src.rows)
-		for i, h := range src.holds.among(src.rows) {
-			dst[i] = saturatingSum(dst[i], h.takes.get(name))
-		}
 	case abi.ColumnSerial:
 		src.table.mu.RLock()
 		for i, row := range src.rows {
@@ -147,11 +141,7 @@ func (src *source) room(dst []uint32) {
 		fill(dst, math.MaxUint32)
 	}
 	for _, d := range src.demands {
-		column := src.lockResource(d.name)
-		lowerRoom(dst, column, src.rows, d.value)
-		for i, h := range src.holds.among(src.rows) {
-			dst[i] = roomFor(max(column.capacity[h.row]-column.taken[h.row], 0)-h.takes.get(d.name), d.value, dst[i])
-		}
+		lowerRoom(dst, src.lockResource(d.name), src.rows, d.value)
 		src.table.mu.RUnlock()
 	}
 	for i, limit := range src.caps {

@@ -25,6 +25,8 @@ type Health struct {
 	Failing bool `json:"failing"`
 	// RestingUntil, if set, is when a role that may be skipped next tries the plugin.
 	RestingUntil time.Time `json:"resting_until,omitzero"`
+	// NotPure, if set, is the evidence that the plugin is not as pure as it says. It is then not cached.
+	NotPure string `json:"not_pure,omitempty"`
 }
 
 type health struct {
@@ -43,6 +45,9 @@ func (p *Plugin) Health() Health {
 	p.healthMu.Lock()
 	defer p.healthMu.Unlock()
 	h := Health{Faults: p.faults, LastFault: p.lastFault, Failing: p.failing.Load()}
+	if evidence := p.impurity.Load(); evidence != nil {
+		h.NotPure = *evidence
+	}
 	if p.streak >= faultsBeforeRest {
 		h.RestingUntil = time.Unix(0, p.restUntil).UTC()
 	}
@@ -76,6 +81,13 @@ func (h *health) rest(now int64) {
 	const maxDoublings = 5
 	doublings := min(max(h.streak-faultsBeforeRest, 0), maxDoublings)
 	h.restUntil = now + int64(min(firstRest<<doublings, longestRest))
+}
+
+// worn reports whether the plugin has failed often enough in a row to be rested.
+func (h *health) worn() bool {
+	h.healthMu.Lock()
+	defer h.healthMu.Unlock()
+	return h.streak >= faultsBeforeRest
 }
 
 // resting reports whether to go without the plugin. Once a rest is over, one

@@ -1,9 +1,6 @@
 package engine
 
-import (
-	"iter"
-	"slices"
-)
+import "slices"
 
 // holds are the members that a cycle has placed and not yet reserved. Only that
 // cycle sees them, so two gangs never each hold half of the room.
@@ -11,6 +8,12 @@ type holds struct {
 	all    []hold
 	index  map[uint32]int // by row
 	grants []grant
+
+	members []uint32 // by row, as far as the last that is held
+	// What the overlays need: the resources that have been held, and a log of the rows that changed.
+	resources map[string]bool
+	touched   []uint32
+	overlays  map[string]*overlay
 }
 
 // A hold is all that the cycle has put on one row.
@@ -30,11 +33,16 @@ type grant struct {
 func (hs *holds) reset() {
 	const worthKeeping = 1024 // clearing a map takes time in proportion to its peak
 	if hs.index == nil || len(hs.index) > worthKeeping {
-		hs.index = map[uint32]int{}
+		hs.index, hs.resources, hs.overlays = map[uint32]int{}, map[string]bool{}, map[string]*overlay{}
 	}
+	for _, h := range hs.all {
+		hs.members[h.row] = 0
+	}
+	clear(hs.resources)
+	clear(hs.overlays)
 	clear(hs.index)
 	clear(hs.grants)
-	hs.all, hs.grants = hs.all[:0], hs.grants[:0]
+	hs.all, hs.grants, hs.touched = hs.all[:0], hs.grants[:0], hs.touched[:0]
 }
 
 // on returns what is held on a row, which may be nothing.
@@ -61,18 +69,29 @@ func (hs *holds) undo(keep int, demands amounts) {
 func (hs *holds) apply(g *grant, demands amounts, members int) {
 	h := hs.open(g)
 	h.members += members
-	h.takes = addAmounts(h.takes, demands, members)
+	hs.members[h.row] = uint32(h.members)
+	hs.take(h, demands, members)
 	hs.adjust(g, g.extra, members)
 }
 
 // adjust changes what is held on a grant's row, and not the members.
 func (hs *holds) adjust(g *grant, each amounts, times int) {
 	h := hs.open(g)
-	h.takes = addAmounts(h.takes, each, times)
+	hs.take(h, each, times)
 	// Holds are undone in reverse, so one that is emptied is the last.
 	if h.members == 0 && len(h.takes) == 0 {
 		delete(hs.index, g.row)
 		hs.all = hs.all[:len(hs.all)-1]
+	}
+}
+
+func (hs *holds) take(h *hold, each amounts, times int) {
+	h.takes = addAmounts(h.takes, each, times)
+	for _, resource := range each {
+		hs.resources[resource.name] = true
+	}
+	if len(each) > 0 {
+		hs.touched = append(hs.touched, h.row)
 	}
 }
 
@@ -81,29 +100,11 @@ func (hs *holds) open(g *grant) *hold {
 	if !ok {
 		i = len(hs.all)
 		hs.index[g.row] = i
+		hs.members = append(hs.members, make([]uint32, max(int(g.row)+1-len(hs.members), 0))...)
 		hs.all = slices.Grow(hs.all, 1)[:i+1]
 		hs.all[i] = hold{row: g.row, record: g.record, takes: hs.all[i].takes[:0]}
 	}
 	return &hs.all[i]
-}
-
-// among yields the holds on the ascending rows, each with its index there.
-func (hs *holds) among(rows []uint32) iter.Seq2[int, *hold] {
-	return func(yield func(int, *hold) bool) {
-		if len(rows) < len(hs.all) {
-			for i, row := range rows {
-				if at, ok := hs.index[row]; ok && !yield(i, &hs.all[at]) {
-					return
-				}
-			}
-			return
-		}
-		for at := range hs.all {
-			if i, ok := slices.BinarySearch(rows, hs.all[at].row); ok && !yield(i, &hs.all[at]) {
-				return
-			}
-		}
-	}
 }
 
 // lacks returns a resource of which a record has too little for so many more

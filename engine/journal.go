@@ -11,7 +11,7 @@ type Change struct {
 }
 
 func (t *table) noteCandidate(r *record) {
-	if t.journal == nil {
+	if !t.journaled() {
 		return
 	}
 	change := Change{CandidateID: r.id}
@@ -23,7 +23,7 @@ func (t *table) noteCandidate(r *record) {
 }
 
 func (t *table) noteReservation(res *reservation) {
-	if t.journal == nil {
+	if !t.journaled() {
 		return
 	}
 	change := Change{RequestID: res.request.ID}
@@ -33,12 +33,23 @@ func (t *table) noteReservation(res *reservation) {
 	t.changes = append(t.changes, change)
 }
 
+func (t *table) journaled() bool { return t.journal != nil || t.operations != nil }
+
+// report hands on what has changed since the last report.
+func (t *table) report(expiry bool) {
+	if t.journal != nil && len(t.changes) > 0 {
+		t.journal(t.changes)
+	}
+	if t.operations != nil && len(t.changes)+len(t.undo) > 0 {
+		t.operations(Operation{t.changes, expiry, t.undo})
+	}
+	t.changes, t.undo = nil, nil
+}
+
 // conclude ends an operation, with the table still locked. It returns the
 // plugins that have notices waiting.
 func (t *table) conclude() (informed []*Plugin) {
-	if len(t.changes) > 0 {
-		t.journal(t.changes)
-	}
-	informed, t.informed, t.changes = t.informed, nil, nil
+	t.report(false)
+	informed, t.informed = t.informed, nil
 	return informed
 }

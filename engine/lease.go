@@ -21,10 +21,12 @@ func (e *Engine) Renew(request string, ttl time.Duration) (renewed Reservation, 
 			return failure(ErrInvalid, "request %.100q has no ttl of its own to renew its lease by; give one", request)
 		}
 		if ttl > 0 {
-			t.leases.remove(res)
-			res.expires = saturatingSum(now, int64(ttl))
-			t.leases.add(res)
-			t.noteReservation(res)
+			next := lease{expires: saturatingSum(now, int64(ttl))}
+			if Duration(ttl) != res.request.TTL {
+				next.renewedFor = Duration(ttl)
+			}
+			t.beforeRenewal(res)
+			t.setLease(res, next)
 		}
 		renewed = res.public()
 		return nil
@@ -32,15 +34,66 @@ func (e *Engine) Renew(request string, ttl time.Duration) (renewed Reservation, 
 	return renewed, err
 }
 
+// A lease says when a reservation ends.
+type lease struct {
+	expires    int64 // 0 for never
+	renewedFor Duration
+}
+
+func (t *table) setLease(res *reservation, l lease) {
+	t.leases.remove(res)
+	res.lease = l
+	t.leases.add(res)
+	t.noteReservation(res)
+}
+
+// PauseLeases keeps leases from ending, for a time in which their holders cannot
+// renew them. Meanwhile [Engine.Restore] also books a lease that has run out.
+func (e *Engine) PauseLeases() {
+	t := &e.table
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.leases.paused = true
+	t.leases.publish()
+}
+
+// ResumeLeases ends a pause. A lease with less than half of its ttl left gets a whole
+// ttl from now, so that its holder has time for one more renewal, however seldom it renews.
+//
+// The journal is not told, since the same rule gives a stored lease its time again.
+func (e *Engine) ResumeLeases() {
+	const unknownTTL = Duration(time.Minute) // for a lease that was restored with no word of one
+	t := &e.table
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if !t.leases.paused {
+		return
+	}
+	now := e.now()
+	for _, res := range t.leases.heap {
+		if ttl := int64(cmp.Or(res.renewedFor, res.request.TTL, unknownTTL)); res.expires < saturatingSum(now, ttl/2+1) {
+			res.expires = saturatingSum(now, ttl)
+		}
+	}
+	heap.Init(&t.leases.heap)
+	t.leases.paused = false
+	t.leases.publish()
+}
+
 func (t *table) expire(now int64) {
-	for len(t.leases.heap) > 0 && t.leases.heap[0].expires <= now {
+	for !t.leases.paused && len(t.leases.heap) > 0 && t.leases.heap[0].expires <= now {
 		t.release(t.leases.heap[0], abi.CauseExpired, now, whole)
+	}
+	if t.operations != nil {
+		t.undo = nil
+		t.report(true)
 	}
 }
 
 // leases holds the reservations that expire.
 type leases struct {
-	heap leaseHeap
+	heap   leaseHeap
+	paused bool
 	// next is the earliest expiry, for those who don't hold the table's lock.
 	next atomic.Int64
 }
@@ -61,7 +114,7 @@ func (l *leases) remove(res *reservation) {
 
 func (l *leases) publish() {
 	next := int64(math.MaxInt64)
-	if len(l.heap) > 0 {
+	if len(l.heap) > 0 && !l.paused {
 		next = l.heap[0].expires
 	}
 	l.next.Store(next)

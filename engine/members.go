@@ -55,9 +55,11 @@ func (src *source) membersOnCandidates(q abi.MemberQuery, dst []uint32) {
 		}
 	}
 	src.table.mu.RUnlock()
-	if src.countsOwn(q) {
-		for i, h := range src.holds.among(src.rows) {
-			dst[i] += uint32(h.members)
+	if held := src.holds.members; len(src.holds.all) > 0 && src.countsOwn(q) {
+		for i, row := range src.rows {
+			if int(row) < len(held) {
+				dst[i] += held[row]
+			}
 		}
 	}
 }

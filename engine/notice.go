@@ -1,43 +1,23 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
 
 	"github.com/berth-scheduler/berth/abi"
-	"github.com/berth-scheduler/berth/sdk"
 )
 
 // A notice tells a stateful plugin that members came or left.
 type notice struct {
+	engine         *Engine
 	step           *step
 	reservation    *reservation
 	grid           *grid
 	rows, affected []uint32
 	cause          abi.Cause // 0 for a placement
 	now            int64
-}
-
-// announce queues notices while the table is locked, so that each plugin hears
-// of changes in the order in which they happened.
-func (t *table) announce(res *reservation, parts []part, cause abi.Cause, now int64) {
-	if len(res.listeners) == 0 || len(parts) == 0 {
-		return
-	}
-	members := map[uint32]uint32{}
-	for _, p := range parts {
-		members[p.record.row] += uint32(p.Count)
-	}
-	n := notice{reservation: res, grid: t.grid, rows: slices.Sorted(maps.Keys(members)), cause: cause, now: now}
-	for _, row := range n.rows {
-		n.affected = append(n.affected, members[row])
-	}
-	for _, n.step = range res.listeners {
-		if p := n.step.plugin; p.Manifest().Has(n.hook()) && p.post(n) && !slices.Contains(t.informed, p) {
-			t.informed = append(t.informed, p)
-		}
-	}
 }
 
 func (n *notice) hook() abi.Hook {
@@ -47,49 +27,137 @@ func (n *notice) hook() abi.Hook {
 	return abi.HookReleased
 }
 
-func (p *Plugin) post(n notice) (posted bool) {
-	select {
-	case <-p.closed:
-		return false
-	default:
+func (t *table) noticeOf(res *reservation, parts []part, cause abi.Cause, now int64) notice {
+	members := map[uint32]uint32{}
+	for _, p := range parts {
+		members[p.record.row] += uint32(p.Count)
 	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.inbox = append(p.inbox, n)
-	p.posted.Add(1)
-	return true
+	n := notice{engine: t.engine, reservation: res, grid: t.grid, rows: slices.Sorted(maps.Keys(members)), cause: cause, now: now}
+	for _, row := range n.rows {
+		n.affected = append(n.affected, members[row])
+	}
+	return n
 }
 
-// deliver returns once the plugins have heard all that is waiting for them.
-// What is done stays done, so a listener's failure is only reported.
+// announce queues notices while the table is locked, so that each plugin hears
+// of changes in the order in which they happened.
+func (t *table) announce(listeners []*step, res *reservation, parts []part, cause abi.Cause, now int64) {
+	if len(listeners) == 0 || len(parts) == 0 {
+		return
+	}
+	n := t.noticeOf(res, parts, cause, now)
+	for _, n.step = range listeners {
+		p := n.step.plugin
+		if !p.Manifest().Has(n.hook()) || p.isClosed() {
+			continue
+		}
+		if waiting := p.inbox.post(n); waiting && !slices.Contains(t.informed, p) {
+			t.informed = append(t.informed, p)
+		}
+	}
+}
+
+// deliver returns once the plugins have heard all that is waiting for them. It
+// doesn't wait for a plugin that keeps failing; the next holder of its slot does the telling.
 func (e *Engine) deliver(plugins []*Plugin) {
 	for _, p := range plugins {
-		if p.enter(context.Background()) == nil {
-			e.emptyInbox(p)
+		if p.tryEnter() || !p.worn() && p.enter(context.Background()) == nil {
+			_ = p.hearNotices(context.Background()) // a fault has been reported
 			p.leave()
 		}
 	}
 }
 
-// emptyInbox is for the holder of the plugin's one slot.
-func (e *Engine) emptyInbox(p *Plugin) {
-	p.mu.Lock()
-	notices := p.inbox
-	p.inbox = nil
-	p.mu.Unlock()
-	if len(notices) == 0 {
-		return
-	}
-	p.heard += uint64(len(notices))
-	src := &source{engine: e, table: &e.table, ctx: context.Background()}
-	for _, n := range notices {
-		src.grid, src.rows, src.affected, src.cause, src.now = n.grid, n.rows, n.affected, n.cause, n.now
-		src.request, src.demands, src.remaining = &n.reservation.request, n.reservation.demands, n.reservation.request.count()
-		_ = src.call(n.step, n.hook(), func(in *sdk.Instance, b *sdk.Batch) error {
-			if n.cause == 0 {
-				return in.PlacementListener.Placed(b)
+// introduce makes the stateful plugins of new profiles listen to the engine. One
+// that is new to its profile hears of that profile's reservations, oldest first.
+func (e *Engine) introduce(profiles map[string]*profile) {
+	_ = e.change(func(t *table, now int64) error { // it has no context, so it cannot fail
+		listeners, newcomers := map[string][]*step{}, map[string][]*step{}
+		for name, p := range profiles {
+			listeners[name] = p.listeners
+			if added := without(p.listeners, t.listeners[name]); len(added) > 0 {
+				newcomers[name] = added
 			}
-			return in.ReleaseListener.Released(b, n.cause)
-		})
+			for _, s := range p.listeners {
+				s.plugin.inbox.attach(e)
+				t.attached[s.plugin] = true
+			}
+		}
+		maps.DeleteFunc(t.attached, func(p *Plugin, _ bool) bool { return p.isClosed() })
+		t.listeners = listeners
+		if len(newcomers) == 0 {
+			return nil
+		}
+		for _, res := range slices.SortedFunc(maps.Values(t.reservations), byAge) {
+			added := without(newcomers[res.request.profile()], res.listeners)
+			res.listeners = joined(res.listeners, added)
+			t.announce(added, res, res.parts, 0, now)
+		}
+		return nil
+	})
+}
+
+// takeLeave keeps plugins that outlive the engine from holding on to it.
+func (e *Engine) takeLeave() {
+	e.table.mu.Lock()
+	defer e.table.mu.Unlock()
+	for p := range e.table.attached {
+		p.inbox.detach(e)
 	}
+}
+
+func byAge(a, b *reservation) int { return cmp.Compare(a.addedAt, b.addedAt) }
+
+// retell returns a notice of each reservation that a plugin listens to, oldest
+// first. From then on the plugin gets the engine's notices again.
+func (e *Engine) retell(p *Plugin) (notices []notice) {
+	t, now := &e.table, e.now()
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	p.inbox.resume(e)
+	if !p.Manifest().Has(abi.HookPlaced) {
+		return nil
+	}
+	for _, res := range t.reservations {
+		if i := indexOfPlugin(res.listeners, p); i >= 0 {
+			n := t.noticeOf(res, res.parts, 0, now)
+			n.step = res.listeners[i]
+			notices = append(notices, n)
+		}
+	}
+	slices.SortFunc(notices, func(a, b notice) int { return byAge(a.reservation, b.reservation) })
+	return notices
+}
+
+// conceal ends all notices of one reservation to one plugin.
+func (t *table) conceal(res *reservation, p *Plugin) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	res.listeners = without(res.listeners, []*step{{plugin: p}})
+}
+
+func indexOfPlugin(steps []*step, p *Plugin) int {
+	return slices.IndexFunc(steps, func(s *step) bool { return s.plugin == p })
+}
+
+// without returns the steps whose plugins are open, and are not among others.
+// It leaves the lists as they are, because many reservations share one.
+func without(steps, others []*step) (kept []*step) {
+	for _, s := range steps {
+		if indexOfPlugin(others, s.plugin) < 0 && !s.plugin.isClosed() {
+			kept = append(kept, s)
+		}
+	}
+	return kept
+}
+
+// joined returns a step for each plugin of two lists.
+func joined(earlier, later []*step) []*step {
+	if len(later) == 0 {
+		return earlier
+	}
+	if rest := without(earlier, later); len(rest) > 0 {
+		return append(rest, later...)
+	}
+	return later
 }

@@ -17,6 +17,8 @@ type Observer struct {
 	Faulted func(FaultEvent)
 	// Restarted hears of each instance that takes the place of one that ended.
 	Restarted func(PluginRef)
+	// Impure hears once of a plugin that calls itself pure and is found not to be.
+	Impure func(ImpureEvent)
 }
 
 // A DecisionEvent tells of one call of [Engine.Schedule].
@@ -32,7 +34,7 @@ type DecisionEvent struct {
 // A PluginRef names a plugin of a profile.
 type PluginRef struct{ Profile, Plugin string }
 
-// A CallEvent tells of one call of a hook.
+// A CallEvent tells of one call of a hook. The spot checks of the result cache are left out.
 type CallEvent struct {
 	PluginRef
 	Hook       abi.Hook
@@ -51,4 +53,10 @@ type FaultEvent struct {
 	PluginRef
 	Hook  abi.Hook
 	Fault *sdk.Fault
+}
+
+// An ImpureEvent tells why a plugin's results are no longer cached.
+type ImpureEvent struct {
+	PluginRef
+	Evidence string
 }

@@ -2,14 +2,18 @@ package engine
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"runtime"
 	"runtime/debug"
+	"slices"
 	"sync"
 	"sync/atomic"
 
 	"github.com/berth-scheduler/berth/abi"
+	"github.com/berth-scheduler/berth/internal/spelling"
 	"github.com/berth-scheduler/berth/sdk"
 )
 
@@ -20,8 +24,8 @@ type Plugin struct {
 	definition sdk.Plugin
 	config     sdk.Config
 	stateful   bool
-	posted     atomic.Uint64 // notices
-	heard      uint64        // of those, by the holder of the one slot
+	inbox      inbox
+	impurity   atomic.Pointer[string] // the evidence that it is not as pure as it says
 	// slots holds a token for each instance in use, and so bounds the pool.
 	slots  chan struct{}
 	closed chan struct{}
@@ -30,7 +34,6 @@ type Plugin struct {
 	mu    sync.Mutex
 	idle  []*sdk.Instance // the last used comes first, as its memory is warm
 	ended int             // instances that have yet to be replaced
-	inbox []notice
 
 	health
 }
@@ -57,8 +60,30 @@ func NewPlugin(ctx context.Context, name string, definition sdk.Plugin, config s
 	if err != nil {
 		return nil, err
 	}
+	if err := checkConfigKeys(config, definition.Manifest.ConfigKeys); err != nil {
+		return nil, errors.Join(err, closeInstance(first))
+	}
 	p.idle = append(p.idle, first)
 	return p, nil
+}
+
+func checkConfigKeys(config sdk.Config, declared []string) error {
+	if declared == nil {
+		return nil
+	}
+	var settings map[string]json.RawMessage
+	if err := config.Decode(&settings); err != nil {
+		return err
+	}
+	for _, key := range slices.Sorted(maps.Keys(settings)) {
+		switch {
+		case len(declared) == 0:
+			return fmt.Errorf("config: unknown key %.100q; the plugin has no settings", key)
+		case !slices.Contains(declared, key):
+			return fmt.Errorf("config: unknown key %.100q; %s", key, spelling.Suggest(key, declared))
+		}
+	}
+	return nil
 }
 
 // Name returns the name that the plugin was given.
@@ -87,9 +112,19 @@ func (p *Plugin) Close() (err error) {
 		for _, in := range p.idle {
 			err = errors.Join(err, closeInstance(in))
 		}
-		p.idle, p.inbox = nil, nil
+		p.idle = nil
+		p.inbox.forget()
 	})
 	return err
+}
+
+func (p *Plugin) isClosed() bool {
+	select {
+	case <-p.closed:
+		return true
+	default:
+		return false
+	}
 }
 
 func (p *Plugin) start(ctx context.Context) (in *sdk.Instance, err error) {
@@ -117,10 +152,8 @@ func recoverFault(err *error) {
 
 // enter waits until the pool has a slot free. It is undone by leave.
 func (p *Plugin) enter(ctx context.Context) error {
-	select {
-	case p.slots <- struct{}{}:
+	if p.tryEnter() {
 		return nil
-	default:
 	}
 	select {
 	case p.slots <- struct{}{}:
@@ -129,6 +162,15 @@ func (p *Plugin) enter(ctx context.Context) error {
 		return ErrClosed
 	case <-ctx.Done():
 		return ctx.Err()
+	}
+}
+
+func (p *Plugin) tryEnter() bool {
+	select {
+	case p.slots <- struct{}{}:
+		return true
+	default:
+		return false
 	}
 }
 
@@ -144,6 +186,7 @@ func (p *Plugin) take(ctx context.Context) (in *sdk.Instance, restarted bool, er
 	}
 	p.mu.Unlock()
 	if in, err = p.start(ctx); err != nil {
+		p.inbox.forget()
 		return nil, false, err
 	}
 	p.mu.Lock()
@@ -162,6 +205,7 @@ func (p *Plugin) giveBack(in *sdk.Instance) {
 
 func (p *Plugin) discard(in *sdk.Instance) {
 	_ = closeInstance(in) // the failure that ended it is the one to report
+	p.inbox.forget()
 	p.mu.Lock()
 	p.ended++
 	p.mu.Unlock()

@@ -16,6 +16,8 @@ type Profile struct {
 	Filters []Filter
 	Scorers []Scorer
 	Picker  Picker
+	// StrictSpec makes a key of a request's spec that no plugin reads an error, and not a warning.
+	StrictSpec bool
 }
 
 // OnError says what a request gets when a plugin fails.
@@ -142,17 +144,19 @@ type profile struct {
 	filters, allocators, listeners []*step
 	scorers                        []*scorer
 	specKeys                       specKeys
+	strictSpec                     bool
 	picker                         *step // nil for the highest total
 }
 
 // A step is a plugin in a role.
 type step struct {
 	PluginRef
-	plugin          *Plugin
-	role            string
-	specKeys        *specKeys // its profile's
-	skippable, pure bool
-	vain            atomic.Int64 // uses of the result cache in a row that saved little
+	plugin                     *Plugin
+	role                       string
+	specKeys                   *specKeys // its profile's
+	skippable, callsItselfPure bool
+	reuses                     atomic.Uint64 // uses of results from the cache
+	vain                       atomic.Int64  // uses of the result cache in a row that saved little
 }
 
 type scorer struct {
@@ -166,13 +170,13 @@ type scorer struct {
 }
 
 func (p Profile) compile(name string) *profile {
-	compiled := &profile{name: name}
+	compiled := &profile{name: name, strictSpec: p.StrictSpec}
 	var plugins []*Plugin
 	newStep := func(plugin *Plugin, role string, skippable bool) *step {
 		if !slices.Contains(plugins, plugin) {
 			plugins = append(plugins, plugin)
 		}
-		return &step{PluginRef: PluginRef{name, plugin.name}, plugin: plugin, role: role, specKeys: &compiled.specKeys, skippable: skippable, pure: plugin.Manifest().Class == abi.Pure}
+		return &step{PluginRef: PluginRef{name, plugin.name}, plugin: plugin, role: role, specKeys: &compiled.specKeys, skippable: skippable, callsItselfPure: plugin.Manifest().Class == abi.Pure}
 	}
 	for _, f := range p.Filters {
 		compiled.filters = append(compiled.filters, newStep(f.Plugin, roleFilter, f.OnError == OnErrorSkip))
@@ -192,6 +196,7 @@ func (p Profile) compile(name string) *profile {
 	if p.Picker.Plugin != nil {
 		compiled.picker = newStep(p.Picker.Plugin, rolePicker, p.Picker.OnError == OnErrorSkip)
 	}
+	compiled.specKeys.declare(plugins)
 	for _, plugin := range plugins {
 		m := plugin.Manifest()
 		if m.Has(abi.HookAllocate) {

@@ -35,11 +35,11 @@ func (c *cycle) oneByOne() bool {
 func (c *cycle) recheck(round batch, index, members int, fresh bool) (refused bool, err error) {
 	defer func() { c.rows, c.caps = round.rows[index:][:1], nil }()
 	for _, w := range c.watchful {
-		if fresh && w.pure || !fresh && w.gaveRoom {
+		if fresh && w.pure() || !fresh && w.gaveRoom {
 			continue
 		}
 		at := 0
-		if c.rows, c.caps = round.rows[index:][:1], nil; !w.pure {
+		if c.rows, c.caps = round.rows[index:][:1], nil; !w.pure() {
 			c.rows, c.caps, at = round.rows, round.caps, index
 		}
 		if err := c.askFilter(w.step); err != nil {

@@ -24,8 +24,8 @@ type record struct {
 	capacity, used, reserved amounts
 	cordoned, removed        bool
 
-	members      int
-	reservations map[*reservation]int // the members of each that are here
+	members  int
+	requests sortedIDs // of the reservations that have members here
 
 	describedAt stamp // labels or sets last changed
 	loadedAt    stamp // capacity, use or members last changed

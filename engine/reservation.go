@@ -14,15 +14,18 @@ type Reservation struct {
 	Placements []Placement `json:"placements"`
 	// Expires is when a lease ends; zero if the reservation lasts until it is released.
 	Expires time.Time `json:"expires,omitzero"`
+	// RenewedFor is the ttl of a lease's last renewal, if that was not the request's own.
+	RenewedFor Duration `json:"renewed_for,omitzero"`
 }
 
 type reservation struct {
-	request   Request // never changed, so it may be read without the lock
-	demands   amounts
-	parts     []part
-	expires   int64 // 0 for never
-	leaseAt   int   // its place in the heap, if it expires
-	listeners []*step
+	request Request // never changed, so it may be read without the lock
+	demands amounts
+	parts   []part
+	lease
+	leaseAt   int // its place in the heap, if it expires
+	addedAt   stamp
+	listeners []*step // the plugins that have been told of it
 }
 
 // A part is a placement on its record.
@@ -44,40 +47,52 @@ func (res *reservation) public() Reservation {
 	r := Reservation{Request: res.request.clone(), Placements: res.placements()}
 	if res.expires != 0 {
 		r.Expires = time.Unix(0, res.expires).UTC()
+		r.RenewedFor = res.renewedFor
 	}
 	return r
 }
 
 // add books a reservation that is known to be sound.
 func (t *table) add(res *reservation, now int64) {
+	t.beforeBooking(res, nil)
 	t.reservations[res.request.ID] = res
+	t.requestIDs.add(res.request.ID)
 	for i := range res.parts {
+		res.parts[i].record.requests.add(res.request.ID)
 		t.book(res, &res.parts[i], res.parts[i].Count)
 	}
 	t.leases.add(res)
 	t.noteReservation(res)
-	t.announce(res, res.parts, 0, now)
+	res.addedAt, res.listeners = t.clock, joined(res.listeners, t.listeners[res.request.profile()])
+	t.announce(res.listeners, res, res.parts, 0, now)
 }
 
 // release takes off each part as many members as leaving says.
 func (t *table) release(res *reservation, cause abi.Cause, now int64, leaving func(*part) int) {
+	t.beforeBooking(res, res.parts)
 	var left []part
 	for i := range res.parts {
 		p := &res.parts[i]
 		if members := leaving(p); members > 0 {
 			t.book(res, p, -members)
 			p.Count -= members
+			p.record.requests.remove(res.request.ID)
 			if len(res.listeners) > 0 {
 				left = append(left, part{Placement: Placement{Count: members}, record: p.record})
 			}
 		}
 	}
-	if res.parts = slices.DeleteFunc(res.parts, func(p part) bool { return p.Count == 0 }); len(res.parts) == 0 {
+	res.parts = slices.DeleteFunc(res.parts, func(p part) bool { return p.Count == 0 })
+	for _, p := range res.parts { // a candidate that lost members may still have some
+		p.record.requests.add(res.request.ID)
+	}
+	if len(res.parts) == 0 {
 		delete(t.reservations, res.request.ID)
+		t.requestIDs.remove(res.request.ID)
 		t.leases.remove(res)
 	}
 	t.noteReservation(res)
-	t.announce(res, left, cause, now)
+	t.announce(res.listeners, res, left, cause, now)
 }
 
 func whole(p *part) int { return p.Count }
@@ -154,15 +169,15 @@ func (e *Engine) Reservation(request string) (Reservation, error) {
 func (e *Engine) Reservations(candidate string, page Page) []Reservation {
 	t := e.lockCurrent()
 	defer t.mu.RUnlock()
-	reservations, ids := []Reservation{}, maps.Keys(t.reservations)
+	reservations, ids := []Reservation{}, &t.requestIDs
 	if candidate != "" {
 		r := t.records[candidate]
 		if r == nil {
 			return reservations
 		}
-		ids = r.requestIDs
+		ids = &r.requests
 	}
-	for _, id := range page.of(ids) {
+	for _, id := range ids.page(page) {
 		reservations = append(reservations, t.reservations[id].public())
 	}
 	return reservations

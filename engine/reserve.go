@@ -12,6 +12,9 @@ func (c *cycle) reserve() error {
 	if err := c.ctx.Err(); err != nil {
 		return err
 	}
+	if err := c.checkSpec(true); err != nil {
+		return err
+	}
 	res := &reservation{parts: c.mergeGrants()}
 	c.placements = res.placements()
 	if c.dryRun {
@@ -55,7 +58,7 @@ func (c *cycle) overtaken() bool {
 		}
 	}
 	return slices.ContainsFunc(c.reads.domains, func(q abi.MemberQuery) bool { return c.table.domainChangedAt(q) > c.start }) ||
-		slices.ContainsFunc(c.reads.memories, func(m memory) bool { return m.plugin.posted.Load() != m.heard })
+		slices.ContainsFunc(c.reads.memories, func(m memory) bool { return m.plugin.inbox.posted.Load() != m.heard })
 }
 
 // mergeGrants gives one part for each candidate and distinct allocation, in the

@@ -15,22 +15,19 @@ import (
 // Running work is a fact, so Restore asks no filter and heeds no cordon or
 // capacity; a candidate that is over its capacity takes nothing more. Stateful
 // plugins of the request's profile hear of the placements. A lease that has
-// run out is not restored, and that is no error.
+// run out is not restored, unless leases are paused, and that is no error.
 func (e *Engine) Restore(r Reservation) error {
 	if err := r.validate(); err != nil {
 		return fmt.Errorf("reservation %.100q: %w", r.Request.ID, err)
 	}
 	res := &reservation{request: r.Request.clone(), demands: demandsOf(nil, r.Request.Demand)}
-	if p := e.profiles.Load().byName[r.Request.profile()]; p != nil {
-		res.listeners = p.listeners
-	}
 	return e.change(func(t *table, now int64) error {
 		if !r.Expires.IsZero() {
 			remaining := r.Expires.Sub(time.Unix(0, now))
-			if remaining <= 0 {
+			if remaining <= 0 && !t.leases.paused {
 				return nil
 			}
-			res.expires = saturatingSum(now, int64(remaining))
+			res.lease = lease{saturatingSum(now, max(int64(remaining), 1)), r.RenewedFor}
 		}
 		if t.reservations[r.Request.ID] != nil {
 			return conflict(r.Request.ID)
@@ -60,6 +57,9 @@ func (r *Reservation) validate() error {
 		if err != nil {
 			return err
 		}
+	}
+	if r.RenewedFor < 0 {
+		return failure(ErrInvalid, "renewed_for is %v; want more than 0", time.Duration(r.RenewedFor))
 	}
 	if members < 1 || members > r.Request.count() {
 		return failure(ErrInvalid, "the placements hold %d members; want 1 to the request's count of %d", members, r.Request.count())

@@ -118,10 +118,19 @@ func (c *cycle) reuse(s *step, hook abi.Hook, r *results, run hookRun) (done boo
 	} else if s.vain.Load() != 0 {
 		s.vain.Store(0)
 	}
-	if len(missing) == 0 {
-		return true, nil
+	if len(missing) > 0 {
+		if done, err := c.fillIn(s, r, missing, at, run); !done {
+			return false, err
+		}
 	}
+	if len(missing) < len(c.rows) && s.dueForCheck() {
+		return c.spotCheck(s, hook, at, run)
+	}
+	return true, nil
+}
 
+// fillIn asks about the rows at the missing indices.
+func (c *cycle) fillIn(s *step, r *results, missing []int, at position, run hookRun) (done bool, err error) {
 	rows, caps := c.rows, c.caps
 	defer func() { c.rows, c.caps = rows, caps }()
 	c.subset, c.fresh = c.subset[:0], resized(c.fresh, len(missing))

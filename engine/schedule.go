@@ -16,8 +16,8 @@ const maxLostRaces = 3
 
 // An Option changes one call of [Engine.Schedule] or [Engine.Rank].
 type Option struct {
-	explaining, dryRun, pastCordons bool
-	ranking                         *Ranking
+	explaining, dryRun, pastCordons, offeredSpec bool
+	ranking                                      *Ranking
 }
 
 // Explain adds an [Explanation] to the decision, and changes nothing else.
@@ -31,6 +31,10 @@ func RankInto(r *Ranking) Option { return Option{ranking: r} }
 
 // PastCordons is a [DryRun] that takes cordoned candidates for open ones.
 func PastCordons() Option { return Option{dryRun: true, pastCordons: true} }
+
+// OfferedSpec is for a request whose spec a program has filled with all that a plugin
+// might want. A key that no plugin reads is then no cause for a warning or an error.
+func OfferedSpec() Option { return Option{offeredSpec: true} }
 
 // Schedule decides a request and reserves its placements. The error is not nil
 // exactly when the decision's status is [StatusError].
@@ -90,7 +94,7 @@ func (e *Engine) newCycle(ctx context.Context, r Request, options ...Option) *cy
 	c.errand = errand{asked: r, profiles: e.lockProfiles()}
 	c.engine, c.table, c.ctx, c.now, c.request = e, &e.table, ctx, e.now(), &c.asked
 	for _, o := range options {
-		c.Option = Option{c.explaining || o.explaining, c.dryRun || o.dryRun, c.pastCordons || o.pastCordons, cmp.Or(o.ranking, c.ranking)}
+		c.Option = Option{c.explaining || o.explaining, c.dryRun || o.dryRun, c.pastCordons || o.pastCordons, c.offeredSpec || o.offeredSpec, cmp.Or(o.ranking, c.ranking)}
 	}
 	if c.ranking != nil {
 		c.ranking.clear()
@@ -142,14 +146,19 @@ func (c *cycle) decide() error {
 			return err
 		}
 	}
+	if _, refused := errors.AsType[refusal](err); refused { // a mistyped key may be the very cause
+		return cmp.Or(c.checkSpec(false), err)
+	}
 	return err
 }
 
 func (c *cycle) runAlone() error {
-	if err := c.engine.turn.takeAlone(c.ctx); err != nil {
-		return err
+	for _, t := range c.rivalTurns() {
+		if err := t.takeAlone(c.ctx); err != nil {
+			return err
+		}
+		defer t.endAlone()
 	}
-	defer c.engine.turn.endAlone()
 	c.alone = true
 	return c.run()
 }
@@ -169,7 +178,7 @@ func (c *cycle) answerRepeat() (repeated bool, err error) {
 	if res == nil {
 		return false, nil
 	}
-	c.fallbacks, c.warnings, c.explanation = nil, nil, nil
+	c.fallbacks, c.warnings, c.specWarnings, c.explanation = nil, nil, nil, nil
 	if !res.request.sameAs(c.request) {
 		return true, conflict(c.request.ID)
 	}
@@ -185,11 +194,11 @@ func (c *cycle) answerRepeat() (repeated bool, err error) {
 }
 
 func (c *cycle) decision(outcome error) (Decision, error) {
-	d := Decision{Request: c.request.ID, Warnings: c.warnings, Explain: c.explanation}
+	d := Decision{Request: c.request.ID, Warnings: append(c.warnings, c.specWarnings...), Explain: c.explanation}
 	if outcome == nil {
 		d.Status, d.Placements, d.Fallbacks = StatusPlaced, c.placements, c.fallbacks
 		if d.Explain != nil {
-			d.Explain.UnreadSpec = c.unreadSpec()
+			d.Explain.UnreadSpec = c.unreadSpec(true)
 		}
 		return d, nil
 	}

@@ -36,15 +36,16 @@ type source struct {
 	cause    abi.Cause
 
 	// The call under way.
-	step     *step
-	hook     abi.Hook
-	callCtx  context.Context
-	batch    sdk.Batch
-	pinned   []pin
-	reads    reads
-	sawLoad  bool
-	observed observed
-	tally    []uint32 // scratch for counting by domain
+	step         *step
+	hook         abi.Hook
+	callCtx      context.Context
+	batch        sdk.Batch
+	pinned       []pin
+	reads        reads
+	sawLoad      bool
+	observed     observed
+	spotChecking bool
+	tally        []uint32 // scratch for counting by domain
 }
 
 // A pin keeps a coded column, and so the meaning of its codes, for one call.
@@ -75,7 +76,7 @@ func (src *source) begin(s *step, hook abi.Hook) {
 		// Stopping it halfway would cost all that it remembers.
 		src.callCtx = context.WithoutCancel(src.ctx)
 		if src.binding() && !slices.ContainsFunc(src.reads.memories, func(m memory) bool { return m.plugin == s.plugin }) {
-			src.reads.memories = append(src.reads.memories, memory{s.plugin, s.plugin.heard})
+			src.reads.memories = append(src.reads.memories, memory{s.plugin, s.plugin.inbox.heard})
 		}
 	}
 	src.observed = observed{}
@@ -163,9 +164,7 @@ func (src *source) AppendField(dst []byte, f abi.Field, name string) ([]byte, bo
 		return append(dst, value...), ok
 	case abi.FieldSpec:
 		value, ok := src.request.Spec[name]
-		if ok {
-			src.step.specKeys.note(name)
-		}
+		src.step.specKeys.note(name)
 		return append(dst, value...), ok
 	case abi.FieldTime:
 		return le.AppendUint64(dst, uint64(src.now)), true

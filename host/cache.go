@@ -43,32 +43,36 @@ type cache struct {
 	unusable     sync.Once
 }
 
-// A builder compiles a metered module, with the folder that wazero is to use for it, or "" for none.
-type builder func(m *meter.Module, dir string) error
+// The steps from a module to machine code. A dir is the folder that wazero is to use, or "" for none.
+type steps struct {
+	// rehearse shows that the other two stay within their limits.
+	rehearse func(dir string) error
+	rewrite  func() (*meter.Module, error)
+	build    func(m *meter.Module, dir string) error
+}
 
-// compile calls build, more than once if need be. It meters the module only if that isn't stored.
-func (c *cache) compile(digest [sha256.Size]byte, rewrite func() (*meter.Module, error), build builder) error {
+// compile builds, more than once if need be. It takes the other steps only for a module that isn't stored.
+func (c *cache) compile(digest [sha256.Size]byte, s steps) error {
 	entry := filepath.Join(c.dir, c.entryName(digest))
 	if c.dir != "" && sealed(entry) {
-		if m, err := readMetered(entry); err == nil && build(m, entry) == nil {
+		if m, err := readMetered(entry); err == nil && s.build(m, entry) == nil {
 			now := time.Now()
 			_ = os.Chtimes(entry, now, now) // a read-only cache is still worth using
 			c.logger.Debug("loaded compiled code", "entry", entry)
 			return nil
 		}
 	}
-	m, err := rewrite()
+	staging, cacheErr := c.stage(entry)
+	defer os.RemoveAll(staging)
+	if err := s.rehearse(staging); err != nil {
+		return err
+	}
+	m, err := s.rewrite()
 	if err != nil {
 		return err
 	}
-	if c.dir == "" {
-		return build(m, "")
-	}
-
-	staging, cacheErr := c.stage(entry)
-	if cacheErr == nil {
-		defer os.RemoveAll(staging)
-		if cacheErr = build(m, staging); cacheErr == nil {
+	if staging != "" {
+		if cacheErr = s.build(m, staging); cacheErr == nil {
 			c.logger.Debug("compiled", "entry", entry)
 			// The code is in memory. If another process stores it first, so much the better.
 			if err := publish(m, staging, entry); err != nil && !sealed(entry) {
@@ -78,10 +82,12 @@ func (c *cache) compile(digest [sha256.Size]byte, rewrite func() (*meter.Module,
 			return nil
 		}
 	}
-	if err := build(m, ""); err != nil {
+	if err := s.build(m, ""); err != nil {
 		return err // the module is at fault, not the cache
 	}
-	c.giveUp(cacheErr)
+	if cacheErr != nil {
+		c.giveUp(cacheErr)
+	}
 	return nil
 }
 
@@ -127,7 +133,11 @@ func (c *cache) entryName(module [sha256.Size]byte) string {
 // in the folder is ever deleted.
 var ownName = regexp.MustCompile(`^[0-9a-f]{64}(\.staging\d+)?$`)
 
+// stage returns a folder for a new entry, or "" if there can be none.
 func (c *cache) stage(entry string) (string, error) {
+	if c.dir == "" {
+		return "", nil
+	}
 	// Whoever can write here can run code in this process.
 	if err := os.MkdirAll(c.dir, 0o700); err != nil {
 		return "", err

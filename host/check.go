@@ -36,7 +36,7 @@ func checkShape(m *meter.Module, maxPages uint32) error {
 		}
 	}
 	if reactor {
-		if err := checkExport(m, initializeExport, meter.Signature{}); err != nil {
+		if err := checkExport(m.Exports, initializeExport, meter.Signature{}); err != nil {
 			return err
 		}
 	}
@@ -49,7 +49,7 @@ func checkShape(m *meter.Module, maxPages uint32) error {
 	if m.MemoryPages > maxPages {
 		return fmt.Errorf("the module starts with %s of memory, over its limit of %s; raise memory", formatPages(m.MemoryPages), formatPages(maxPages))
 	}
-	return checkExport(m, abi.ManifestExport, meter.Signature{Results: i32})
+	return checkExport(m.Exports, abi.ManifestExport, meter.Signature{Results: i32})
 }
 
 func checkImport(imported meter.Import) error {
@@ -69,21 +69,21 @@ func checkImport(imported meter.Import) error {
 	return nil
 }
 
-func checkHooks(m *meter.Module, manifest abi.Manifest) error {
+func checkHooks(exports map[string]meter.Signature, manifest abi.Manifest) error {
 	for _, hook := range manifest.Hooks {
 		want := meter.Signature{Params: i32, Results: i32}
 		if hook == abi.HookConfigure {
 			want.Params = ""
 		}
-		if err := checkExport(m, hook.Export(), want); err != nil {
+		if err := checkExport(exports, hook.Export(), want); err != nil {
 			return fmt.Errorf("the manifest lists the %s hook, but %w", hook, err)
 		}
 	}
 	return nil
 }
 
-func checkExport(m *meter.Module, name string, want meter.Signature) error {
-	found, ok := m.Exports[name]
+func checkExport(exports map[string]meter.Signature, name string, want meter.Signature) error {
+	found, ok := exports[name]
 	switch {
 	case !ok:
 		return fmt.Errorf("the module doesn't export %s; want a function %s", name, formatSignature(want))

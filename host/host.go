@@ -13,18 +13,15 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
-	"github.com/tetratelabs/wazero"
-	"github.com/tetratelabs/wazero/api"
-	"github.com/tetratelabs/wazero/experimental"
 
 	"github.com/berth-scheduler/berth/abi"
 	"github.com/berth-scheduler/berth/host/internal/meter"
+	"github.com/berth-scheduler/berth/internal/lograte"
 	"github.com/berth-scheduler/berth/sdk"
 )
 
@@ -37,7 +34,10 @@ const (
 	MaxModuleSize  = 64 << 20
 )
 
-const pageSize = 64 << 10
+const (
+	pageSize         = 64 << 10
+	minCompileMemory = 64 << 20
+)
 
 // Options configure a [Host]. The zero value caches and logs nothing.
 type Options struct {
@@ -48,12 +48,29 @@ type Options struct {
 	Logger hclog.Logger
 }
 
-// Limits bound each instance of a plugin. A zero field takes its default.
+// Limits bound each instance of a plugin, and the compiling of its module.
+// A zero field takes its default.
 type Limits struct {
 	// Timeout is the deadline of one call.
 	Timeout time.Duration
 	// Memory caps linear memory, in bytes. It rounds down to 64 KiB pages.
 	Memory int64
+	// CompileTimeout is the processor time that compiling may take, and a fifth of the
+	// time on the clock. The default is 20 s, and 10 s more for each MiB of the module.
+	CompileTimeout time.Duration
+	// CompileMemory caps the compiler's memory, in bytes. It needs [UseCompilerProcess].
+	// The default is 1 GiB, or 64 times the module's size if that is more.
+	CompileMemory int64
+}
+
+// Or takes from other limits each field that is zero.
+func (l Limits) Or(other Limits) Limits {
+	return Limits{
+		Timeout:        cmp.Or(l.Timeout, other.Timeout),
+		Memory:         cmp.Or(l.Memory, other.Memory),
+		CompileTimeout: cmp.Or(l.CompileTimeout, other.CompileTimeout),
+		CompileMemory:  cmp.Or(l.CompileMemory, other.CompileMemory),
+	}
 }
 
 // Validate returns an error unless each limit is 0 or within its bounds.
@@ -63,6 +80,10 @@ func (l Limits) Validate() error {
 		return fmt.Errorf("timeout is %v; want more than 0", l.Timeout)
 	case l.Memory != 0 && (l.Memory < MinMemory || l.Memory > MaxMemory):
 		return fmt.Errorf("memory is %d bytes; want from 64KiB to 2GiB", l.Memory)
+	case l.CompileTimeout < 0:
+		return fmt.Errorf("compile_timeout is %v; want more than 0", l.CompileTimeout)
+	case l.CompileMemory != 0 && l.CompileMemory < minCompileMemory:
+		return fmt.Errorf("compile_memory is %d bytes; want at least 64MiB", l.CompileMemory)
 	}
 	return nil
 }
@@ -80,9 +101,6 @@ type Host struct {
 
 var meterVersion = sync.OnceValue(meter.Version)
 
-// wazero's first runtime writes a global of its own with no lock, so it must not be one of several.
-var firstRuntime = sync.OnceValue(func() error { return wazero.NewRuntime(context.Background()).Close(context.Background()) })
-
 // New returns a host. It holds nothing until modules are loaded.
 func New(o Options) *Host {
 	logger := cmp.Or(o.Logger, hclog.NewNullLogger())
@@ -94,7 +112,7 @@ type Module struct {
 	host    *Host
 	code    *code
 	timeout time.Duration
-	log     *guestLog
+	log     *lograte.Log
 	memory  atomic.Int64
 	closed  sync.Once
 }
@@ -116,6 +134,7 @@ var errTooLarge = fmt.Errorf("the module is over the limit of %d MiB", MaxModule
 
 // Load checks, meters and compiles a module, and reads its manifest. The name
 // stands for the plugin in the log. Loads of the same bytes share their code.
+// It returns as soon as the context ends, even in the middle of compiling.
 func (h *Host) Load(ctx context.Context, name string, binary []byte, limits Limits) (*Module, error) {
 	if len(binary) > MaxModuleSize {
 		return nil, errTooLarge
@@ -123,14 +142,15 @@ func (h *Host) Load(ctx context.Context, name string, binary []byte, limits Limi
 	if err := limits.Validate(); err != nil {
 		return nil, err
 	}
-	limits = Limits{cmp.Or(limits.Timeout, DefaultTimeout), cmp.Or(limits.Memory, DefaultMemory)}
+	limits = limits.Or(Limits{Timeout: DefaultTimeout, Memory: DefaultMemory})
+	job := newCompileJob(len(binary), limits)
 	m := &Module{
 		host:    h,
-		code:    h.retain(codeKey{sha256.Sum256(binary), uint32(limits.Memory / pageSize)}),
+		code:    h.retain(codeKey{sha256.Sum256(binary), job.Pages}),
 		timeout: limits.Timeout,
-		log:     &guestLog{logger: h.logger.With("plugin", name)},
+		log:     lograte.New(h.logger.With("plugin", name)),
 	}
-	if err := m.prepare(ctx, binary); err != nil {
+	if err := m.prepare(ctx, binary, job); err != nil {
 		return nil, errors.Join(err, m.Close())
 	}
 	return m, nil
@@ -157,18 +177,15 @@ type codeKey struct {
 	pages  uint32
 }
 
-// code is a compiled module with a runtime of its own.
+// code is what the loads of one module share.
 type code struct {
 	key   codeKey
 	users int // guarded by the host's mutex
 
-	mu         sync.Mutex // held by the load that prepares it
-	ready      bool
-	runtime    wazero.Runtime
-	cache      wazero.CompilationCache
-	compiled   wazero.CompiledModule
-	initialize bool // it exports _initialize
-	manifest   abi.Manifest
+	preparing chan struct{} // its one token is held by the load that prepares the code
+	ready     bool
+	machineCode
+	manifest abi.Manifest
 	// spare is the instance that gave the manifest, kept for the first start.
 	spare atomic.Pointer[instance]
 }
@@ -178,7 +195,7 @@ func (h *Host) retain(key codeKey) *code {
 	defer h.mu.Unlock()
 	c := h.compiled[key]
 	if c == nil {
-		c = &code{key: key}
+		c = &code{key: key, preparing: make(chan struct{}, 1)}
 		h.compiled[key] = c
 	}
 	c.users++
@@ -205,68 +222,33 @@ func (h *Host) release(c *code) error {
 	return c.close()
 }
 
-func (m *Module) prepare(ctx context.Context, binary []byte) error {
+func (m *Module) prepare(ctx context.Context, binary []byte, job compileJob) error {
 	c := m.code
-	c.mu.Lock()
-	defer c.mu.Unlock()
+	select {
+	case c.preparing <- struct{}{}:
+		defer func() { <-c.preparing }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 	if c.ready {
 		return nil
 	}
-	var metered *meter.Module
-	err := m.host.cache.compile(c.key.digest, func() (*meter.Module, error) { return m.host.meter(binary) }, func(module *meter.Module, dir string) error {
-		if err := checkShape(module, c.key.pages); err != nil {
-			return err
-		}
-		metered = module
-		return c.compile(ctx, module.Binary, dir)
-	})
+	compiled, err := m.host.compile(ctx, c.key, binary, job)
 	if err != nil {
 		return err
 	}
-	_, c.initialize = metered.Exports[initializeExport]
-	if c.manifest, err = m.readManifest(ctx); err != nil {
-		return err
+	c.machineCode = *compiled
+	if c.manifest, err = m.readManifest(ctx); err == nil {
+		err = checkHooks(c.exports, c.manifest)
 	}
-	err = checkHooks(metered, c.manifest)
-	c.ready = err == nil
-	return err
-}
-
-// compile replaces whatever an earlier attempt left. If dir is set, wazero
-// reads the machine code from there, or writes it there.
-func (c *code) compile(ctx context.Context, binary []byte, dir string) (err error) {
-	defer func() {
-		if r := recover(); r != nil {
-			err = fmt.Errorf("the compiler failed: %v", r)
-		}
-	}()
-	if err := errors.Join(firstRuntime(), c.close()); err != nil {
-		return err
-	}
-	config := wazero.NewRuntimeConfig().WithCoreFeatures(api.CoreFeaturesV2).WithMemoryLimitPages(c.key.pages)
-	if dir != "" {
-		if c.cache, err = wazero.NewCompilationCacheWithDir(dir); err != nil {
-			return err
-		}
-		config = config.WithCompilationCache(c.cache)
-	}
-	c.runtime = wazero.NewRuntimeWithConfig(ctx, config)
-	c.compiled, err = c.runtime.CompileModule(experimental.WithCompilationWorkers(ctx, runtime.GOMAXPROCS(0)), binary)
 	if err != nil {
-		return cmp.Or(ctx.Err(), fmt.Errorf("the module is invalid: %w", err))
+		return errors.Join(err, c.close())
 	}
-	return provideImports(ctx, c.runtime)
+	c.ready = true
+	return nil
 }
 
-// close frees each part by itself: with a cache, closing the runtime leaves the code.
 func (c *code) close() error {
-	var errs []error
-	for _, part := range []api.Closer{c.compiled, c.runtime, c.cache} {
-		if part != nil {
-			errs = append(errs, part.Close(context.Background()))
-		}
-	}
-	c.compiled, c.runtime, c.cache = nil, nil, nil
 	c.spare.Store(nil)
-	return errors.Join(errs...)
+	return c.machineCode.close()
 }

@@ -43,8 +43,14 @@ func provideImports(ctx context.Context, runtime wazero.Runtime) error {
 			return err
 		}
 	}
-	tick := api.GoFunc(func(ctx context.Context, _ []uint64) { caller(ctx).tick() })
-	_, err := runtime.NewHostModuleBuilder(meter.TickModule).NewFunctionBuilder().WithGoFunction(tick, nil, nil).Export(meter.TickName).Instantiate(ctx)
+	tick := api.GoModuleFunc(func(ctx context.Context, module api.Module, _ []uint64) {
+		in := caller(ctx)
+		if in.module == nil {
+			in.bind(module)
+		}
+		in.tick()
+	})
+	_, err := runtime.NewHostModuleBuilder(meter.TickModule).NewFunctionBuilder().WithGoModuleFunction(tick, nil, nil).Export(meter.TickName).Instantiate(ctx)
 	return err
 }
 
@@ -172,6 +178,6 @@ func (c hostCall) takeAnswer() int32 {
 
 // log(level, text, text_len)
 func (c hostCall) log() int32 {
-	c.owner.log.line(abi.LogLevel(c.u32(0)), c.bytes(1))
+	says(c.owner.log, abi.LogLevel(c.u32(0)), c.bytes(1))
 	return 0
 }

@@ -88,15 +88,21 @@ func (m *Module) instantiate(ctx context.Context) (*instance, error) {
 		memory.Free()
 		return nil, fmt.Errorf("starting: %w", in.explain(err))
 	}
-	in.module = module
-	in.stack, _ = module.ExportedGlobal(meter.StackExport).(api.MutableGlobal)
-	in.growth, _ = module.ExportedGlobal(meter.GrowthExport).(api.MutableGlobal)
-	if m.code.initialize {
+	in.bind(module)
+	if _, exported := m.code.exports[initializeExport]; exported {
 		if err := in.run(module.ExportedFunction(initializeExport)); err != nil {
 			return nil, errors.Join(fmt.Errorf("starting: %w", err), in.Close())
 		}
 	}
 	return in, nil
+}
+
+// bind is first called by the tick at the guest's first instruction, because a
+// start section that traps leaves no module to ask for the cause.
+func (in *instance) bind(module api.Module) {
+	in.module = module
+	in.stack, _ = module.ExportedGlobal(meter.StackExport).(api.MutableGlobal)
+	in.growth, _ = module.ExportedGlobal(meter.GrowthExport).(api.MutableGlobal)
 }
 
 func (m *Module) startCall(ctx context.Context) call {
@@ -251,6 +257,7 @@ func (in *instance) explain(trap error) error {
 		fault.Kind, fault.Message = sdk.FaultTrap, lastWords
 	}
 	fault.Stack = printable(cmp.Or(guestStack, wasmStack), "\n\t")
-	in.owner.log.fault(fault)
+	fault.Logged = true
+	in.owner.log.Fault("plugin instance ended", fault)
 	return fault
 }

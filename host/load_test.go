@@ -1,6 +1,7 @@
 package host_test
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -43,6 +44,7 @@ func TestALoadErrorNamesTheFileWhatWasFoundAndWhatIsWanted(t *testing.T) {
 		"the module is cut short":                                                        program[:len(program)/2],
 		"the module is invalid":                                                          guest(passingFilter + "(func (i32.add))"),
 		"starting: trap: unreachable":                                                    guest(passingFilter + "(func $s (unreachable)) (start $s)"),
+		"starting: call stack exhausted":                                                 guest(passingFilter + "(func $s (call $s)) (start $s)"),
 		"starting: deadline of 2s exceeded":                                              guest(passingFilter + `(func (export "_initialize") ` + spin + ")"),
 		"starts with 256MiB of memory, over its limit of 128MiB":                         plugintest.Assemble(t, strings.Replace(plugintest.GuestText("{}", ""), `"memory") 1`, `"memory") 4096`, 1)),
 		"the module is over the limit of 64 MiB":                                         make([]byte, host.MaxModuleSize+1),
@@ -145,4 +147,21 @@ func TestAnInstanceOutlivesItsModule(t *testing.T) {
 	require.NoError(t, r.plain())
 	require.Error(t, r.marked(""))
 	require.EqualError(t, r.plain(), "filter guest: the module has been closed")
+}
+
+// With no compiler process, the work goes on in the background. It must end by itself.
+func TestALoadGivesUpOnTimeWithoutWaitingForTheCompiler(t *testing.T) {
+	h, slow := host.New(host.Options{}), plugintest.SlowToCompile(t, 1500)
+	_, err := h.Load(t.Context(), "guest", slow, host.Limits{CompileTimeout: time.Millisecond})
+	require.ErrorContains(t, err, "compiling did not finish within 5ms")
+
+	ctx, cancel := context.WithTimeout(t.Context(), 5*time.Millisecond)
+	defer cancel()
+	_, err = h.Load(ctx, "guest", slow, host.Limits{})
+	require.ErrorIs(t, err, context.DeadlineExceeded)
+	require.NoError(t, newRig(t, load(t, h, slow, host.Limits{}), berth.Observer{}).plain(), "with time, the same module loads")
+	assert.Eventually(t, func() bool {
+		stacks := make([]byte, 1<<20)
+		return !strings.Contains(string(stacks[:runtime.Stack(stacks, true)]), "host.(*Host).compile")
+	}, plugintest.Patience, 10*time.Millisecond)
 }

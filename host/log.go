@@ -4,61 +4,17 @@ import (
 	"bytes"
 	"regexp"
 	"strings"
-	"sync"
-	"time"
 	"unicode"
 
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/berth-scheduler/berth/abi"
-	"github.com/berth-scheduler/berth/sdk"
+	"github.com/berth-scheduler/berth/internal/lograte"
 )
 
-// In each window a plugin may log so many lines, and so many faults besides.
-const (
-	logWindow       = 10 * time.Second
-	linesPerWindow  = 100
-	faultsPerWindow = 3
-)
-
-// A guestLog is the way from a plugin's instances to the log.
-type guestLog struct {
-	logger hclog.Logger
-
-	mu                     sync.Mutex
-	opened                 time.Time
-	lines, faults, dropped int
-}
-
-func (l *guestLog) allow(used *int, limit int) bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if now := time.Now(); now.Sub(l.opened) >= logWindow {
-		if l.dropped > 0 {
-			l.logger.Warn("lines were left out of the log", "count", l.dropped)
-		}
-		l.opened, l.lines, l.faults, l.dropped = now, 0, 0, 0
-	}
-	if *used++; *used <= limit {
-		return true
-	}
-	if l.dropped++; l.dropped == 1 {
-		l.logger.Warn("too much to log; leaving lines out", "for", logWindow)
-	}
-	return false
-}
-
-func (l *guestLog) line(level abi.LogLevel, text []byte) {
-	severity := hclog.Debug + hclog.Level(min(level, abi.LogError))
-	if severity >= l.logger.GetLevel() && l.allow(&l.lines, linesPerWindow) {
-		l.logger.Log(severity, "plugin says", "text", hclog.Quote(clip(text)))
-	}
-}
-
-func (l *guestLog) fault(f *sdk.Fault) {
-	if l.allow(&l.faults, faultsPerWindow) {
-		l.logger.Error("plugin instance ended", "fault", f.Message, "stack", f.Stack)
-	}
+// says logs a line that a guest has written.
+func says(log *lograte.Log, level abi.LogLevel, text []byte) {
+	log.Says(hclog.Debug+hclog.Level(min(level, abi.LogError)), func() string { return clip(text) })
 }
 
 // output holds what a guest has written during a call. It is logged when the
@@ -73,9 +29,9 @@ func (o *output) write(data []byte) {
 	}
 }
 
-func (o *output) flush(log *guestLog) {
+func (o *output) flush(log *lograte.Log) {
 	for line := range bytes.Lines(o.text) {
-		log.line(abi.LogInfo, bytes.TrimRight(line, "\r\n"))
+		says(log, abi.LogInfo, bytes.TrimRight(line, "\r\n"))
 	}
 	o.text = o.text[:0]
 }
@@ -85,7 +41,7 @@ func (o *output) flush(log *guestLog) {
 var crashReport = regexp.MustCompile(`(?m)^(panic|fatal error): .*`)
 
 // crash flushes the output, less the report of a crash, which it returns.
-func (o *output) crash(log *guestLog) (message, stack string) {
+func (o *output) crash(log *lograte.Log) (message, stack string) {
 	if at := crashReport.FindIndex(o.text); at != nil {
 		message, stack = clip(o.text[at[0]:at[1]]), string(bytes.TrimSpace(o.text[at[1]:]))
 		o.text = o.text[:at[0]]

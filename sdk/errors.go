@@ -63,6 +63,8 @@ type Fault struct {
 	Kind    FaultKind
 	Message string // one line
 	Stack   string // the plugin's call stack, if known
+	// Logged means that the sandbox has already written the fault to its log.
+	Logged bool
 }
 
 func (f *Fault) Error() string { return f.Message }

@@ -24,6 +24,7 @@ func init() {
 		Description: "Prefers candidates that already have the request's images",
 		Class:       sdk.Pure,
 		Range:       &sdk.Range{0, maxNodeScore},
+		SpecKeys:    []string{"images"},
 	}, func() *locality { return new(locality) }))
 }
 

@@ -127,7 +127,7 @@ func (r *Router) Route(ctx context.Context, in Request) (_ *Route, err error) {
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
-	d, err := r.engine.Schedule(ctx, request)
+	d, err := r.engine.Schedule(ctx, request, engine.OfferedSpec())
 	if err != nil {
 		return nil, err
 	}

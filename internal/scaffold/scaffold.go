@@ -27,7 +27,10 @@ var templates embed.FS
 
 // sdkFolders maps, for each language, a folder of the SDKs' source to its place in a new plugin.
 var sdkFolders = map[string]map[string]string{
-	"go":   {".": "berth-sdk", "abi": "berth-sdk/abi", "engine": "berth-sdk/engine", "sdk": "berth-sdk/sdk", "sdk/sdktest": "berth-sdk/sdk/sdktest"},
+	"go": {
+		".": "berth-sdk", "abi": "berth-sdk/abi", "engine": "berth-sdk/engine", "internal/spelling": "berth-sdk/internal/spelling",
+		"sdk": "berth-sdk/sdk", "sdk/sdktest": "berth-sdk/sdk/sdktest",
+	},
 	"rust": {".": "berth-sdk", "sdk/rust": "berth-sdk", "sdk/rust/src": "berth-sdk/src"},
 	"c":    {"sdk/c": "."},
 }

@@ -26,6 +26,7 @@ func Plugin() sdk.Plugin {
 		Description: "Required and preferred expressions over candidates' labels",
 		Class:       sdk.Pure,
 		Normalize:   sdk.NormalizeMax,
+		SpecKeys:    []string{"affinity"},
 	}, func() *affinity { return new(affinity) })
 }
 

@@ -24,6 +24,7 @@ func Plugin() sdk.Plugin {
 		Version:     "1.0.0",
 		Description: "Prefers the candidate whose resources would be most evenly used",
 		Class:       sdk.Pure,
+		SpecKeys:    []string{},
 	}, func() *scorer { return new(scorer) })
 }
 

@@ -15,6 +15,7 @@ func Plugin() sdk.Plugin {
 		Description: "Prefers the candidate with the fewest requests under way",
 		Class:       sdk.Pure,
 		Normalize:   sdk.NormalizeMinMax,
+		SpecKeys:    []string{},
 	}, func() *scorer { return new(scorer) })
 }
 

@@ -15,6 +15,7 @@ func Plugin() sdk.Plugin {
 		Version:     "1.0.0",
 		Description: "Prefers the model server with the most KV cache free",
 		Class:       sdk.Pure,
+		SpecKeys:    []string{},
 	}, func() *scorer { return new(scorer) })
 }
 

@@ -29,6 +29,7 @@ func Plugin() sdk.Plugin {
 		Version:     "1.0.0",
 		Description: "Keeps candidates whose labels match a selector",
 		Class:       sdk.Pure,
+		SpecKeys:    []string{"selector"},
 	}, func() *filter { return new(filter) })
 }
 

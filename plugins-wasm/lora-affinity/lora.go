@@ -22,6 +22,7 @@ func Plugin() sdk.Plugin {
 		Version:     "1.0.0",
 		Description: "Prefers the model server that has the request's adapter loaded",
 		Class:       sdk.Pure,
+		SpecKeys:    []string{},
 	}, func() *scorer { return new(scorer) })
 }
 

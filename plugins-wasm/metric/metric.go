@@ -21,6 +21,7 @@ func Plugin() sdk.Plugin {
 		Version:     "1.0.0",
 		Description: "Scores each candidate by one of its metrics",
 		Class:       sdk.Pure,
+		SpecKeys:    []string{},
 	}, func() *scorer { return new(scorer) })
 }
 

@@ -22,6 +22,7 @@ func Plugin() sdk.Plugin {
 		Version:     "1.0.0",
 		Description: "Prefers the candidate with the largest share of its resources taken",
 		Class:       sdk.Pure,
+		SpecKeys:    []string{},
 	}, func() *scorer { return new(scorer) })
 }
 

@@ -23,6 +23,7 @@ func Plugin() sdk.Plugin {
 		Version:     "1.0.0",
 		Description: "Prefers the model server that has seen the start of the prompt",
 		Class:       sdk.Stateful,
+		SpecKeys:    []string{"prefix"},
 	}, func() *scorer { return &scorer{MaxBlocks: 1_000_000} })
 }
 

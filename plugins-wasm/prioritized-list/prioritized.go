@@ -29,6 +29,7 @@ func Plugin() sdk.Plugin {
 		Class:       sdk.Pure,
 		Normalize:   sdk.NormalizeMinMax,
 		Weight:      new(2.0),
+		SpecKeys:    []string{"claims"},
 	}, func() *plugin { return new(plugin) })
 }
 

@@ -16,6 +16,7 @@ func Plugin() sdk.Plugin {
 		Description: "Prefers the model server with the shortest queue",
 		Class:       sdk.Pure,
 		Normalize:   sdk.NormalizeMinMax,
+		SpecKeys:    []string{},
 	}, func() *scorer { return new(scorer) })
 }
 

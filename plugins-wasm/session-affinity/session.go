@@ -18,6 +18,7 @@ func Plugin() sdk.Plugin {
 		Name:        "session-affinity",
 		Version:     "1.0.0",
 		Description: "Keeps a session's requests on one candidate",
+		SpecKeys:    []string{},
 	}, func() *scorer { return new(scorer) })
 }
 

@@ -26,6 +26,7 @@ func Plugin() sdk.Plugin {
 		Version:     "1.0.0",
 		Description: "Spreads a group's members over candidates or domains",
 		Normalize:   sdk.NormalizeMinMax,
+		SpecKeys:    []string{"spread"},
 	}, func() *spread { return new(spread) })
 }
 

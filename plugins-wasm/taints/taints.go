@@ -24,6 +24,7 @@ func Plugin() sdk.Plugin {
 		Version:     "1.0.0",
 		Description: "Keeps requests off candidates whose taints they don't tolerate",
 		Class:       sdk.Pure,
+		SpecKeys:    []string{"tolerations"},
 	}, func() *taints { return new(taints) })
 }
 

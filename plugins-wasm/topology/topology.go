@@ -23,6 +23,7 @@ func Plugin() sdk.Plugin {
 		Name:        "topology",
 		Version:     "1.0.0",
 		Description: "Places a gang in as few domains of the network as it can",
+		SpecKeys:    []string{"topology"},
 	}, func() *picker { return new(picker) })
 }
 

@@ -19,7 +19,7 @@ import (
 // What a metered module imports and exports beyond the original.
 const (
 	// TickModule and TickName name a function of type () -> () that is called
-	// whenever the fuel is spent.
+	// whenever the fuel is spent, and before the first instruction of all.
 	TickModule = "berth:meter"
 	TickName   = "tick"
 	// StackExport is an i32 global that the host sets to StackBudget before

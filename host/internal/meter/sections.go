@@ -195,7 +195,7 @@ func (w *rewriter) globalSection(r *reader) []byte {
 		}
 		return w.constant(r, append(out, valueType, mutable))
 	})
-	for _, initial := range [meterGlobals]uint32{fuelGlobal: quantum, stackGlobal: StackBudget} {
+	for _, initial := range [meterGlobals]uint32{stackGlobal: StackBudget} { // with no fuel, so that the first function ticks
 		const mutable = 1
 		out = append(appendConst(append(out, typeI32, mutable), initial), opEnd)
 	}

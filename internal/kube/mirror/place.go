@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/berth-scheduler/berth"
+	"github.com/berth-scheduler/berth/engine"
 	"github.com/berth-scheduler/berth/internal/kube/objects"
 )
 
@@ -67,5 +68,5 @@ func (m *Mirror) Place(ctx context.Context, r berth.Request, own types.Namespace
 			defer delete(n.bookings, b)
 		}
 	}
-	return m.scheduler.Schedule(ctx, r, berth.DryRun(), berth.Explain())
+	return m.scheduler.Schedule(ctx, r, berth.DryRun(), berth.Explain(), engine.OfferedSpec())
 }

@@ -20,7 +20,7 @@ type Rule func(totals []float64, r *rand.Rand) int
 
 // Define makes a picker that draws by the rule.
 func Define(name, description string, rule Rule) sdk.Plugin {
-	manifest := sdk.Manifest{Name: name, Version: "1.0.0", Description: description}
+	manifest := sdk.Manifest{Name: name, Version: "1.0.0", Description: description, SpecKeys: []string{}}
 	return sdk.Define(manifest, func() *picker { return &picker{rule: rule} })
 }
 

@@ -152,8 +152,8 @@ pub fn start<P: Plugin>() -> std::cell::RefCell<P> {
     Default::default()
 }
 
-pub fn manifest(manifest: &Manifest, hooks: &[&str]) -> u32 {
-    answer(Answer::Manifest, manifest.to_json(hooks).as_bytes());
+pub fn manifest<P: Plugin>(hooks: &[&str]) -> u32 {
+    answer(Answer::Manifest, P::MANIFEST.to_json(hooks, P::SPEC_KEYS, P::CONFIG_KEYS).as_bytes());
     0
 }
 

@@ -76,6 +76,10 @@ pub enum Cause {
 pub trait Plugin: Default {
     /// Describes the plugin to the host.
     const MANIFEST: Manifest;
+    /// The keys of a request's spec that it reads, so that the host can tell of a mistyped one.
+    const SPEC_KEYS: Option<&'static [&'static str]> = None;
+    /// The keys of its settings. The host refuses any other.
+    const CONFIG_KEYS: Option<&'static [&'static str]> = None;
 }
 
 /// The `configure` hook. A plugin without it takes no settings.
@@ -158,7 +162,7 @@ macro_rules! export {
 
             #[export_name = "berth_manifest"]
             extern "C" fn manifest() -> u32 {
-                $crate::guest::manifest(&<$plugin as $crate::Plugin>::MANIFEST, &[$(stringify!($hook)),+])
+                $crate::guest::manifest::<$plugin>(&[$(stringify!($hook)),+])
             }
 
             $($crate::export!(@hook $hook);)+

@@ -46,7 +46,7 @@ impl Manifest {
     }
 
     #[cfg(target_arch = "wasm32")]
-    pub(crate) fn to_json(self, hooks: &[&str]) -> String {
+    pub(crate) fn to_json(self, hooks: &[&str], spec_keys: Option<&[&str]>, config_keys: Option<&[&str]>) -> String {
         let class = match self.class {
             Class::Pure => "pure",
             Class::Stateless => "stateless",
@@ -58,14 +58,20 @@ impl Manifest {
             Some(Normalize::Max) => "max",
         };
         let escaped = |text: &str| text.replace('\\', "\\\\").replace('"', "\\\"");
+        let listed = |keys: Option<&[&str]>| match keys {
+            None => "null".to_string(),
+            Some(keys) => format!("[{}]", keys.iter().map(|key| format!("\"{}\"", escaped(key))).collect::<Vec<_>>().join(",")),
+        };
         format!(
-            r#"{{"abi":1,"name":"{}","version":"{}","description":"{}","hooks":{hooks:?},"class":"{class}","range":[{},{}],"normalize":"{normalize}","weight":{}}}"#,
+            r#"{{"abi":1,"name":"{}","version":"{}","description":"{}","hooks":{hooks:?},"class":"{class}","range":[{},{}],"normalize":"{normalize}","weight":{},"spec_keys":{},"config_keys":{}}}"#,
             escaped(self.name),
             escaped(self.version),
             escaped(self.description),
             self.range.0,
             self.range.1,
             self.weight,
+            listed(spec_keys),
+            listed(config_keys),
         )
     }
 }

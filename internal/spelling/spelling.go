@@ -1,4 +1,5 @@
-package berth
+// Package spelling finds what a mistyped name was meant to be.
+package spelling
 
 import (
 	"fmt"
@@ -6,15 +7,16 @@ import (
 	"strings"
 )
 
-// suggest says what a name that is not known might have been meant to be.
-func suggest(name string, known []string) string {
-	if meant, ok := nearest(name, known); ok {
+// Suggest says what a name that is not known might have been meant to be.
+func Suggest(name string, known []string) string {
+	if meant, ok := Nearest(name, known); ok {
 		return fmt.Sprintf("did you mean %q?", meant)
 	}
 	return "want one of " + strings.Join(slices.Sorted(slices.Values(known)), ", ")
 }
 
-func nearest(name string, known []string) (meant string, near bool) {
+// Nearest returns the known name that is most like another, and whether it is near enough to be a slip.
+func Nearest(name string, known []string) (meant string, near bool) {
 	if len(known) == 0 {
 		return "", false
 	}
