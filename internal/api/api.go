@@ -2,14 +2,12 @@
 package api
 
 import (
-	"context"
 	_ "embed"
 	"fmt"
 	"net/http"
 	"net/url"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/berth-scheduler/berth"
@@ -35,7 +33,7 @@ type Backend struct {
 	Metrics  *metrics.Metrics
 	Settings berth.ServerConfig
 
-	Reload     func(context.Context) (Reload, error)
+	Reload     func() (Reload, error)
 	LastReload func() *Reload
 	Ready      func() error
 	// Endpoints is nil without a gateway.
@@ -55,18 +53,16 @@ type server struct {
 	bodies guard.Bodies
 	// Each profile's decisions have a lane, and all other work shares one.
 	lanes guard.Lanes
-	// describing makes reading a candidate and replacing it one step.
-	describing sync.Mutex
 }
 
 var errMirrored = refuse(http.StatusConflict, "Kubernetes holds the state: change its nodes and pods instead; here, reads and dry runs work")
 
-// commit makes a change, and returns once it is durable.
-func (s *server) commit(change func() error) error {
+// commit changes a request's reservation, and returns once that is durable.
+func (s *server) commit(request string, change func() error) error {
 	if s.Journal == nil {
 		return errMirrored
 	}
-	return s.Journal.Commit(change)
+	return s.Journal.CommitRequest(request, change)
 }
 
 // A call is a request that has been let in, and read.
@@ -108,7 +104,7 @@ var routes = []route{
 	{"GET /v1/endpoints", (*server).listEndpoints, []string{"limit", "after"}, work},
 	{"GET /v1/plugins", (*server).listPlugins, nil, view},
 	{"POST /v1/reload", (*server).reload, nil, work},
-	{"GET /v1/backup", (*server).backup, nil, work},
+	{"GET /v1/backup", (*server).backup, []string{"format"}, work},
 	{"GET /healthz", (*server).health, nil, probe},
 	{"GET /readyz", (*server).readiness, nil, probe},
 	{"GET /metrics", (*server).metrics, nil, view},

@@ -34,11 +34,10 @@ func (s *server) getCandidate(c call) error {
 
 // describe commits a change to candidates, with no other such change in between.
 func (s *server) describe(change func() error) error {
-	return s.commit(func() error {
-		s.describing.Lock()
-		defer s.describing.Unlock()
-		return change()
-	})
+	if s.Journal == nil {
+		return errMirrored
+	}
+	return s.Journal.CommitCandidates(change)
 }
 
 // replace keeps the cordon of a candidate whose description says nothing of it,
@@ -105,7 +104,7 @@ func (s *server) patchCandidate(c call) error {
 		return errMirrored
 	}
 	id := c.PathValue("id")
-	patch, err := input.Decode[map[string]json.RawMessage](c.body)
+	patch, err := input.ParsePatch(c.body)
 	if err != nil {
 		return invalid(err)
 	}

@@ -2,11 +2,12 @@ package api
 
 import (
 	"bytes"
-	"context"
+	"cmp"
 	"net/http"
 	"strconv"
 
 	"github.com/berth-scheduler/berth"
+	"github.com/berth-scheduler/berth/internal/store"
 )
 
 func (s *server) listPlugins(c call) error {
@@ -17,8 +18,7 @@ func (s *server) listPlugins(c call) error {
 }
 
 func (s *server) reload(c call) error {
-	// A client that gives up must not leave the files marked as refused.
-	outcome, err := s.Reload(context.WithoutCancel(c.Context()))
+	outcome, err := s.Reload()
 	if err != nil {
 		return refuse(http.StatusUnprocessableEntity, "%v", err)
 	}
@@ -29,9 +29,13 @@ func (s *server) backup(c call) error {
 	if s.Store == nil {
 		return errMirrored
 	}
+	format := store.Format(cmp.Or(c.query.Get("format"), string(store.Format2)))
+	if format != store.Format1 && format != store.Format2 {
+		return refuse(http.StatusBadRequest, "format is %.20q; want 2, or 1 for going back to the first release", format)
+	}
 	// It is copied first, as a slow client would otherwise hold up the store's growth.
 	var copied bytes.Buffer
-	if err := s.Store.Backup(&copied); err != nil {
+	if err := s.Store.Backup(&copied, format); err != nil {
 		return err
 	}
 	c.w.Header().Set("Content-Type", "application/octet-stream")

@@ -53,7 +53,7 @@ func (s *server) schedule(c call) error {
 	if dryRun {
 		d, err = s.Scheduler.Schedule(ctx, request, append(options, berth.DryRun())...)
 	} else {
-		err = s.commit(func() (err error) {
+		err = s.commit(request.ID, func() (err error) {
 			d, err = s.Scheduler.Schedule(ctx, request, options...)
 			if d.Status != berth.StatusPlaced && !errors.Is(err, berth.ErrInvalid) && !errors.Is(err, berth.ErrConflict) {
 				s.Log.Refused(request, d.Reason)
@@ -104,7 +104,7 @@ func (s *server) getReservation(c call) error {
 }
 
 func (s *server) release(c call) error {
-	err := s.commit(func() error { return s.Scheduler.Release(c.PathValue("id")) })
+	err := s.commit(c.PathValue("id"), func() error { return s.Scheduler.Release(c.PathValue("id")) })
 	if err == nil {
 		c.w.WriteHeader(http.StatusNoContent)
 	}
@@ -123,7 +123,7 @@ func (s *server) renew(c call) (err error) {
 		}
 	}
 	var renewed berth.Reservation
-	err = s.commit(func() (err error) {
+	err = s.commit(c.PathValue("id"), func() (err error) {
 		renewed, err = s.Scheduler.Renew(c.PathValue("id"), time.Duration(asked.TTL))
 		return err
 	})

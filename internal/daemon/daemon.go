@@ -19,7 +19,6 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/berth-scheduler/berth"
-	"github.com/berth-scheduler/berth/engine"
 	"github.com/berth-scheduler/berth/internal/api"
 	"github.com/berth-scheduler/berth/internal/decisionlog"
 	"github.com/berth-scheduler/berth/internal/durable"
@@ -52,9 +51,9 @@ type Daemon struct {
 	scheduler  *berth.Scheduler
 	closers    []func() error
 
-	reloading  sync.Mutex
+	reloader   reloader
+	stopping   chan struct{} // closed when the daemon begins to stop
 	lastReload atomic.Pointer[api.Reload]
-	draining   atomic.Bool
 	failureLog rate.Sometimes
 }
 
@@ -63,7 +62,7 @@ func Check(path string, config berth.Config) error {
 	_, _, err := readServerFiles(path, config.Server)
 	k, kubernetesErr := newKubernetes(path, config, true, hclog.NewNullLogger())
 	_, gatewayErr := newFronts(path, config.Gateway, k, metrics.New(), hclog.NewNullLogger())
-	return errors.Join(err, kubernetesErr, gatewayErr)
+	return errors.Join(err, kubernetesErr, gatewayErr, checkPorts(path, config))
 }
 
 // inTable says on each line of an error where it lies.
@@ -89,6 +88,7 @@ func readServerFiles(path string, s berth.ServerConfig) (access *guard.Access, s
 // Start does all that can fail, the quick steps first.
 func Start(ctx context.Context, path string, logger hclog.Logger) (_ *Daemon, err error) {
 	d := &Daemon{path: path, logger: logger, metrics: metrics.New(), failureLog: rate.Sometimes{Interval: 10 * time.Second}}
+	d.reloader.wake, d.stopping = make(chan struct{}, 1), make(chan struct{})
 	defer func() {
 		if err != nil {
 			err = errors.Join(err, d.close())
@@ -100,6 +100,9 @@ func Start(ctx context.Context, path string, logger hclog.Logger) (_ *Daemon, er
 	d.closers = append(d.closers, d.watcher.Close)
 	config, err := d.readConfig()
 	if err != nil {
+		return nil, err
+	}
+	if err := checkPorts(path, config); err != nil {
 		return nil, err
 	}
 	d.settings = config.Server
@@ -117,7 +120,7 @@ func Start(ctx context.Context, path string, logger hclog.Logger) (_ *Daemon, er
 	d.noteSecrets()
 	options := []berth.Option{berth.WithLogger(logger), berth.WithObserver(d.metrics.Observer())}
 	if !d.kubernetes.holdsState() {
-		if d.store, err = store.Open(d.settings.StateDir); err != nil {
+		if d.store, err = store.Open(d.settings.StateDir, logger); err != nil {
 			return nil, err
 		}
 		d.closers = append(d.closers, d.store.Close)
@@ -125,10 +128,7 @@ func Start(ctx context.Context, path string, logger hclog.Logger) (_ *Daemon, er
 		if d.settings.DecisionLog != "" {
 			d.log = decisionlog.New(d.settings.DecisionLog, d.settings.DecisionLogSize, logger)
 		}
-		options = append(options, berth.WithJournal(func(changes []engine.Change) {
-			d.journal.Note(changes)
-			d.log.Note(changes)
-		}))
+		options = append(options, berth.WithOperations(d.journal.Note), berth.WithJournal(d.log.Note))
 	}
 	listener, err := d.bind(ctx, "server.listen", d.settings.Listen)
 	if err != nil {
@@ -144,6 +144,10 @@ func Start(ctx context.Context, path string, logger hclog.Logger) (_ *Daemon, er
 	own := httpService(d.newHTTPServer(d.api(), d.access, d.settings.ReadTimeout))
 	own.key, own.listener = "server.listen", listener
 	d.services = append(d.services, own)
+	if d.journal != nil { // last, so that the start takes nothing from the time to renew a lease
+		d.journal.Start()
+		d.closers = append(d.closers, func() error { d.journal.Close(); return nil })
+	}
 	return d, nil
 }
 
@@ -154,10 +158,9 @@ func (d *Daemon) startParts(ctx context.Context, config berth.Config, seeds []in
 			return err
 		}
 	} else {
-		if err := d.journal.Start(d.scheduler, seeds); err != nil {
+		if err := d.journal.Restore(d.scheduler, seeds); err != nil {
 			return fmt.Errorf("%s: %w", d.settings.StateDir, err)
 		}
-		d.closers = append(d.closers, func() error { d.journal.Close(); return nil })
 		candidates, reservations := d.scheduler.Size()
 		d.logger.Info("restored", "candidates", candidates, "reservations", reservations)
 	}
@@ -186,7 +189,8 @@ func (d *Daemon) close() (err error) {
 func (d *Daemon) Run(ctx context.Context, reloads <-chan os.Signal) error {
 	background, stopBackground := context.WithCancel(ctx)
 	var tasks sync.WaitGroup
-	tasks.Go(func() { d.watcher.Run(background, func() { _, _ = d.reload(background, "a file changed") }) })
+	tasks.Go(func() { d.watcher.Run(background, func() { d.reload("a file changed") }) })
+	tasks.Go(func() { d.reloader.run(background, d.apply) })
 	tasks.Go(func() { d.tend(background, reloads) })
 	// The mirror stays current for as long as the extender answers.
 	serving, stopServing := context.WithCancel(context.WithoutCancel(ctx))
@@ -218,7 +222,7 @@ func (d *Daemon) Run(ctx context.Context, reloads <-chan os.Signal) error {
 func (d *Daemon) api() http.Handler {
 	backend := api.Backend{
 		Scheduler: d.scheduler, Journal: d.journal, Store: d.store, Log: d.log, Access: d.access, Metrics: d.metrics, Settings: d.settings,
-		Reload:     func(ctx context.Context) (api.Reload, error) { return d.reload(ctx, "asked over HTTP") },
+		Reload:     func() (api.Reload, error) { return d.reload("asked over HTTP").wait(d.stopping) },
 		LastReload: d.lastReload.Load,
 		Ready:      d.ready,
 	}
@@ -230,9 +234,12 @@ func (d *Daemon) api() http.Handler {
 
 // ready returns why the daemon should be sent no work, if it should not.
 func (d *Daemon) ready() error {
+	select {
+	case <-d.stopping:
+		return errStopping
+	default:
+	}
 	switch {
-	case d.draining.Load():
-		return errors.New("the daemon is stopping")
 	case d.kubernetes.holdsState():
 		return d.kubernetes.cluster.Ready()
 	case d.journal.Failing():
@@ -252,14 +259,14 @@ func (d *Daemon) tend(ctx context.Context, reloads <-chan os.Signal) {
 		case <-expiry.C:
 			d.scheduler.Expire()
 		case <-reloads:
-			_, _ = d.reload(ctx, "SIGHUP") // it logs its own failure
+			d.reload("SIGHUP")
 		}
 	}
 }
 
 func (d *Daemon) drain() error {
 	d.logger.Info("stopping")
-	if d.draining.Store(true); d.fronts != nil {
+	if close(d.stopping); d.fronts != nil {
 		d.fronts.extProc.Drain()
 	}
 	time.Sleep(d.settings.DrainDelay)

@@ -11,10 +11,23 @@ import (
 	"time"
 
 	"github.com/berth-scheduler/berth"
+	"github.com/berth-scheduler/berth/host"
 	"github.com/berth-scheduler/berth/internal/api"
 	"github.com/berth-scheduler/berth/internal/guard"
 	"github.com/berth-scheduler/berth/internal/input"
 )
+
+// A reading is what the files said when a reload was asked for.
+type reading struct {
+	sources
+	refusal error
+}
+
+// sources is all that the loading of plugins depends on.
+type sources struct {
+	config  berth.Config
+	modules map[string][sha256.Size]byte
+}
 
 // readConfig reads the TOML file, and watches it and each plugin that it names,
 // also one that is yet to appear.
@@ -22,16 +35,21 @@ func (d *Daemon) readConfig() (berth.Config, error) {
 	d.watcher.Forget()
 	d.watcher.Note(d.path)
 	config, err := input.Config(d.path)
+	d.watcher.Note(moduleFiles(config)...)
+	return config, err
+}
+
+func moduleFiles(config berth.Config) (paths []string) {
 	for _, profile := range config.Profiles {
 		entries := slices.Concat(profile.Filters, profile.Scorers)
 		if profile.Picker != nil {
 			entries = append(entries, *profile.Picker)
 		}
 		for _, e := range entries {
-			d.watcher.Note(filepath.Join(config.PluginDir, e.Plugin+".wasm"))
+			paths = append(paths, filepath.Join(config.PluginDir, e.Plugin+".wasm"))
 		}
 	}
-	return config, err
+	return slices.Compact(slices.Sorted(slices.Values(paths)))
 }
 
 // noteSecrets watches the tokens and certificates, and returns who holds them.
@@ -66,10 +84,10 @@ func (d *Daemon) checkProfilesInUse(config berth.Config) (err error) {
 	return err
 }
 
-func (d *Daemon) reload(ctx context.Context, cause string) (api.Reload, error) {
-	d.reloading.Lock()
-	defer d.reloading.Unlock()
-	outcome := api.Reload{Reloaded: berth.Reloaded{Started: []string{}, NeedsRestart: []string{}}}
+// reload returns once new tokens and certificates are in effect. The plugins follow.
+func (d *Daemon) reload(cause string) *attempt { return d.reloader.ask(cause, d.readFiles) }
+
+func (d *Daemon) readFiles() reading {
 	config, err := d.readConfig()
 	if err == nil {
 		err = d.checkProfilesInUse(config)
@@ -78,21 +96,44 @@ func (d *Daemon) reload(ctx context.Context, cause string) (api.Reload, error) {
 	for _, access := range d.noteSecrets() {
 		err = errors.Join(err, access.Refresh())
 	}
-	if err == nil {
-		var reloaded berth.Reloaded
-		if reloaded, err = d.scheduler.Reconfigure(ctx, config); err == nil {
-			outcome.Reloaded = reloaded
-		}
+	modules := map[string][sha256.Size]byte{}
+	for _, path := range moduleFiles(config) {
+		binary, _ := host.ReadFile(path) // loading says what is wrong with the file
+		modules[path] = sha256.Sum256(binary)
 	}
+	return reading{sources{config, modules}, err}
+}
+
+// apply loads and swaps in the plugins of an attempt.
+func (d *Daemon) apply(ctx context.Context, a *attempt) {
+	defer d.metrics.Reloading()()
+	reloaded, err := berth.Reloaded{}, a.refusal
+	if err == nil {
+		reloaded, err = d.scheduler.Reconfigure(ctx, a.config)
+	}
+	if err == nil || ctx.Err() == nil {
+		a.outcome, a.err = d.conclude(a, reloaded, err), err
+		return
+	}
+	if a.err = context.Cause(ctx); !errors.Is(a.err, errSuperseded) {
+		a.err = errStopping
+	}
+	d.logger.Info("a reload was given up", "cause", a.cause, "because", a.err)
+}
+
+// conclude tells of a reload that has run to its end.
+func (d *Daemon) conclude(a *attempt, reloaded berth.Reloaded, err error) api.Reload {
+	outcome := api.Reload{Reloaded: berth.Reloaded{Started: []string{}, NeedsRestart: []string{}}}
 	if outcome.Time, outcome.OK = time.Now().UTC(), err == nil; err != nil {
 		outcome.Error = err.Error()
-		d.logger.Error("reload refused; the last good plugins go on", "cause", cause, "error", err)
+		d.logger.Error("reload refused; the last good plugins go on", "cause", a.cause, "error", err)
 	} else {
+		outcome.Reloaded = reloaded
 		d.metrics.Track(d.scheduler.Plugins())
 		if d.kubernetes.holdsState() {
-			d.kubernetes.cluster.Reloaded(config.Profiles)
+			d.kubernetes.cluster.Reloaded(a.config.Profiles)
 		}
-		d.logger.Info("reloaded", "cause", cause, "started", outcome.Started)
+		d.logger.Info("reloaded", "cause", a.cause, "started", outcome.Started)
 	}
 	if err == nil && d.seedsDigest() != d.seededFrom && !slices.Contains(outcome.NeedsRestart, "server.candidates") {
 		outcome.NeedsRestart = append(outcome.NeedsRestart, "server.candidates")
@@ -102,7 +143,7 @@ func (d *Daemon) reload(ctx context.Context, cause string) (api.Reload, error) {
 	}
 	d.metrics.Reloaded(err)
 	d.lastReload.Store(&outcome)
-	return outcome, err
+	return outcome
 }
 
 // seedsDigest tells whether the candidates file, which only a start applies, has changed.

@@ -2,15 +2,15 @@
 //
 // A change is made in the engine first, and acknowledged once the store has it.
 // Changes that arrive during one write go together into the next. If a write
-// fails, the engine is put back to what the store holds, so a failure changes nothing.
+// fails, the engine takes its changes back, so a failure changes nothing.
+//
+// Locks are taken in this order: a subject's claim, changing, the engine's own, mu.
 package durable
 
 import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -23,9 +23,6 @@ import (
 // ErrNotStored is the kind of error of a change that could not be made durable.
 var ErrNotStored = errors.New("the change could not be stored")
 
-// retryEvery is how often a store that failed is tried, if no change comes to do so.
-const retryEvery = time.Second
-
 // A Journal takes an engine's changes to a store.
 type Journal struct {
 	store   store.Store
@@ -33,15 +30,22 @@ type Journal struct {
 	written func(Write)
 
 	// changing is held for reading while the engine is changed, and for writing
-	// while it is put back.
+	// while changes are taken back.
 	changing sync.RWMutex
-	diverged error // if set, the engine could not be put back, and takes no more changes
+	// inDoubt is set while the store may hold changes that were taken back.
+	inDoubt atomic.Bool
+	failing atomic.Bool
+	// restoring is set while the engine's changes come from the store itself.
+	restoring atomic.Bool
+	// owed holds what the store lacks since a write failed. Only the writer uses it.
+	owed *batch
 
 	mu            sync.Mutex
 	next, writing *batch
-	wake, stop    chan struct{}
-	running       sync.WaitGroup
-	failing       atomic.Bool
+	claims        map[subject]*claim
+
+	wake, stop chan struct{}
+	running    sync.WaitGroup
 }
 
 // A Write tells of one commit to the store.
@@ -51,158 +55,134 @@ type Write struct {
 	Err      error
 }
 
-type batch struct {
-	store.Records
-	done chan struct{}
-	err  error
+// A subject is what a call changes: the reservation of one request, or candidates.
+type subject struct {
+	request    string
+	candidates bool
 }
 
-// New returns a journal, to be given to an engine and then started.
+// A claim lets one call at a time change a subject. That is how the journal
+// knows whose operation the engine reports.
+type claim struct {
+	released chan struct{}
+	changed  bool
+	batch    *batch // that holds the change; nil if it needs no write
+}
+
+// New returns a journal, to be given to an engine, restored and then started.
 func New(s store.Store, written func(Write)) *Journal {
-	return &Journal{store: s, written: written, wake: make(chan struct{}, 1), stop: make(chan struct{})}
+	return &Journal{store: s, written: written, claims: map[subject]*claim{}, wake: make(chan struct{}, 1), stop: make(chan struct{})}
 }
 
-// Note is the engine's journal function.
-func (j *Journal) Note(changes []engine.Change) {
-	j.add(func(r store.Records) {
-		for _, c := range changes {
-			if c.CandidateID != "" {
-				r.Candidates[c.CandidateID] = c.Candidate
-			} else {
-				r.Reservations[c.RequestID] = c.Reservation
-			}
-		}
-	})
-}
-
-func (j *Journal) add(fill func(store.Records)) {
+// Note is the engine's function for operations.
+func (j *Journal) Note(operation engine.Operation) {
+	if j.restoring.Load() {
+		return
+	}
 	j.mu.Lock()
 	defer j.mu.Unlock()
+	if len(operation.Changes) > 0 {
+		j.open()
+	}
+	// New metrics cost no write, but they fall with the changes that came before them.
+	b := j.latest()
+	if b != nil {
+		b.note(operation)
+	}
+	if c := j.claims[subjectOf(operation)]; c != nil && !operation.Expiry {
+		c.changed, c.batch = true, b
+	}
+}
+
+// subjectOf goes by the last change, because a candidate's removal begins with its reservations.
+func subjectOf(operation engine.Operation) subject {
+	if last := len(operation.Changes) - 1; last >= 0 && operation.Changes[last].RequestID != "" {
+		return subject{request: operation.Changes[last].RequestID}
+	}
+	return subject{candidates: true}
+}
+
+// open returns the batch that takes new changes. The caller holds mu.
+func (j *Journal) open() *batch {
 	if j.next == nil {
-		j.next = &batch{Records: store.NewRecords(), done: make(chan struct{})}
+		j.next = newBatch()
 		select {
 		case j.wake <- struct{}{}:
 		default:
 		}
 	}
-	fill(j.next.Records)
+	return j.next
 }
 
-// Commit runs a change to the engine, and returns once that and all before it
-// are durable. It waits even if nothing changed, or the change was refused: what
-// the caller saw may be another's change that is not yet stored.
-func (j *Journal) Commit(change func() error) error {
-	b, err := j.apply(change)
+// latest returns the last batch that is not yet stored, if any. The caller holds mu.
+func (j *Journal) latest() *batch { return cmp.Or(j.next, j.writing) }
+
+// CommitRequest runs one operation on the reservation of a request, and returns
+// once it is durable. If the error is [ErrNotStored], that operation was taken back.
+//
+// It waits even if nothing changed, or the change was refused: what the caller saw
+// may be another's change that is not yet stored.
+func (j *Journal) CommitRequest(id string, change func() error) error {
+	return j.commit(subject{request: id}, change)
+}
+
+// CommitCandidates is [Journal.CommitRequest] for an operation on candidates. No
+// other such operation runs meanwhile, so the function may read them first.
+func (j *Journal) CommitCandidates(change func() error) error {
+	return j.commit(subject{candidates: true}, change)
+}
+
+func (j *Journal) commit(s subject, change func() error) error {
+	b, err := j.apply(s, change)
 	if b != nil {
-		if <-b.done; b.err != nil {
+		<-b.done
+		if b.err != nil {
 			return fmt.Errorf("%w: %w", ErrNotStored, b.err)
 		}
 	}
 	return err
 }
 
-func (j *Journal) apply(change func() error) (*batch, error) {
+// apply returns the batch on which the answer depends.
+func (j *Journal) apply(s subject, change func() error) (*batch, error) {
+	c := j.claim(s)
+	defer j.release(s, c)
 	j.changing.RLock()
 	defer j.changing.RUnlock()
-	if j.diverged != nil {
-		return nil, fmt.Errorf("%w: %w; restart the daemon", ErrNotStored, j.diverged)
+	if j.inDoubt.Load() {
+		return nil, fmt.Errorf("%w: the disk is still failing, and nothing has changed; try again", ErrNotStored)
 	}
 	err := change()
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	if j.next != nil {
-		return j.next, err
+	if c.changed {
+		return c.batch, err
 	}
-	return j.writing, err
+	return j.latest(), err
+}
+
+func (j *Journal) claim(s subject) *claim {
+	own := &claim{released: make(chan struct{})}
+	for {
+		j.mu.Lock()
+		other := j.claims[s]
+		if other == nil {
+			j.claims[s] = own
+		}
+		j.mu.Unlock()
+		if other == nil {
+			return own
+		}
+		<-other.released
+	}
+}
+
+func (j *Journal) release(s subject, c *claim) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	delete(j.claims, s)
+	close(c.released)
 }
 
 // Failing reports whether the last write failed.
 func (j *Journal) Failing() bool { return j.failing.Load() }
-
-// Close writes what is left. No Commit may be under way or follow.
-func (j *Journal) Close() {
-	close(j.stop)
-	j.running.Wait()
-}
-
-func (j *Journal) run() {
-	retry := time.NewTicker(retryEvery)
-	defer retry.Stop()
-	for {
-		select {
-		case <-j.wake:
-			j.write()
-		case <-retry.C:
-			if j.Failing() && j.diverged == nil {
-				j.probe()
-			}
-		case <-j.stop:
-			j.write()
-			return
-		}
-	}
-}
-
-// probe writes enough to need room, as an empty commit succeeds on a full disk.
-func (j *Journal) probe() {
-	const key, size = "\xffprobe", 256 << 10 // no candidate has that id
-	for _, value := range []*string{new(strings.Repeat("x", size)), nil} {
-		j.add(func(r store.Records) { r.Seeds[key] = value })
-		if j.write(); j.Failing() {
-			return
-		}
-	}
-}
-
-// take makes the next batch the one being written.
-func (j *Journal) take() *batch {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	j.writing, j.next = j.next, nil
-	return j.writing
-}
-
-func (j *Journal) write() {
-	b := j.take()
-	if b == nil {
-		return
-	}
-	began := time.Now()
-	if b.err = j.diverged; b.err == nil {
-		b.err = j.store.Write(b.Records)
-	}
-	j.failing.Store(b.err != nil)
-	j.written(Write{len(b.Candidates) + len(b.Reservations), time.Since(began), b.err})
-	if b.err != nil {
-		j.rollBack(b)
-	}
-	close(b.done)
-}
-
-// rollBack undoes a batch, and the changes made since, which may rest on it.
-func (j *Journal) rollBack(failed *batch) {
-	j.changing.Lock()
-	defer j.changing.Unlock()
-	if later := j.take(); later != nil {
-		maps.Copy(failed.Candidates, later.Candidates)
-		maps.Copy(failed.Reservations, later.Reservations)
-		later.err = failed.err
-		defer close(later.done)
-	}
-	stored, err := j.store.Read(failed.Records)
-	if errors.Is(failed.err, store.ErrInDoubt) {
-		err = failed.err
-	}
-	if err == nil {
-		err = j.restore(stored)
-	}
-	j.diverged = cmp.Or(j.diverged, err)
-	j.forget()
-}
-
-// forget drops the changes that only brought the engine to what the store holds.
-func (j *Journal) forget() {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	j.next, j.writing = nil, nil
-}

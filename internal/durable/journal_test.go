@@ -9,12 +9,14 @@ import (
 	"testing"
 	"time"
 
+	"github.com/hashicorp/go-hclog"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/berth-scheduler/berth"
 	"github.com/berth-scheduler/berth/engine"
 	"github.com/berth-scheduler/berth/internal/durable"
+	"github.com/berth-scheduler/berth/internal/plugintest"
 	"github.com/berth-scheduler/berth/internal/store"
 )
 
@@ -32,16 +34,17 @@ func (f *flaky) Write(r store.Records) error {
 	return f.Store.Write(r)
 }
 
-func start(t *testing.T, s store.Store) (*berth.Scheduler, *durable.Journal) {
+func start(t *testing.T, s store.Store, options ...berth.Option) (*berth.Scheduler, *durable.Journal) {
 	j := durable.New(s, func(durable.Write) {})
-	e, err := berth.New(t.Context(), berth.Config{Profiles: map[string]berth.Profile{"default": {}}}, berth.WithJournal(j.Note))
+	e, err := berth.New(t.Context(), berth.Config{Profiles: map[string]berth.Profile{"default": {}}}, append(options, berth.WithOperations(j.Note))...)
 	require.NoError(t, err)
-	require.NoError(t, j.Start(e, nil))
+	require.NoError(t, j.Restore(e, nil))
+	j.Start()
 	return e, j
 }
 
 func TestAFailedWriteChangesNothingAndAnAcknowledgedOneStays(t *testing.T) {
-	disk, err := store.Open(t.TempDir())
+	disk, err := store.Open(t.TempDir(), hclog.NewNullLogger())
 	require.NoError(t, err)
 	defer disk.Close()
 	e, j := start(t, &flaky{Store: disk})
@@ -50,13 +53,18 @@ func TestAFailedWriteChangesNothingAndAnAcknowledgedOneStays(t *testing.T) {
 	// Workers compete for the room of a shared candidate, and each comes and goes with one of its own.
 	var workers sync.WaitGroup
 	var failures atomic.Int64
+	seed := plugintest.Seed(t)
 	for worker := range 8 {
 		workers.Go(func() {
-			id, random, holding := fmt.Sprint(worker), rand.New(rand.NewPCG(uint64(worker), 0)), false
+			id, random, holding := fmt.Sprint(worker), rand.New(rand.NewPCG(uint64(worker), seed)), false
 			for range 100 {
 				var change func() error
 				after := holding
-				switch random.IntN(4) {
+				kind, commit := random.IntN(4), j.CommitCandidates
+				if kind >= 2 {
+					commit = func(change func() error) error { return j.CommitRequest(id, change) }
+				}
+				switch kind {
 				case 0:
 					change = func() error {
 						return e.Put(berth.Candidate{ID: "shared", Capacity: one}, berth.Candidate{ID: id, Capacity: one})
@@ -76,7 +84,7 @@ func TestAFailedWriteChangesNothingAndAnAcknowledgedOneStays(t *testing.T) {
 						return err
 					}
 				}
-				if err := j.Commit(change); err == nil {
+				if err := commit(change); err == nil {
 					holding = after
 				} else if failures.Add(1); !assert.ErrorIs(t, err, durable.ErrNotStored) {
 					return
@@ -98,23 +106,4 @@ func TestAFailedWriteChangesNothingAndAnAcknowledgedOneStays(t *testing.T) {
 	for _, c := range restarted.Candidates(engine.Page{}) {
 		assert.LessOrEqual(t, c.Members, 1)
 	}
-}
-
-// unconfirmed stores a write, and reports that its fsync failed.
-type unconfirmed struct{ store.Store }
-
-func (u unconfirmed) Write(r store.Records) error {
-	return errors.Join(u.Store.Write(r), store.ErrInDoubt)
-}
-
-func TestNothingIsAcknowledgedAfterAWriteInDoubt(t *testing.T) {
-	disk, err := store.Open(t.TempDir())
-	require.NoError(t, err)
-	defer disk.Close()
-	e, j := start(t, unconfirmed{disk})
-	defer j.Close()
-	put := func() error { return e.Put(berth.Candidate{ID: "a"}) }
-	require.ErrorIs(t, j.Commit(put), store.ErrInDoubt)
-	require.ErrorContains(t, j.Commit(put), "restart the daemon", "the retry would write nothing of its own")
-	assert.True(t, j.Failing())
 }

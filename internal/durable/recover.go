@@ -14,61 +14,42 @@ import (
 	"github.com/berth-scheduler/berth/internal/store"
 )
 
-// Start fills an empty engine from the store and the candidates file, and
-// begins to write the engine's changes.
-func (j *Journal) Start(e *berth.Scheduler, seeds []input.Description) error {
+// Restore fills an empty engine from the store and the candidates file. Its leases
+// are paused until [Journal.Start], because no holder can renew before then.
+func (j *Journal) Restore(e *berth.Scheduler, seeds []input.Description) error {
 	j.engine = e
+	e.PauseLeases()
 	stored, err := j.store.Load()
 	if err != nil {
 		return err
 	}
 	if err := j.restore(stored); err != nil {
-		return fmt.Errorf("restoring the stored state: %w", err)
-	}
-	j.forget()
-	for id := range stored.Reservations {
-		if _, err := e.Reservation(id); err != nil { // its lease ran out meanwhile
-			j.Note([]engine.Change{{RequestID: id}})
-		}
+		return fmt.Errorf("the stored state is not sound (%w); restore it from a backup", err)
 	}
 	if err := j.seed(seeds, stored); err != nil {
 		return err
 	}
+	defer j.settle()
 	if b := j.take(); b != nil {
-		if err := j.store.Write(b.Records); err != nil {
-			return err
-		}
-		close(b.done)
+		return j.store.Write(b.Records)
 	}
-	j.running.Go(j.run)
 	return nil
 }
 
-// restore gives the engine the state of some records.
 func (j *Journal) restore(stored store.Records) error {
-	var errs []error
-	note := func(err error) {
-		if !errors.Is(err, engine.ErrNotFound) {
-			errs = append(errs, err)
-		}
-	}
-	for id := range stored.Reservations {
-		note(j.engine.Abort(id))
-	}
+	j.restoring.Store(true)
+	defer j.restoring.Store(false)
 	for _, id := range slices.Sorted(maps.Keys(stored.Candidates)) {
-		if c := stored.Candidates[id]; c != nil {
-			note(j.engine.Put(*c))
-		} else {
-			_, err := j.engine.Remove(id)
-			note(err)
+		if err := j.engine.Put(*stored.Candidates[id]); err != nil {
+			return err
 		}
 	}
-	for _, r := range stored.Reservations {
-		if r != nil {
-			errs = append(errs, j.engine.Restore(*r))
+	for _, id := range slices.Sorted(maps.Keys(stored.Reservations)) {
+		if err := j.engine.Restore(*stored.Reservations[id]); err != nil {
+			return err
 		}
 	}
-	return errors.Join(errs...)
+	return nil
 }
 
 // seed applies the entries of the candidates file that are new or were edited.
@@ -91,14 +72,14 @@ func (j *Journal) seed(seeds []input.Description, stored store.Records) error {
 			if err := j.engine.Put(s.Candidate); err != nil {
 				return err
 			}
-			j.add(func(r store.Records) { r.Seeds[s.ID] = &digest })
+			j.noteSeed(s.ID, &digest)
 		}
 		if err := j.engine.SetMetrics(s.ID, metrics); err != nil && !errors.Is(err, engine.ErrNotFound) {
 			return err
 		}
 	}
 	for id := range unlisted { // so that it counts as new if it returns
-		j.add(func(r store.Records) { r.Seeds[id] = nil })
+		j.noteSeed(id, nil)
 	}
 	return nil
 }

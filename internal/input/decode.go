@@ -24,6 +24,9 @@ func Decode[T any](data []byte) (T, error) {
 	if len(bytes.TrimSpace(data)) == 0 {
 		return value, errors.New("it is empty; want a JSON object")
 	}
+	if deeperThan(data, maxDepth) {
+		return value, errTooDeep
+	}
 	err := json.Unmarshal(data, &value, json.RejectUnknownMembers(true))
 	if semantic, ok := errors.AsType[*json.SemanticError](err); ok {
 		return value, &keyError{semantic.ByteOffset, describeMeaning(semantic)}
@@ -32,6 +35,25 @@ func Decode[T any](data []byte) (T, error) {
 		return value, describeSyntax(syntax, bytes.IndexByte(data, 0) >= 0)
 	}
 	return value, err
+}
+
+// maxDepth leaves room for a request with the deepest spec that is allowed.
+const maxDepth = 100
+
+var errTooDeep = fmt.Errorf("lists and objects are nested too deep; the limit is %d levels", maxDepth)
+
+// deeperThan leaves any other fault of the JSON to those who read it.
+func deeperThan(data []byte, depth int) bool {
+	if bytes.Count(data, []byte("{"))+bytes.Count(data, []byte("[")) <= depth {
+		return false
+	}
+	decoder := jsontext.NewDecoder(bytes.NewBuffer(data))
+	for decoder.StackDepth() <= depth {
+		if _, err := decoder.ReadToken(); err != nil {
+			return false
+		}
+	}
+	return true
 }
 
 // A keyError is at an offset of its record.
@@ -62,7 +84,7 @@ func describeSyntax(e *jsontext.SyntacticError, hasNUL bool) error {
 	case strings.Contains(e.Err.Error(), "'N' at start of value"), strings.Contains(e.Err.Error(), "'I' at start of value"):
 		return errors.New("invalid JSON: it has no NaN, Infinity or None; write null for a missing value")
 	case strings.Contains(e.Err.Error(), "max depth"):
-		return errors.New("lists and objects are nested too deep")
+		return errTooDeep
 	}
 	return fmt.Errorf("invalid JSON: %w; want objects with double quotes, and no comments or trailing commas", e.Err)
 }

@@ -2,10 +2,13 @@ package input
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"math"
+	"slices"
 	"strconv"
 
 	"github.com/berth-scheduler/berth"
@@ -104,6 +107,22 @@ func ParseDescription(data []byte, id string) (Description, error) {
 		return d, fmt.Errorf("id is %.100q; want %.100q, or none", d.ID, id)
 	}
 	return d, d.Validate()
+}
+
+// ParsePatch reads the changes to a candidate, by key. Merging takes time for each byte at
+// each level, so it refuses a patch that is deeper than any candidate.
+func ParsePatch(data []byte) (map[string]json.RawMessage, error) {
+	const deepestValue = 2 // an object of sets, each a list
+	patch, err := Decode[map[string]json.RawMessage](data)
+	if err != nil {
+		return nil, err
+	}
+	for _, key := range slices.Sorted(maps.Keys(patch)) {
+		if deeperThan(patch[key], deepestValue) {
+			return nil, fmt.Errorf("%.100q is nested too deep for a part of a candidate", key)
+		}
+	}
+	return patch, nil
 }
 
 // ParseRequest reads one valid request.

@@ -26,7 +26,7 @@ type Metrics struct {
 	cycles, calls                                  *prometheus.HistogramVec
 	writeTime                                      prometheus.Histogram
 	records                                        prometheus.Counter
-	reloadOK                                       prometheus.Gauge
+	reloadOK, reloading                            prometheus.Gauge
 
 	mu     sync.Mutex
 	loaded []berth.PluginInfo
@@ -54,6 +54,7 @@ func New() *Metrics {
 		restarts:  counter("berth_plugin_restarts_total", "Instances started in place of one that ended.", "profile", "plugin"),
 		reloads:   counter("berth_reloads_total", "Reloads.", "result"),
 		reloadOK:  with.NewGauge(prometheus.GaugeOpts{Name: "berth_last_reload_successful", Help: "0 while the files on disk are refused."}),
+		reloading: with.NewGauge(prometheus.GaugeOpts{Name: "berth_reload_in_progress", Help: "1 while plugins are being loaded."}),
 		writes:    counter("berth_store_writes_total", "Commits to the store.", "result"),
 		records:   counter("berth_store_records_total", "Records in those commits.").WithLabelValues(),
 		writeTime: with.NewHistogram(prometheus.HistogramOpts{Name: "berth_store_write_duration_seconds", Help: "Time to commit.", Buckets: seconds}),
@@ -108,6 +109,12 @@ func (m *Metrics) Written(w durable.Write) {
 // Responded counts a response under its route's pattern.
 func (m *Metrics) Responded(route string, code int) {
 	m.responses.WithLabelValues(route, strconv.Itoa(code)).Inc()
+}
+
+// Reloading shows a reload as under way, until the function that it returns is called.
+func (m *Metrics) Reloading() (done func()) {
+	m.reloading.Inc()
+	return m.reloading.Dec
 }
 
 // Reloaded counts a reload.

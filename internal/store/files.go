@@ -1,0 +1,60 @@
+package store
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+)
+
+// replaceFile has a function write a durable draft, and then renames that to the
+// path. A crash leaves either the old file or the whole new one.
+func replaceFile(path string, write func(draft string) error) error {
+	// A link stays a link, so that the state stays on the disk that was chosen for it.
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		path = target
+	}
+	draft := path + ".new"
+	if err := os.Remove(draft); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if err := write(draft); err != nil {
+		_ = os.Remove(draft) // it may not exist, and the next attempt removes it too
+		return err
+	}
+	if err := os.Rename(draft, path); err != nil {
+		return err
+	}
+	return syncFolder(filepath.Dir(path))
+}
+
+// copyFile returns once the copy is durable.
+func copyFile(from, to string) error {
+	file, err := os.OpenFile(to, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	return errors.Join(send(from, file), file.Sync(), file.Close())
+}
+
+func send(path string, to io.Writer) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	_, err = io.Copy(to, file)
+	return err
+}
+
+// syncFolder makes a new file's name as durable as its content.
+func syncFolder(dir string) error {
+	folder, err := os.Open(dir)
+	if errors.Is(err, os.ErrPermission) { // a folder above ours, which we did not make
+		return nil
+	} else if err != nil {
+		return err
+	}
+	return errors.Join(folder.Sync(), folder.Close())
+}
