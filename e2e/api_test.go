@@ -137,3 +137,23 @@ func TestTheDaemonExampleAnswersTheDocumentedFirstRun(t *testing.T) {
 		assert.Contains(t, a.body, c[4])
 	}
 }
+
+func TestDeepJSONIsRefusedAlikeOnEveryRoute(t *testing.T) {
+	d := serve(t, spreading, nil)
+	d.ok("PUT /v1/candidates/a", "{}")
+	nested := func(depth int) string { return strings.Repeat(`{"labels":`, depth) + "1" + strings.Repeat("}", depth) }
+	for _, route := range []string{"PATCH /v1/candidates/a", "PUT /v1/candidates/a", "POST /v1/candidates", "POST /v1/schedule", "POST /v1/reservations/r/renew"} {
+		for _, depth := range []int{101, 9000, 20_000} {
+			assert.Contains(t, d.expect(400, route, nested(depth)), "nested too deep; the limit is 100 levels", route)
+		}
+	}
+	assert.Contains(t, d.expect(400, "PATCH /v1/candidates/a", nested(50)), "too deep for a part of a candidate")
+}
+
+func TestTheJSONLogEscapesWhatWouldReorderText(t *testing.T) {
+	d := serve(t, anyPort+"[profiles.default]\nfilters = [{ plugin = 'says' }]", map[string][]byte{
+		"says": plugintest.Misbehaving(t, "", `(data (i32.const 512) "a\e2\80\aeb") (func $say (call $log (i32.const 2) (i32.const 512) (i32.const 5))) (start $say)`),
+	})
+	assert.Contains(t, d.logged(), `a\u202eb`)
+	assert.NotContains(t, d.logged(), "\u202e")
+}

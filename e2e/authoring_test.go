@@ -111,3 +111,16 @@ func TestPluginTestShowsAPanicAndTakesSettings(t *testing.T) {
 		assert.Regexp(t, `FAIL +configuration +config: unknown key "greting"`, run(t, "", "plugin", "test", probe, "--config", config).stdout)
 	}
 }
+
+func TestPluginTestSaysWhenNothingWasTestedAndReadsARequestFromAFile(t *testing.T) {
+	dir := t.TempDir()
+	wasm := write(t, dir, "shy.wasm", plugintest.Guest(t, `"hooks": ["filter"]`, `(func (export "berth_filter") (param i32) (result i32) (i32.eqz (call $marked)))`))
+	file := write(t, dir, "request.json", []byte("\ufeff{\"id\": \"r\",\r\n \"labels\": {\"mark\": \"x\"}}\r\n"))
+	r := run(t, "", "plugin", "test", wasm, "--request", file)
+	assert.Zero(t, r.status, r.stderr)
+	assert.NotContains(t, r.stdout, "abstained")
+
+	r = run(t, "", "plugin", "test", write(t, dir, "silent.wasm", plugintest.Guest(t, `"hooks": ["filter"]`, `(func (export "berth_filter") (param i32) (result i32) (i32.const 1))`)))
+	assert.Contains(t, r.stdout, "nothing was tested, because the plugin abstained every time")
+	assert.NotRegexp(t, `ok +one candidate`, r.stdout)
+}

@@ -1,6 +1,7 @@
 package e2e_test
 
 import (
+	"os/exec"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -30,4 +31,12 @@ func TestAFailedWriteIsA503AndReservesNothing(t *testing.T) {
 	d.eventually(func() bool { return d.try("GET /readyz", "").status == 200 })
 	d.ok("POST /v1/schedule", `{"id": "next", "demand": {"cpu": 1}}`)
 	assert.Equal(t, []struct{ Request string }{{"kept"}, {"next"}}, all[struct{ Request string }](d.crashAndRestart(), "/v1/reservations"))
+}
+
+func TestAFirstStartOnAFullDiskLeavesNothingInTheWay(t *testing.T) {
+	dir := t.TempDir()
+	config := write(t, dir, "berth.toml", []byte(spreading))
+	full := finish(t, exec.Command("sh", "-c", `ulimit -f 16 && exec "$0" serve -c "$1"`, binary, config), "")
+	assert.Contains(t, full.stderr, "file too large")
+	assert.NotContains(t, serveIn(t, dir).logged(), "damaged")
 }

@@ -1,6 +1,7 @@
 package e2e_test
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -12,11 +13,14 @@ import (
 	"testing"
 	"time"
 
+	"github.com/hashicorp/go-hclog"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/berth-scheduler/berth"
 	"github.com/berth-scheduler/berth/engine"
+	"github.com/berth-scheduler/berth/internal/plugintest"
+	"github.com/berth-scheduler/berth/internal/store"
 )
 
 type held struct {
@@ -80,8 +84,9 @@ func TestNothingAcknowledgedIsLostToACrash(t *testing.T) {
 	d := serve(t, spreading, nil)
 	d.ok("POST /v1/candidates", fmt.Sprintf(`[{"id": "a", "capacity": {"cpu": %d}}, {"id": "b", "capacity": {"cpu": %[1]d}}]`, capacity))
 	var clients []*client
+	seed := plugintest.Seed(t)
 	for i := range 8 {
-		clients = append(clients, &client{name: fmt.Sprint("client", i), random: rand.New(rand.NewPCG(uint64(i), 0)), holds: map[string]held{}})
+		clients = append(clients, &client{name: fmt.Sprint("client", i), random: rand.New(rand.NewPCG(uint64(i), seed)), holds: map[string]held{}})
 	}
 	for round := range 20 {
 		var acknowledged atomic.Int64
@@ -167,4 +172,22 @@ func TestABackupRestoresAndASecondDaemonIsRefused(t *testing.T) {
 	write(t, dir, "state/berth.db", []byte(d.ok("GET /v1/backup", "")))
 	assert.Equal(t, []struct{ Request string }{{"kept"}}, all[struct{ Request string }](serveIn(t, dir), "/v1/reservations"))
 	assert.Zero(t, d.stop(syscall.SIGTERM))
+}
+
+func TestALeaseOutlastsAnOutageOfTheDaemon(t *testing.T) {
+	d := serve(t, spreading, nil)
+	d.ok("PUT /v1/candidates/a", `{"capacity": {"cpu": 1}}`)
+	d.ok("POST /v1/schedule", `{"id": "holder", "ttl": "1h", "demand": {"cpu": 1}}`)
+	d.stop(syscall.SIGKILL)
+
+	disk, err := store.Open(filepath.Join(d.dir, "state"), hclog.NewNullLogger())
+	require.NoError(t, err)
+	records, err := disk.Load()
+	require.NoError(t, err)
+	records.Reservations["holder"].Expires = time.Now().Add(-time.Hour) // as after two hours without the daemon
+	require.NoError(t, errors.Join(disk.Write(records), disk.Close()))
+
+	d = serveIn(t, d.dir)
+	assert.Contains(t, d.ok("POST /v1/schedule", `{"id": "rival", "demand": {"cpu": 1}}`), "unschedulable")
+	d.ok("POST /v1/reservations/holder/renew", "")
 }

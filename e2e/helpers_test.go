@@ -54,8 +54,12 @@ func command(args ...string) *exec.Cmd {
 
 func run(t testing.TB, stdin string, args ...string) result {
 	t.Helper()
+	return finish(t, command(args...), stdin)
+}
+
+func finish(t testing.TB, cmd *exec.Cmd, stdin string) result {
+	t.Helper()
 	var stdout, stderr bytes.Buffer
-	cmd := command(args...)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(stdin), &stdout, &stderr
 	require.NoError(t, cmd.Start())
 	_ = cmd.Wait()

@@ -151,3 +151,12 @@ func TestAStopLetsRequestsFinish(t *testing.T) {
 	<-d.exited
 	assert.Zero(t, d.cmd.ProcessState.ExitCode())
 }
+
+func TestCheckFindsTwoListenersOnOnePort(t *testing.T) {
+	for address, clashes := range map[string]bool{"127.0.0.1:7070": true, "localhost:7070": true, ":7070": true, "127.0.0.2:7070": false, "127.0.0.1:7080": false} {
+		config := fmt.Sprintf("[profiles.default]\n[gateway]\nlisten = %q\ninsecure = true\nendpoints = [{ addresses = ['127.0.0.1:1'] }]", address)
+		r := run(t, "", "check", "-c", write(t, t.TempDir(), "berth.toml", []byte(config)))
+		assert.Equal(t, clashes, r.status != 0, r.stderr)
+		assert.Equal(t, clashes, strings.Contains(r.stderr, "give each a port of its own"), address)
+	}
+}

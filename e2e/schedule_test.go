@@ -140,3 +140,9 @@ func TestExplainNamesASpecKeyThatNoPluginReads(t *testing.T) {
 	r := run(t, `{"id": "a", "spec": {"selecter": {"zone": "z"}, "selector": {}}}`, example("cluster", "-", "--explain")...)
 	assert.Contains(t, r.stdout, "picker chose by its own rule\n  spec.selecter had no effect: no plugin of the profile reads it\n\n")
 }
+
+func TestARepeatedFileFlagSaysWhichFileIsNotRead(t *testing.T) {
+	r := run(t, `{"id": "a"}`, example("cluster", "", "--requests", "-", "--json")...)
+	assert.Len(t, r.decisions(t), 1)
+	assert.Contains(t, r.stderr, "--requests is given more than once and takes one file, so examples/cluster/requests.jsonl is not read")
+}

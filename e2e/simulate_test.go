@@ -261,3 +261,10 @@ func BenchmarkSimulate(b *testing.B) {
 		b.ReportMetric(value, unit)
 	}
 }
+
+func TestSimulateSaysWhenItLeavesResourcesOut(t *testing.T) {
+	dir := t.TempDir()
+	r := run(t, `{"id": "r"}`, "simulate", "-c", write(t, dir, "berth.toml", []byte("[profiles.default]")), "--requests", "-",
+		"--candidates", write(t, dir, "candidates.jsonl", []byte(`{"id": "n", "capacity": {"a": 1, "b": 1, "c": 1, "d": 1, "e": 1, "f": 1, "g": 1}}`)))
+	assert.Contains(t, r.stdout, "Only the 6 busiest of 7 resources are shown; --json has them all.")
+}

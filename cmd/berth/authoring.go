@@ -98,17 +98,26 @@ func testCommand() *cobra.Command {
 			if o.Config, err = pluginSettings(config); err != nil {
 				return fmt.Errorf("--config: %w", err)
 			}
-			if o.Request, err = input.ParseRequest([]byte(request)); err != nil {
+			if o.Request, err = sampleRequest(request); err != nil {
 				return fmt.Errorf("--request: %w", err)
 			}
 			return test(cmd, args[0], o, asJSON)
 		},
 	}
 	cmd.Flags().StringVar(&config, "config", "", "the plugin's `SETTINGS`: a JSON object or a TOML table, or a file with one")
-	cmd.Flags().StringVar(&request, "request", `{"id": "sample"}`, "a sample request, as `JSON`, with the spec, labels or demand that the plugin needs")
+	cmd.Flags().StringVar(&request, "request", `{"id": "sample"}`, "a sample `REQUEST` with the spec, labels or demand that the plugin needs: a JSON object, or a file with one")
 	cmd.Flags().DurationVar(&o.Limits.Timeout, "timeout", host.DefaultTimeout, "the deadline of one call")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	return cmd
+}
+
+func sampleRequest(text string) (_ berth.Request, err error) {
+	if text != "" && !strings.Contains(text, "{") {
+		if text, err = input.Text(text, input.MaxRecordSize); err != nil {
+			return berth.Request{}, err
+		}
+	}
+	return input.ParseRequest([]byte(text))
 }
 
 // pluginSettings reads settings in JSON, or as they stand in berth.toml.

@@ -19,6 +19,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/berth-scheduler/berth/abi"
+	"github.com/berth-scheduler/berth/host"
 	"github.com/berth-scheduler/berth/internal/report"
 )
 
@@ -38,6 +39,7 @@ func failed(err error) error {
 }
 
 func main() {
+	host.UseCompilerProcess()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
 	err := rootCommand().ExecuteContext(ctx)
@@ -96,26 +98,6 @@ func versionLine() string {
 		v = strings.Trim(info.Main.Version, "()")
 	}
 	return fmt.Sprintf("berth %s (ABI version %d, %s, %s/%s)", v, abi.Version, runtime.Version(), runtime.GOOS, runtime.GOARCH)
-}
-
-type logLevel struct{ hclog.Level }
-
-func (l *logLevel) Type() string { return "level" }
-
-func (l *logLevel) Set(text string) error {
-	if l.Level = hclog.LevelFromString(text); l.Level == hclog.NoLevel {
-		return errors.New("want debug, info, warn, error or off")
-	}
-	return nil
-}
-
-func logger(cmd *cobra.Command) hclog.Logger {
-	format := cmd.Flag("log-format")
-	return hclog.New(&hclog.LoggerOptions{
-		Output:     cmd.ErrOrStderr(),
-		Level:      hclog.LevelFromString(cmd.Flag("log-level").Value.String()),
-		JSONFormat: format != nil && format.Value.String() == "json",
-	})
 }
 
 // noArgs is for commands that take their files by flags.

@@ -26,8 +26,8 @@ type workload struct {
 
 func (w *workload) addFlags(cmd *cobra.Command) {
 	configFlag(cmd, &w.config)
-	cmd.Flags().StringVar(&w.candidates, "candidates", "", "the candidates: a `FILE` of JSON Lines or one JSON array; - for standard input")
-	cmd.Flags().StringVar(&w.requests, "requests", "", "the requests: a `FILE` of the same form")
+	inputFlag(cmd, &w.candidates, "candidates", "the candidates: a `FILE` of JSON Lines or one JSON array; - for standard input")
+	inputFlag(cmd, &w.requests, "requests", "the requests: a `FILE` of the same form")
 	cmd.Flags().Uint64Var(&w.seed, "seed", 0, "make random choices repeat: the same `N` gives the same run")
 }
 

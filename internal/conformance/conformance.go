@@ -80,7 +80,14 @@ func Run(ctx context.Context, h *host.Host, binary []byte, o Options) []Result {
 		{"cost", s.measureCost},
 	} {
 		detail, err := c.run()
+		if err == nil && !s.seen.answered {
+			err = notApplicable("it abstained")
+		}
 		results = append(results, result(c.name, detail, err))
+	}
+	if !s.seen.answered {
+		const advice = "nothing was tested, because the plugin abstained every time; a request that it has an opinion on goes in --request"
+		results = append(results, result("an opinion", "", notApplicable(advice)))
 	}
 	return results
 }

@@ -2,6 +2,7 @@ package conformance
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -20,6 +21,8 @@ type interests struct {
 	labels, sets                      map[string][]string // the texts that it looked up
 	// impure is something that a filter or a scorer read, and a pure one may not.
 	impure string
+	// answered means that some hook has done other than abstain.
+	answered bool
 }
 
 func newInterests() *interests {
@@ -131,12 +134,24 @@ func (w *watched) spyOn(b *sdk.Batch, judging bool) *sdk.Batch {
 }
 
 func (w *watched) Filter(b *sdk.Batch, v *sdk.Verdicts) error {
-	return w.Instance.Filter.Filter(w.spyOn(b, true), v)
+	return w.note(w.Instance.Filter.Filter(w.spyOn(b, true), v))
 }
-func (w *watched) Score(b *sdk.Batch, s []float64) error { return w.Scorer.Score(w.spyOn(b, true), s) }
-func (w *watched) Pick(b *sdk.Batch, p *sdk.Picks) error { return w.Picker.Pick(w.spyOn(b, false), p) }
+func (w *watched) Score(b *sdk.Batch, s []float64) error {
+	return w.note(w.Scorer.Score(w.spyOn(b, true), s))
+}
+
+func (w *watched) Pick(b *sdk.Batch, p *sdk.Picks) error {
+	return w.note(w.Picker.Pick(w.spyOn(b, false), p))
+}
+
 func (w *watched) Allocate(b *sdk.Batch) ([]sdk.Allocation, error) {
-	return w.Allocator.Allocate(w.spyOn(b, false))
+	allocations, err := w.Allocator.Allocate(w.spyOn(b, false))
+	return allocations, w.note(err)
+}
+
+func (w *watched) note(outcome error) error {
+	w.answered = w.answered || !errors.Is(outcome, sdk.ErrAbstain)
+	return outcome
 }
 
 func sorted[V any](names map[string]V) []string { return slices.Sorted(maps.Keys(names)) }

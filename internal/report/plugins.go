@@ -55,6 +55,12 @@ func Manifest(w io.Writer, item catalog.Item) error {
 		t.row("normalize", string(normalize))
 		t.row("weight", fmt.Sprint(*cmp.Or(item.Weight, new(1.0))))
 	}
+	if item.SpecKeys != nil {
+		t.row("spec keys", cmp.Or(strings.Join(item.SpecKeys, ", "), "none"))
+	}
+	if item.ConfigKeys != nil {
+		t.row("settings", cmp.Or(strings.Join(item.ConfigKeys, ", "), "none"))
+	}
 	t.row("size", Plural(item.Size, "byte"))
 	t.row("sha256", item.SHA256)
 	return t.Flush()

@@ -55,7 +55,7 @@ func Alibaba(r io.Reader, times bool) ([]byte, error) {
 			return line, err
 		})
 	}
-	return nil, input.AtLine(1, fmt.Errorf("the header is %.80q; want that of a node list (sn,cpu_milli,…) or a pod list (name,cpu_milli,…), split by commas", strings.Join(t.header, ",")))
+	return nil, input.AtLine(1, fmt.Errorf("the header is %.80q; want that of a node list (sn,cpu_milli,…) or a pod list (name,cpu_milli,…), split by commas, semicolons or tabs", strings.Join(t.header, ",")))
 }
 
 func (t *csvTable) node() alibabaNode {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/text/encoding/unicode"
 
 	"github.com/berth-scheduler/berth/internal/trace"
 )
@@ -38,23 +39,47 @@ func TestAlibabasFilesAreConverted(t *testing.T) {
 func TestABadRowIsRefusedByLine(t *testing.T) {
 	const good = podHeader + "a,1,1,0,0,,BE,0,1,0\n"
 	for text, want := range map[string]string{
-		"":                                 "line 1: it is empty",
-		podHeader:                          "line 1: it has a header and no rows",
-		strings.ReplaceAll(good, ",", ";"): "split by commas",
-		"name,cpu_milli\na,1\n":            "line 2: the header must have the column memory_mib",
-		good + "b,1,1\n":                   "line 3: the row has 3 cells, and the header 10",
-		good + "b,x,1,0,0,,BE,0,1,0\n":     `line 3: cpu_milli is "x"`,
-		good + "b,NaN,1,0,0,,BE,0,1,0\n":   `line 3: cpu_milli is "NaN"`,
-		good + "b,12.000,1,0,0,,,0,1,0\n":  `line 3: cpu_milli is "12.000"`,
-		good + "b,1,-1,0,0,,BE,0,1,0\n":    `line 3: memory_mib is "-1"`,
-		good + "b,1,1,0,0,,BE,0,1,5\n":     "line 3: deletion_time is before scheduled_time",
-		good + "a,1,1,0,0,,BE,0,1,0\n":     `line 3: the name "a" is already on line 2`,
-		good + "Total,1,1,0,0,,,0,1,0\n":   "line 3: this is a row of totals",
-		good + ",1,1,0,0,,BE,0,1,0\n":      "line 3: id is",
-		good + "\"b,1\n":                   "line 3: extraneous or missing",
-		good + "\xe9,1,1,0,0,,BE,0,1,0\n":  "line 3: found bytes that are not UTF-8",
+		"":                                    "line 1: it is empty",
+		podHeader:                             "line 1: it has a header and no rows",
+		strings.ReplaceAll(good, ",", "|"):    "split by commas, semicolons or tabs",
+		good + "b,\"12,000\",1,0,0,,,0,1,0\n": `line 3: cpu_milli is "12,000"`,
+		"name,cpu_milli\na,1\n":               "line 2: the header must have the column memory_mib",
+		good + "b,1,1\n":                      "line 3: the row has 3 cells, and the header 10",
+		good + "b,x,1,0,0,,BE,0,1,0\n":        `line 3: cpu_milli is "x"`,
+		good + "b,NaN,1,0,0,,BE,0,1,0\n":      `line 3: cpu_milli is "NaN"`,
+		good + "b,12.000,1,0,0,,,0,1,0\n":     `line 3: cpu_milli is "12.000"`,
+		good + "b,1,-1,0,0,,BE,0,1,0\n":       `line 3: memory_mib is "-1"`,
+		good + "b,1,1,0,0,,BE,0,1,5\n":        "line 3: deletion_time is before scheduled_time",
+		good + "a,1,1,0,0,,BE,0,1,0\n":        `line 3: the name "a" is already on line 2`,
+		good + "Total,1,1,0,0,,,0,1,0\n":      "line 3: this is a row of totals",
+		good + ",1,1,0,0,,BE,0,1,0\n":         "line 3: id is",
+		good + "\"b,1\n":                      "line 3: extraneous or missing",
+		good + "\xe9,1,1,0,0,,BE,0,1,0\n":     "line 3: found bytes that are not UTF-8",
 	} {
 		_, err := trace.Alibaba(strings.NewReader(text), true)
 		assert.ErrorContains(t, err, want)
+	}
+}
+
+func TestSemicolonsAndTabsGiveWhatCommasGive(t *testing.T) {
+	const commas = podHeader + "a,8000,1024,1,500,V100|T4,LS,0,90.0,10\n,,,,,,,,,\nb,1000,512,0,0,,BE,5,,\n"
+	want, err := trace.Alibaba(strings.NewReader(commas), true)
+	require.NoError(t, err)
+	semicolons, tabs := strings.ReplaceAll(commas, ",", ";"), strings.ReplaceAll(commas, ",", "\t")
+	unicodeText, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(strings.ReplaceAll(tabs, "\n", "\r\n"))
+	require.NoError(t, err)
+	for name, text := range map[string]string{
+		"semicolons":            semicolons,
+		"decimal commas":        strings.ReplaceAll(semicolons, "90.0", "90,0"),
+		"a hint for Excel":      "sep=;\r\n" + semicolons,
+		"a blank row on top":    "\ufeff;;;;;;;;;\n" + semicolons,
+		"a comma in a cell":     strings.ReplaceAll(semicolons, "LS", "L,S"),
+		"a semicolon in a cell": strings.ReplaceAll(commas, "LS", "L;S"),
+		"tabs":                  tabs,
+		"Unicode text":          unicodeText,
+	} {
+		got, err := trace.Alibaba(strings.NewReader(text), true)
+		require.NoError(t, err, name)
+		assert.Equal(t, string(want), string(got), name)
 	}
 }

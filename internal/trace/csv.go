@@ -1,6 +1,7 @@
 package trace
 
 import (
+	"bufio"
 	"cmp"
 	"encoding/csv"
 	"errors"
@@ -10,13 +11,20 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
 	"unicode/utf8"
 
 	"github.com/berth-scheduler/berth/internal/input"
 )
 
-// maxCSVSize is far above that of any public file.
-const maxCSVSize = 256 << 20
+const (
+	// maxCSVSize is far above that of any public file.
+	maxCSVSize = 256 << 20
+	// maxHeaderSize is how much of a file is searched for its separator.
+	maxHeaderSize = 64 << 10
+	// separatorHint begins a line, such as "sep=;", that some programs put above the header for Excel.
+	separatorHint = "sep="
+)
 
 // A csvTable reads the cells of its current row by their columns' names, and keeps the first fault.
 type csvTable struct {
@@ -26,9 +34,17 @@ type csvTable struct {
 }
 
 func newCSV(r io.Reader) (*csvTable, error) {
-	t := &csvTable{rows: csv.NewReader(io.LimitReader(input.AsText(r), maxCSVSize+1))}
-	t.rows.FieldsPerRecord = -1
-	if err := t.next(); errors.Is(err, io.EOF) {
+	text := bufio.NewReaderSize(io.LimitReader(input.AsText(r), maxCSVSize+1), maxHeaderSize)
+	start, err := text.Peek(maxHeaderSize)
+	if err != nil && !errors.Is(err, io.EOF) {
+		return nil, err
+	}
+	t := &csvTable{rows: csv.NewReader(text)}
+	t.rows.Comma, t.rows.FieldsPerRecord = separatorOf(string(start)), -1
+	if err = t.next(); err == nil && t.row[0] == separatorHint {
+		err = t.next()
+	}
+	if errors.Is(err, io.EOF) {
 		return nil, input.AtLine(1, errors.New("it is empty; want a CSV file with a header"))
 	} else if err != nil {
 		return nil, err
@@ -37,6 +53,18 @@ func newCSV(r io.Reader) (*csvTable, error) {
 		t.header = append(t.header, strings.ToLower(name))
 	}
 	return t, nil
+}
+
+// separatorOf returns what the first line with a word in it has most of. A spreadsheet
+// writes semicolons where the comma is the decimal mark, and tabs for "Unicode text".
+func separatorOf(text string) rune {
+	for line := range strings.Lines(text) {
+		if strings.ContainsFunc(line, unicode.IsLetter) {
+			count := func(separator rune) int { return strings.Count(line, string(separator)) }
+			return slices.MaxFunc([]rune{',', ';', '\t'}, func(a, b rune) int { return count(a) - count(b) })
+		}
+	}
+	return ','
 }
 
 // next passes over rows that are blank, as a spreadsheet leaves them.
@@ -76,11 +104,13 @@ func (t *csvTable) text(column string) string {
 	return t.row[i]
 }
 
-// count takes "12.0" too, as data frames write a column that has blanks.
+// count takes "12.0" and "12,0" too, as data frames write a column that has blanks.
+// It refuses "12.000" and "12,000", which may be twelve or twelve thousand.
 func (t *csvTable) count(column string) int64 {
 	text := t.text(column)
-	value, err := strconv.ParseFloat(text, 64)
-	if err != nil || value < 0 || value > math.MaxInt32 || value != math.Trunc(value) || strings.HasSuffix(text, ".000") {
+	number := strings.Replace(text, ",", ".", 1)
+	value, err := strconv.ParseFloat(number, 64)
+	if err != nil || value < 0 || value > math.MaxInt32 || value != math.Trunc(value) || strings.HasSuffix(number, ".000") {
 		t.fault = cmp.Or(t.fault, fmt.Errorf("%s is %.40q; want a whole number from 0 to %d, without separators", column, text, math.MaxInt32))
 		return 0
 	}
