@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [kubernetes]
+  build-tags: [kubernetes, compat]
 linters:
   default: standard
   enable:

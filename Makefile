@@ -4,7 +4,7 @@ GOLANGCI_LINT := $(CURDIR)/bin/golangci-lint
 # The packages that are compiled into guests.
 GUEST_PACKAGES := ./abi/... ./sdk/... ./plugins-wasm/...
 
-.PHONY: build demo demo-inference test race e2e-kubernetes lint lint-bench fuzz bench bench-builds bench-kubernetes dist clean FORCE
+.PHONY: build demo demo-inference test race seeds compat e2e-kubernetes lint lint-bench fuzz bench bench-builds bench-kubernetes bench-release dist clean FORCE
 
 build: bin/berth $(PLUGINS)
 
@@ -30,6 +30,12 @@ test:
 race:
 	go test -count=1 -race -timeout 30m ./...
 
+# The property tests again, from each of SEEDS seeds that begin at FIRST_SEED.
+SEEDS ?= 20
+FIRST_SEED ?= 2
+seeds:
+	scripts/seeds $(FIRST_SEED) $(SEEDS)
+
 # A real control plane. Point KUBERNETES_BIN at your own etcd, kubectl and kube-* to install nothing.
 KUBERNETES_BIN ?= $(CURDIR)/bin/kubernetes/bin
 KUBERNETES_TEST := PATH="$(KUBERNETES_BIN):$$PATH" go test -tags kubernetes -count=1 -timeout 60m ./e2e
@@ -44,8 +50,18 @@ e2e-kubernetes: $(KUBERNETES_BIN)/kube-apiserver
 bench-kubernetes: $(KUBERNETES_BIN)/kube-apiserver
 	$(KUBERNETES_TEST) -run '^$$' -bench Kubernetes -benchtime 1x
 
+# Today's code against each release in e2e/releases.txt.
+compat: $(KUBERNETES_BIN)/kube-apiserver bin/tools/apidiff
+	PATH="$(CURDIR)/bin/tools:$(KUBERNETES_BIN):$$PATH" CI=true go test -tags compat,kubernetes -count=1 -timeout 30m ./e2e -run Compat
+
+bench-release:
+	go test -tags compat -run '^$$' -bench Compat -benchtime 20x ./e2e
+
+bin/tools/apidiff:
+	GOBIN=$(CURDIR)/bin/tools go install golang.org/x/exp/cmd/apidiff@v0.0.0-20261121134650-e1094eeca1b5
+
 lint: bin/golangci-lint
-	go vet -tags kubernetes ./...
+	go vet -tags kubernetes,compat ./...
 	GOOS=wasip1 GOARCH=wasm go vet $(GUEST_PACKAGES)
 	$(GOLANGCI_LINT) run ./...
 

@@ -17,11 +17,16 @@ import (
 const clients = 32
 
 // thousand is a daemon with 1,000 candidates, whose plugins are all .wasm files.
-func thousand(b *testing.B) *daemon {
-	d := serve(b, fmt.Sprintf("plugin_dir = %q\n", filepath.Join(plugintest.Root(), "bin", "plugins"))+anyPort+`[profiles.default]
+func thousand(b *testing.B) *daemon { return thousandOf(b, plugintest.Root()) }
+
+// thousandOf runs what make build has made in a source tree.
+func thousandOf(b *testing.B, source string) *daemon {
+	dir := b.TempDir()
+	write(b, dir, "berth.toml", []byte(fmt.Sprintf("plugin_dir = %q\n", filepath.Join(source, "bin", "plugins"))+anyPort+`[profiles.default]
 		filters = [{ plugin = "label-selector" }]
 		scorers = [{ plugin = "least-allocated" }]
-		picker = { plugin = "max-score" }`, nil)
+		picker = { plugin = "max-score" }`))
+	d := serveWith(b, filepath.Join(source, "bin", "berth"), dir)
 	var candidates []string
 	for i := range 1000 {
 		candidates = append(candidates, fmt.Sprintf(`{"id": "node-%d", "labels": {"zone": "%c"}, "capacity": {"cpu": 640, "memory": "2Ti"}, "used": {"cpu": %d}}`, i, 'a'+i%4, i%97))

@@ -82,8 +82,13 @@ func launch(t testing.TB, dir string, cmd *exec.Cmd) *daemon {
 // serveIn starts the daemon of a folder's berth.toml, and waits until it listens.
 func serveIn(t testing.TB, dir string) *daemon {
 	t.Helper()
+	return serveWith(t, daemonBinary, dir)
+}
+
+func serveWith(t testing.TB, binary, dir string) *daemon {
+	t.Helper()
 	cmd := command("serve", "-c", filepath.Join(dir, "berth.toml"), "--log-format", "json")
-	cmd.Path = daemonBinary
+	cmd.Path = binary
 	d := launch(t, dir, cmd)
 	for listening := regexp.MustCompile(`"address":"([^"]+)","key":"server.listen"`); ; {
 		if found := listening.FindStringSubmatch(d.logged()); found != nil {

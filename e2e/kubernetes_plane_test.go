@@ -3,6 +3,7 @@
 package e2e_test
 
 import (
+	"cmp"
 	"crypto/rand"
 	"fmt"
 	"net"
@@ -116,8 +117,8 @@ func startPlane(t testing.TB) *plane {
 }
 
 // adapted reads a file of the example, and replaces texts that must be in it.
-func (p *plane) adapted(name string, oldAndNew ...string) []byte {
-	text, err := os.ReadFile(filepath.Join(manifests, name))
+func (p *plane) adapted(path string, oldAndNew ...string) []byte {
+	text, err := os.ReadFile(path)
 	require.NoError(p.t, err)
 	for i := 0; i < len(oldAndNew); i += 2 {
 		require.Contains(p.t, string(text), oldAndNew[i])
@@ -128,7 +129,7 @@ func (p *plane) adapted(name string, oldAndNew ...string) []byte {
 
 // startScheduler runs kube-scheduler as the example does, with some edits to its configuration.
 func (p *plane) startScheduler(edits ...string) *daemon {
-	config := p.adapted("scheduler-config.yaml", append([]string{
+	config := p.adapted(filepath.Join(manifests, "scheduler-config.yaml"), append([]string{
 		"berth.berth.svc:7071", p.extender, "/secrets", p.mount("berth-scheduler"),
 		"clientConnection:", "clientConnection:\n  kubeconfig: " + p.account("berth-scheduler"),
 	}, edits...)...)
@@ -153,6 +154,8 @@ type replica struct {
 	more     string            // more tables
 	edits    []string          // old and new texts
 	plugins  map[string][]byte // beside the stock ones
+	binary   string            // default: today's
+	source   string            // the tree whose example and stock plugins it has; default: today's
 }
 
 func (p *plane) startBerth(r replica) *daemon {
@@ -160,17 +163,17 @@ func (p *plane) startBerth(r replica) *daemon {
 	if r.extender == "" {
 		r.extender = p.extender
 	}
-	plugins := filepath.Join(dir, "plugins")
-	require.NoError(p.t, os.CopyFS(plugins, os.DirFS(filepath.Join(plugintest.Root(), "bin", "plugins"))))
+	source, plugins := cmp.Or(r.source, plugintest.Root()), filepath.Join(dir, "plugins")
+	require.NoError(p.t, os.CopyFS(plugins, os.DirFS(filepath.Join(source, "bin", "plugins"))))
 	for name, binary := range r.plugins {
 		write(p.t, plugins, name+".wasm", binary)
 	}
-	config := p.adapted("berth.toml", append([]string{
+	config := p.adapted(filepath.Join(source, "examples", "kubernetes", "berth.toml"), append([]string{
 		`"/plugins"`, `"plugins"`, "/cache", plugintest.CacheDir(), "/secrets", secrets, ":7070", "127.0.0.1:0", `"3s"`, `"1ms"`,
 		`listen = ":7071"`, fmt.Sprintf("listen = %q\nkubeconfig = %q\n%s", r.extender, p.account("berth"), r.settings),
 	}, r.edits...)...)
 	write(p.t, dir, "berth.toml", append(config, "\n[limits]\ntimeout = '1m'\n"+r.more...))
-	d := serveIn(p.t, dir)
+	d := serveWith(p.t, cmp.Or(r.binary, daemonBinary), dir)
 	token, err := os.ReadFile(filepath.Join(secrets, "token"))
 	require.NoError(p.t, err)
 	d.header.Set("Authorization", "Bearer "+strings.TrimSpace(string(token)))
