@@ -54,7 +54,7 @@ func (h *Host) compile(ctx context.Context, key codeKey, binary []byte, job comp
 	go func() {
 		code := new(machineCode)
 		err := h.cache.compile(key.digest, steps{
-			rehearse: func(dir string) error { return rehearse(limited, job, binary, dir) },
+			rehearse: func(dir string) error { return h.rehearse(limited, job, binary, dir) },
 			rewrite:  func() (*meter.Module, error) { return h.meter(binary) },
 			build:    func(m *meter.Module, dir string) error { return code.build(limited, m, job.Pages, dir) },
 		})

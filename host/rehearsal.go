@@ -59,23 +59,18 @@ type rehearsal struct {
 }
 
 // rehearse returns an error unless a child gets to the end of the job, within its limits.
-func rehearse(ctx context.Context, job compileJob, binary []byte, dir string) error {
+func (h *Host) rehearse(ctx context.Context, job compileJob, binary []byte, dir string) error {
 	if !rehearsing.Load() {
 		return nil
 	}
-	program, err := ownProgram()
-	if err != nil {
-		return fmt.Errorf("starting the compiler's process: %w", err)
-	}
 	var stderr bytes.Buffer
-	child := exec.CommandContext(ctx, program)
-	child.Args, child.Env, child.Stderr = []string{"berth-compiler"}, append(os.Environ(), compilerVariable+"=1"), &stderr
-	stdin, err := child.StdinPipe()
-	if err == nil {
-		err = child.Start()
-	}
+	child, stdin, err := startCompiler(ctx, &stderr)
 	if err != nil {
-		return fmt.Errorf("starting the compiler's process: %w", err)
+		// A deployment that forbids new processes must still be able to load its plugins.
+		if ctx.Err() == nil {
+			h.logger.Warn("the compiler's process could not be started, so this module is compiled with no cap on memory", "error", err)
+		}
+		return ctx.Err()
 	}
 	_ = gob.NewEncoder(stdin).Encode(rehearsal{job, binary, dir}) // a child that ends early says why
 	err = child.Wait()
@@ -91,11 +86,19 @@ func rehearse(ctx context.Context, job compileJob, binary []byte, dir string) er
 	return fmt.Errorf("the compiler failed: %s", strings.TrimSuffix(err.Error()+": "+clip([]byte(firstLine)), ": "))
 }
 
-func ownProgram() (string, error) {
-	if runtime.GOOS == "linux" {
-		return "/proc/self/exe", nil // it stays this very build, even after an upgrade has replaced the file
+func startCompiler(ctx context.Context, stderr io.Writer) (child *exec.Cmd, stdin io.Writer, err error) {
+	program := "/proc/self/exe" // it stays this very build, even after an upgrade has replaced the file
+	if runtime.GOOS != "linux" {
+		if program, err = os.Executable(); err != nil {
+			return nil, nil, err
+		}
 	}
-	return os.Executable()
+	child = exec.CommandContext(ctx, program)
+	child.Args, child.Env, child.Stderr = []string{"berth-compiler"}, append(os.Environ(), compilerVariable+"=1"), stderr
+	if stdin, err = child.StdinPipe(); err != nil {
+		return nil, nil, err
+	}
+	return child, stdin, child.Start()
 }
 
 func serveRehearsal(stdin io.Reader) error {
