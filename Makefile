@@ -82,6 +82,7 @@ bench: build
 # Our own builds against each other, the daemon, and simulate.
 bench-builds:
 	go test -run '^$$' -bench . -benchmem -cpu 1 ./host ./plugins-wasm ./sdk
+	go test -run '^$$' -bench . -benchtime 3s -cpu 1 ./engine
 	go test -run '^$$' -bench Daemon -benchtime 5x ./e2e
 	go test -run '^$$' -bench Simulate -benchtime 2x ./e2e
 
