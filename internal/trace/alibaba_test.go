@@ -75,6 +75,7 @@ func TestSemicolonsAndTabsGiveWhatCommasGive(t *testing.T) {
 		"a blank row on top":    "\ufeff;;;;;;;;;\n" + semicolons,
 		"a comma in a cell":     strings.ReplaceAll(semicolons, "LS", "L,S"),
 		"a semicolon in a cell": strings.ReplaceAll(commas, "LS", "L;S"),
+		"lines that end in CR":  strings.ReplaceAll(semicolons, "\n", "\r"),
 		"tabs":                  tabs,
 		"Unicode text":          unicodeText,
 	} {

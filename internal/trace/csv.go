@@ -1,7 +1,7 @@
 package trace
 
 import (
-	"bufio"
+	"bytes"
 	"cmp"
 	"encoding/csv"
 	"errors"
@@ -20,8 +20,6 @@ import (
 const (
 	// maxCSVSize is far above that of any public file.
 	maxCSVSize = 256 << 20
-	// maxHeaderSize is how much of a file is searched for its separator.
-	maxHeaderSize = 64 << 10
 	// separatorHint begins a line, such as "sep=;", that some programs put above the header for Excel.
 	separatorHint = "sep="
 )
@@ -34,13 +32,18 @@ type csvTable struct {
 }
 
 func newCSV(r io.Reader) (*csvTable, error) {
-	text := bufio.NewReaderSize(io.LimitReader(input.AsText(r), maxCSVSize+1), maxHeaderSize)
-	start, err := text.Peek(maxHeaderSize)
-	if err != nil && !errors.Is(err, io.EOF) {
+	text, err := io.ReadAll(io.LimitReader(input.AsText(r), maxCSVSize+1))
+	if err != nil {
 		return nil, err
 	}
-	t := &csvTable{rows: csv.NewReader(text)}
-	t.rows.Comma, t.rows.FieldsPerRecord = separatorOf(string(start)), -1
+	if len(text) > maxCSVSize {
+		return nil, input.AtLine(1, fmt.Errorf("the file is over the limit of %d MiB", maxCSVSize>>20))
+	}
+	if !bytes.Contains(text, []byte("\n")) { // as Excel saves "CSV (Macintosh)"
+		text = bytes.ReplaceAll(text, []byte("\r"), []byte("\n"))
+	}
+	t := &csvTable{rows: csv.NewReader(bytes.NewReader(text))}
+	t.rows.Comma, t.rows.FieldsPerRecord = separatorOf(text), -1
 	if err = t.next(); err == nil && t.row[0] == separatorHint {
 		err = t.next()
 	}
@@ -57,10 +60,10 @@ func newCSV(r io.Reader) (*csvTable, error) {
 
 // separatorOf returns what the first line with a word in it has most of. A spreadsheet
 // writes semicolons where the comma is the decimal mark, and tabs for "Unicode text".
-func separatorOf(text string) rune {
-	for line := range strings.Lines(text) {
-		if strings.ContainsFunc(line, unicode.IsLetter) {
-			count := func(separator rune) int { return strings.Count(line, string(separator)) }
+func separatorOf(text []byte) rune {
+	for line := range bytes.Lines(text) {
+		if bytes.ContainsFunc(line, unicode.IsLetter) {
+			count := func(separator rune) int { return bytes.Count(line, []byte{byte(separator)}) }
 			return slices.MaxFunc([]rune{',', ';', '\t'}, func(a, b rune) int { return count(a) - count(b) })
 		}
 	}
@@ -75,9 +78,6 @@ func (t *csvTable) next() (err error) {
 			return input.AtLine(syntax.StartLine, syntax.Err)
 		} else if err != nil {
 			return err
-		}
-		if t.rows.InputOffset() > maxCSVSize {
-			return input.AtLine(t.line(), fmt.Errorf("the file is over the limit of %d MiB", maxCSVSize>>20))
 		}
 		for i, cell := range t.row {
 			if t.row[i] = strings.TrimSpace(cell); !utf8.ValidString(cell) || strings.ContainsRune(cell, 0) {
@@ -140,7 +140,7 @@ func (t *csvTable) convert(idColumn string, line func() ([]byte, error)) (out []
 		return nil, err
 	}
 	if out == nil {
-		return nil, input.AtLine(1, errors.New("it has a header and no rows, or its lines end in CR alone"))
+		return nil, input.AtLine(1, errors.New("it has a header and no rows"))
 	}
 	return out, nil
 }
