@@ -32,7 +32,8 @@ func TestTheLifeOfAReservation(t *testing.T) {
 	assert.Contains(t, d.ok("POST /v1/schedule", `{"id": "big", "demand": {"cpu": 9}}`), `"status":"unschedulable"`)
 
 	assert.Contains(t, d.ok("GET"+path, ""), `"request":"team/job 1"`)
-	d.ok("POST"+path+"/renew", "")
+	assert.Contains(t, d.ok("POST"+path+"/renew", `{"ttl": "3h"}`), `"renewed_for":"3h`)
+	assert.NotContains(t, d.ok("POST"+path+"/renew", ""), "renewed_for")
 	d.expect(204, "DELETE"+path, "")
 	d.expect(404, "DELETE"+path, "")
 

@@ -38,6 +38,7 @@ func (e *Engine) Renew(request string, ttl time.Duration) (renewed Reservation, 
 type lease struct {
 	expires    int64 // 0 for never
 	renewedFor Duration
+	extended   bool // a pause has given it a whole ttl since its last renewal
 }
 
 func (t *table) setLease(res *reservation, l lease) {
@@ -53,12 +54,16 @@ func (e *Engine) PauseLeases() {
 	t := &e.table
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.leases.paused = true
-	t.leases.publish()
+	if !t.leases.paused {
+		t.leases.paused, t.leases.pausedAt = true, e.now()
+		t.leases.publish()
+	}
 }
 
 // ResumeLeases ends a pause. A lease with less than half of its ttl left gets a whole
 // ttl from now, so that its holder has time for one more renewal, however seldom it renews.
+// That happens once between two renewals, or frequent pauses would keep a dead holder's
+// lease for ever. After that the lease only gets back the time that a pause took.
 //
 // The journal is not told, since the same rule gives a stored lease its time again.
 func (e *Engine) ResumeLeases() {
@@ -71,8 +76,11 @@ func (e *Engine) ResumeLeases() {
 	}
 	now := e.now()
 	for _, res := range t.leases.heap {
-		if ttl := int64(cmp.Or(res.renewedFor, res.request.TTL, unknownTTL)); res.expires < saturatingSum(now, ttl/2+1) {
-			res.expires = saturatingSum(now, ttl)
+		ttl := int64(cmp.Or(res.renewedFor, res.request.TTL, unknownTTL))
+		if res.extended {
+			res.expires = saturatingSum(res.expires, max(now-t.leases.pausedAt, 0))
+		} else if res.expires < saturatingSum(now, ttl/2+1) {
+			res.expires, res.extended = saturatingSum(now, ttl), true
 		}
 	}
 	heap.Init(&t.leases.heap)
@@ -92,8 +100,9 @@ func (t *table) expire(now int64) {
 
 // leases holds the reservations that expire.
 type leases struct {
-	heap   leaseHeap
-	paused bool
+	heap     leaseHeap
+	paused   bool
+	pausedAt int64
 	// next is the earliest expiry, for those who don't hold the table's lock.
 	next atomic.Int64
 }

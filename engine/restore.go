@@ -27,7 +27,7 @@ func (e *Engine) Restore(r Reservation) error {
 			if remaining <= 0 && !t.leases.paused {
 				return nil
 			}
-			res.lease = lease{saturatingSum(now, max(int64(remaining), 1)), r.RenewedFor}
+			res.lease = lease{expires: saturatingSum(now, max(int64(remaining), 1)), renewedFor: r.RenewedFor}
 		}
 		if t.reservations[r.Request.ID] != nil {
 			return conflict(r.Request.ID)

@@ -3,12 +3,16 @@ package api
 import (
 	"bytes"
 	"cmp"
+	"errors"
 	"net/http"
 	"strconv"
 
 	"github.com/berth-scheduler/berth"
 	"github.com/berth-scheduler/berth/internal/store"
 )
+
+// ErrStopping is the error of work that the daemon gives up as it stops.
+var ErrStopping = errors.New("the daemon is stopping")
 
 func (s *server) listPlugins(c call) error {
 	return reply(c, struct {
@@ -19,7 +23,9 @@ func (s *server) listPlugins(c call) error {
 
 func (s *server) reload(c call) error {
 	outcome, err := s.Reload()
-	if err != nil {
+	if errors.Is(err, ErrStopping) {
+		return refuse(http.StatusServiceUnavailable, "%v", err)
+	} else if err != nil {
 		return refuse(http.StatusUnprocessableEntity, "%v", err)
 	}
 	return reply(c, outcome)

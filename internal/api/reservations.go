@@ -76,10 +76,11 @@ type reservation struct {
 	berth.Request
 	Placements []berth.Placement `json:"placements"`
 	Expires    time.Time         `json:"expires,omitzero"`
+	RenewedFor berth.Duration    `json:"renewed_for,omitzero"`
 }
 
 func shown(r berth.Reservation) reservation {
-	return reservation{r.Request.ID, r.Request, r.Placements, r.Expires}
+	return reservation{r.Request.ID, r.Request, r.Placements, r.Expires, r.RenewedFor}
 }
 
 func (s *server) listReservations(c call) error {

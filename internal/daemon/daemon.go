@@ -158,7 +158,7 @@ func (d *Daemon) startParts(ctx context.Context, config berth.Config, seeds []in
 			return err
 		}
 	} else {
-		if err := d.journal.Restore(d.scheduler, seeds); err != nil {
+		if err := d.journal.Restore(d.scheduler, seeds, d.logger); err != nil {
 			return fmt.Errorf("%s: %w", d.settings.StateDir, err)
 		}
 		candidates, reservations := d.scheduler.Size()
@@ -236,7 +236,7 @@ func (d *Daemon) api() http.Handler {
 func (d *Daemon) ready() error {
 	select {
 	case <-d.stopping:
-		return errStopping
+		return api.ErrStopping
 	default:
 	}
 	switch {

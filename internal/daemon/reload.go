@@ -116,7 +116,7 @@ func (d *Daemon) apply(ctx context.Context, a *attempt) {
 		return
 	}
 	if a.err = context.Cause(ctx); !errors.Is(a.err, errSuperseded) {
-		a.err = errStopping
+		a.err = api.ErrStopping
 	}
 	d.logger.Info("a reload was given up", "cause", a.cause, "because", a.err)
 }

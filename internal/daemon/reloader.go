@@ -29,10 +29,7 @@ type attempt struct {
 	err       error
 }
 
-var (
-	errSuperseded = errors.New("the files changed again")
-	errStopping   = errors.New("the daemon is stopping")
-)
+var errSuperseded = errors.New("the files changed again")
 
 // ask reads the files at once, and returns the attempt that will apply them.
 func (r *reloader) ask(cause string, read func() reading) *attempt {
@@ -91,7 +88,7 @@ func (a *attempt) wait(stopping <-chan struct{}) (api.Reload, error) {
 	for ; ; a = a.successor {
 		select {
 		case <-stopping:
-			return api.Reload{}, errStopping
+			return api.Reload{}, api.ErrStopping
 		case <-a.done:
 		}
 		if a.successor == nil {

@@ -2,8 +2,12 @@ package durable_test
 
 import (
 	"errors"
+	"fmt"
+	"runtime"
+	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -154,4 +158,71 @@ func TestALeaseDoesNotEndWhileItsRenewalCannotBeStored(t *testing.T) {
 	require.NoError(t, renew())
 	r.elapsed.Add(int64(time.Minute))
 	assert.ErrorIs(t, renew(), berth.ErrNotFound)
+}
+
+func TestACallThatWaitsWhileItsSubjectIsTakenBackGetsAnAnswer(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t)
+		var calls sync.WaitGroup
+		failWrite, endOther := make(chan struct{}), make(chan struct{})
+		r.writeWith(func(store.Records) error { r.writer.Store(nil); <-failWrite; return errDisk })
+		calls.Go(func() { assert.ErrorIs(t, r.schedule("job", 0, nil), durable.ErrNotStored) })
+		synctest.Wait()
+		calls.Go(func() { _ = r.journal.CommitRequest("other", func() error { <-endOther; return nil }) })
+		synctest.Wait()
+		close(failWrite) // the other call now holds up the taking back, and that holds up the release
+		yield()
+		calls.Go(func() {
+			// If it gets in before the taking back after all, it is taken back too.
+			err := r.journal.CommitRequest("job", func() error { return r.engine.Release("job") })
+			assert.True(t, errors.Is(err, berth.ErrNotFound) || errors.Is(err, durable.ErrNotStored), err)
+		})
+		yield()
+		close(endOther)
+		calls.Wait()
+		assert.Empty(t, r.engine.Reservations("", engine.Page{}))
+	})
+}
+
+// yield lets other goroutines run up to a mutex, which synctest cannot wait for.
+func yield() {
+	for range 10_000 {
+		runtime.Gosched()
+	}
+}
+
+func TestADiskThatFailsAgainAndAgainDoesNotKeepADeadHoldersLease(t *testing.T) {
+	r := newRig(t)
+	require.NoError(t, r.schedule("dead", time.Minute, nil))
+	alive := func() bool { _, err := r.engine.Reservation("dead"); return err == nil }
+	outage := func(before, length time.Duration) {
+		r.elapsed.Add(int64(before))
+		r.fail()
+		require.ErrorIs(t, r.put(berth.Candidate{ID: "b"}), durable.ErrNotStored)
+		r.elapsed.Add(int64(length))
+		r.writer.Store(nil)
+		require.NoError(t, r.put(berth.Candidate{ID: fmt.Sprint(r.elapsed.Load())}))
+	}
+	outage(50*time.Second, time.Hour)
+	outage(50*time.Second, time.Hour)
+	r.elapsed.Add(int64(9 * time.Second))
+	assert.True(t, alive(), "it has had 59 seconds in which to renew")
+	r.elapsed.Add(int64(time.Second))
+	assert.False(t, alive())
+}
+
+func TestALeaseThatRanOutOnACandidateThatIsGoneIsDropped(t *testing.T) {
+	disk, err := store.Open(t.TempDir(), hclog.NewNullLogger())
+	require.NoError(t, err)
+	defer disk.Close()
+	records := store.NewRecords()
+	records.Reservations["dead"] = &berth.Reservation{
+		Request: berth.Request{ID: "dead"}, Placements: []berth.Placement{{Candidate: "gone", Count: 1}}, Expires: time.Now().Add(-time.Hour),
+	}
+	require.NoError(t, disk.Write(records))
+	_, j := start(t, disk)
+	j.Close()
+	stored, err := disk.Load()
+	require.NoError(t, err)
+	assert.Empty(t, stored.Reservations)
 }

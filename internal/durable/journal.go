@@ -152,6 +152,9 @@ func (j *Journal) apply(s subject, change func() error) (*batch, error) {
 	if j.inDoubt.Load() {
 		return nil, fmt.Errorf("%w: the disk is still failing, and nothing has changed; try again", ErrNotStored)
 	}
+	j.mu.Lock()
+	c.changed = false // what was reported while the call waited was a failed write being taken back
+	j.mu.Unlock()
 	err := change()
 	j.mu.Lock()
 	defer j.mu.Unlock()

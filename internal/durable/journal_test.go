@@ -38,7 +38,7 @@ func start(t *testing.T, s store.Store, options ...berth.Option) (*berth.Schedul
 	j := durable.New(s, func(durable.Write) {})
 	e, err := berth.New(t.Context(), berth.Config{Profiles: map[string]berth.Profile{"default": {}}}, append(options, berth.WithOperations(j.Note))...)
 	require.NoError(t, err)
-	require.NoError(t, j.Restore(e, nil))
+	require.NoError(t, j.Restore(e, nil, hclog.NewNullLogger()))
 	j.Start()
 	return e, j
 }

@@ -7,6 +7,9 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
 
 	"github.com/berth-scheduler/berth"
 	"github.com/berth-scheduler/berth/engine"
@@ -16,14 +19,14 @@ import (
 
 // Restore fills an empty engine from the store and the candidates file. Its leases
 // are paused until [Journal.Start], because no holder can renew before then.
-func (j *Journal) Restore(e *berth.Scheduler, seeds []input.Description) error {
+func (j *Journal) Restore(e *berth.Scheduler, seeds []input.Description, logger hclog.Logger) error {
 	j.engine = e
 	e.PauseLeases()
 	stored, err := j.store.Load()
 	if err != nil {
 		return err
 	}
-	if err := j.restore(stored); err != nil {
+	if err := j.restore(stored, logger); err != nil {
 		return fmt.Errorf("the stored state is not sound (%w); restore it from a backup", err)
 	}
 	if err := j.seed(seeds, stored); err != nil {
@@ -36,7 +39,7 @@ func (j *Journal) Restore(e *berth.Scheduler, seeds []input.Description) error {
 	return nil
 }
 
-func (j *Journal) restore(stored store.Records) error {
+func (j *Journal) restore(stored store.Records, logger hclog.Logger) error {
 	j.restoring.Store(true)
 	defer j.restoring.Store(false)
 	for _, id := range slices.Sorted(maps.Keys(stored.Candidates)) {
@@ -45,11 +48,23 @@ func (j *Journal) restore(stored store.Records) error {
 		}
 	}
 	for _, id := range slices.Sorted(maps.Keys(stored.Reservations)) {
-		if err := j.engine.Restore(*stored.Reservations[id]); err != nil {
+		r := stored.Reservations[id]
+		err := j.engine.Restore(*r)
+		// The first release could fail to store the end of a lease, and then store the removal of its candidate.
+		if errors.Is(err, engine.ErrNotFound) && !r.Expires.IsZero() && r.Expires.Before(time.Now()) {
+			logger.Warn("dropped a lease that has run out, because its candidate is gone", "request", id)
+			j.noteRelease(id)
+		} else if err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func (j *Journal) noteRelease(id string) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.open().Reservations[id] = nil
 }
 
 // seed applies the entries of the candidates file that are new or were edited.

@@ -66,6 +66,9 @@ func (s *bolt) reopenIfUnreadable() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	_ = s.db.Close() // it is of no use either way
+	if _, err := os.Stat(s.path); err != nil {
+		return err // opening would make an empty file
+	}
 	db, err := openForWriting(s.path)
 	if err == nil {
 		s.db = db

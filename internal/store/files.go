@@ -2,6 +2,7 @@ package store
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -12,8 +13,9 @@ import (
 // path. A crash leaves either the old file or the whole new one.
 func replaceFile(path string, write func(draft string) error) error {
 	// A link stays a link, so that the state stays on the disk that was chosen for it.
-	if target, err := filepath.EvalSymlinks(path); err == nil {
-		path = target
+	path, err := followLinks(path)
+	if err != nil {
+		return err
 	}
 	draft := path + ".new"
 	if err := os.Remove(draft); err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -27,6 +29,27 @@ func replaceFile(path string, write func(draft string) error) error {
 		return err
 	}
 	return syncFolder(filepath.Dir(path))
+}
+
+// followLinks returns the file that a path leads to. That file need not exist, but its folder must.
+func followLinks(path string) (string, error) {
+	if resolved, err := filepath.EvalSymlinks(path); !errors.Is(err, fs.ErrNotExist) {
+		return resolved, err
+	}
+	folder, err := filepath.EvalSymlinks(filepath.Dir(path))
+	if err != nil {
+		return "", fmt.Errorf("it links to %s, whose folder is missing; is that disk mounted?", path)
+	}
+	target, err := os.Readlink(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return path, nil
+	} else if err != nil {
+		return "", err
+	}
+	if !filepath.IsAbs(target) {
+		target = filepath.Join(folder, target)
+	}
+	return followLinks(target)
 }
 
 // copyFile returns once the copy is durable.

@@ -67,7 +67,11 @@ func prepare(path string, logger hclog.Logger) error {
 	info, err := os.Stat(path)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		return errors.Join(install(path, NewRecords()), syncFolder(filepath.Dir(filepath.Dir(path))))
+		if err := install(path, NewRecords()); err != nil {
+			return err
+		}
+		logger.Info("there was no state file; starting with no state")
+		return syncFolder(filepath.Dir(filepath.Dir(path)))
 	case err != nil:
 		return err
 	case info.Size() == 0:

@@ -206,3 +206,18 @@ func TestASecondDaemonIsKeptOut(t *testing.T) {
 	_, _, err := reopen(writeHistory(t, 1, 1).dir)
 	assert.ErrorContains(t, err, "in use by another daemon")
 }
+
+func TestALinkToAFileThatIsMissingStaysALink(t *testing.T) {
+	dir, disk := t.TempDir(), filepath.Join(t.TempDir(), "disk")
+	link := filepath.Join(dir, store.FileName)
+	require.NoError(t, os.Symlink(filepath.Join(disk, "state.db"), link))
+	_, _, err := reopen(dir)
+	require.ErrorContains(t, err, "whose folder is missing")
+
+	require.NoError(t, os.Mkdir(disk, 0o700))
+	_, _, err = reopen(dir)
+	require.NoError(t, err)
+	assert.FileExists(t, filepath.Join(disk, "state.db"))
+	_, err = os.Readlink(link)
+	assert.NoError(t, err)
+}
