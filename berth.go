@@ -152,7 +152,7 @@ func (s *Scheduler) Sibling() (*engine.Engine, error) {
 	o.Journal, o.Operations, o.SerialsAfter = nil, nil, int64(len(s.siblings)+1)<<48
 	e := engine.New(o)
 	s.siblings = append(s.siblings, e)
-	return e, configure(e, s.config, s.profiles)
+	return e, configure(context.Background(), e, s.config, s.profiles)
 }
 
 func (s *Scheduler) engines() []*engine.Engine {

@@ -53,8 +53,9 @@ func (s *Scheduler) install(ctx context.Context, config Config) (started []strin
 	err = found.err()
 	profiles := p.profiles(config)
 	for _, e := range s.engines() {
-		if err == nil { // all take what the first has taken
-			err = configure(e, config, profiles)
+		if err == nil {
+			err = configure(ctx, e, config, profiles)
+			ctx = context.WithoutCancel(ctx) // all take what the first has taken
 		}
 	}
 	if err != nil {
@@ -74,8 +75,8 @@ func (s *Scheduler) install(ctx context.Context, config Config) (started []strin
 	return started, nil
 }
 
-func configure(e *engine.Engine, config Config, profiles map[string]engine.Profile) error {
-	if err := e.SetProfiles(profiles); err != nil {
+func configure(ctx context.Context, e *engine.Engine, config Config, profiles map[string]engine.Profile) error {
+	if err := e.SetProfilesContext(ctx, profiles); err != nil {
 		return err
 	}
 	e.SetMetricsTTL(config.MetricsTTL)

@@ -114,7 +114,9 @@ func (src *source) call(s *step, hook abi.Hook, run hookCall) error {
 	switch {
 	case status != abi.StatusFailed || errors.Is(err, errLostRace):
 		p.giveBack(in)
-		p.succeeded(hook)
+		if !src.retelling { // old news would hide that the plugin fails on all that is new
+			p.succeeded(hook)
+		}
 		return err
 	case cancelled(src.callCtx, err):
 		p.discard(in) // it was stopped halfway

@@ -70,7 +70,14 @@ type profileSet struct {
 // caller may then close the plugins that are no longer used.
 //
 // A stateful plugin that is new to a profile first hears of that profile's reservations.
+// Decisions go on meanwhile.
 func (e *Engine) SetProfiles(profiles map[string]Profile) error {
+	return e.SetProfilesContext(context.Background(), profiles)
+}
+
+// SetProfilesContext is [Engine.SetProfiles], but keeps the old profiles if the
+// context ends while a new plugin still hears of the reservations.
+func (e *Engine) SetProfilesContext(ctx context.Context, profiles map[string]Profile) error {
 	next := &profileSet{byName: map[string]*profile{}}
 	for name, p := range profiles {
 		if err := p.Validate(); err != nil {
@@ -81,7 +88,12 @@ func (e *Engine) SetProfiles(profiles map[string]Profile) error {
 	if e.profiles.Load().closed {
 		return ErrClosed
 	}
-	e.introduce(next.byName)
+	for _, p := range e.introduce(next.byName) {
+		if err := p.hearBacklog(ctx); err != nil {
+			e.introduce(e.profiles.Load().byName)
+			return err
+		}
+	}
 	return e.replaceProfiles(next)
 }
 

@@ -17,6 +17,8 @@ import (
 type inbox struct {
 	// posted counts the changes that concern the plugin, also those whose notices were dropped.
 	posted atomic.Uint64
+	// backlog counts the waiting notices that are retold. They may take long to hear.
+	backlog atomic.Int64
 
 	mu      sync.Mutex
 	notices []notice
@@ -60,6 +62,9 @@ func (b *inbox) post(n notice) bool {
 	known := b.engines[n.engine]
 	if known {
 		b.notices = append(b.notices, n)
+		if n.retold {
+			b.backlog.Add(1)
+		}
 	}
 	return known
 }
@@ -69,6 +74,7 @@ func (b *inbox) forget() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.notices, b.ended = nil, true
+	b.backlog.Store(0)
 	for e := range b.engines {
 		b.engines[e] = false
 	}
@@ -86,10 +92,12 @@ func (b *inbox) forgotten() *Engine {
 	return nil
 }
 
-// resume takes an engine's notices again. It is for the holder of that engine's table.
-func (b *inbox) resume(e *Engine) {
+// resume takes an engine's notices again. It is for the holder of that engine's
+// table, who goes on to put so many retold notices first.
+func (b *inbox) resume(e *Engine, retold int) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	b.backlog.Add(int64(retold))
 	if _, attached := b.engines[e]; attached {
 		b.engines[e] = true
 	}
@@ -125,6 +133,9 @@ func (p *Plugin) hearNotices(ctx context.Context) error {
 		src.engine, src.table, src.grid, src.now = n.engine, &n.engine.table, n.grid, n.now
 		src.rows, src.affected, src.cause = n.rows, n.affected, n.cause
 		src.request, src.demands, src.remaining = &n.reservation.request, n.reservation.demands, n.reservation.request.count()
+		if src.retelling = n.retold; n.retold {
+			p.inbox.backlog.Add(-1)
+		}
 		var toldOfPlacement bool
 		err := src.call(n.step, n.hook(), func(in *sdk.Instance, b *sdk.Batch) error {
 			if toldOfPlacement = n.cause == 0; toldOfPlacement {

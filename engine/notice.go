@@ -18,6 +18,7 @@ type notice struct {
 	rows, affected []uint32
 	cause          abi.Cause // 0 for a placement
 	now            int64
+	retold         bool // it tells a new instance of a placement that was made earlier
 }
 
 func (n *notice) hook() abi.Hook {
@@ -28,11 +29,16 @@ func (n *notice) hook() abi.Hook {
 }
 
 func (t *table) noticeOf(res *reservation, parts []part, cause abi.Cause, now int64) notice {
+	n := notice{engine: t.engine, reservation: res, grid: t.grid, cause: cause, now: now}
+	if len(parts) == 1 {
+		n.rows, n.affected = []uint32{parts[0].record.row}, []uint32{uint32(parts[0].Count)}
+		return n
+	}
 	members := map[uint32]uint32{}
 	for _, p := range parts {
 		members[p.record.row] += uint32(p.Count)
 	}
-	n := notice{engine: t.engine, reservation: res, grid: t.grid, rows: slices.Sorted(maps.Keys(members)), cause: cause, now: now}
+	n.rows = slices.Sorted(maps.Keys(members))
 	for _, row := range n.rows {
 		n.affected = append(n.affected, members[row])
 	}
@@ -42,10 +48,12 @@ func (t *table) noticeOf(res *reservation, parts []part, cause abi.Cause, now in
 // announce queues notices while the table is locked, so that each plugin hears
 // of changes in the order in which they happened.
 func (t *table) announce(listeners []*step, res *reservation, parts []part, cause abi.Cause, now int64) {
-	if len(listeners) == 0 || len(parts) == 0 {
-		return
+	if len(listeners) > 0 && len(parts) > 0 {
+		t.post(listeners, t.noticeOf(res, parts, cause, now))
 	}
-	n := t.noticeOf(res, parts, cause, now)
+}
+
+func (t *table) post(listeners []*step, n notice) {
 	for _, n.step = range listeners {
 		p := n.step.plugin
 		if !p.Manifest().Has(n.hook()) || p.isClosed() {
@@ -58,9 +66,13 @@ func (t *table) announce(listeners []*step, res *reservation, parts []part, caus
 }
 
 // deliver returns once the plugins have heard all that is waiting for them. It
-// doesn't wait for a plugin that keeps failing; the next holder of its slot does the telling.
+// doesn't wait for a plugin that keeps failing or has a backlog; the next holder
+// of its slot does the telling.
 func (e *Engine) deliver(plugins []*Plugin) {
 	for _, p := range plugins {
+		if p.inbox.backlog.Load() > 0 {
+			continue
+		}
 		if p.tryEnter() || !p.worn() && p.enter(context.Background()) == nil {
 			_ = p.hearNotices(context.Background()) // a fault has been reported
 			p.leave()
@@ -70,7 +82,8 @@ func (e *Engine) deliver(plugins []*Plugin) {
 
 // introduce makes the stateful plugins of new profiles listen to the engine. One
 // that is new to its profile hears of that profile's reservations, oldest first.
-func (e *Engine) introduce(profiles map[string]*profile) {
+// The plugins that it returns have yet to hear that.
+func (e *Engine) introduce(profiles map[string]*profile) (behind []*Plugin) {
 	_ = e.change(func(t *table, now int64) error { // it has no context, so it cannot fail
 		listeners, newcomers := map[string][]*step{}, map[string][]*step{}
 		for name, p := range profiles {
@@ -89,12 +102,29 @@ func (e *Engine) introduce(profiles map[string]*profile) {
 			return nil
 		}
 		for _, res := range slices.SortedFunc(maps.Values(t.reservations), byAge) {
-			added := without(newcomers[res.request.profile()], res.listeners)
-			res.listeners = joined(res.listeners, added)
-			t.announce(added, res, res.parts, 0, now)
+			if added := without(newcomers[res.request.profile()], res.listeners); len(added) > 0 {
+				res.listeners = joined(res.listeners, added)
+				n := t.noticeOf(res, res.parts, 0, now)
+				n.retold = true
+				t.post(added, n)
+			}
 		}
+		behind = slices.Clone(t.informed)
 		return nil
 	})
+	return behind
+}
+
+// hearBacklog returns once the plugin has heard what introduce posted, or has failed to.
+func (p *Plugin) hearBacklog(ctx context.Context) error {
+	if p.enter(ctx) != nil {
+		return ctx.Err()
+	}
+	defer p.leave()
+	for range 2 { // the second time for what happened meanwhile
+		_ = p.hearNotices(ctx) // a fault has been reported
+	}
+	return ctx.Err()
 }
 
 // takeLeave keeps plugins that outlive the engine from holding on to it.
@@ -110,22 +140,31 @@ func byAge(a, b *reservation) int { return cmp.Compare(a.addedAt, b.addedAt) }
 
 // retell returns a notice of each reservation that a plugin listens to, oldest
 // first. From then on the plugin gets the engine's notices again.
-func (e *Engine) retell(p *Plugin) (notices []notice) {
+func (e *Engine) retell(p *Plugin) []notice {
+	type aged struct {
+		addedAt stamp
+		notice
+	}
 	t, now := &e.table, e.now()
 	t.mu.RLock()
-	defer t.mu.RUnlock()
-	p.inbox.resume(e)
-	if !p.Manifest().Has(abi.HookPlaced) {
-		return nil
-	}
-	for _, res := range t.reservations {
-		if i := indexOfPlugin(res.listeners, p); i >= 0 {
-			n := t.noticeOf(res, res.parts, 0, now)
-			n.step = res.listeners[i]
-			notices = append(notices, n)
+	found := make([]aged, 0, len(t.reservations))
+	if p.Manifest().Has(abi.HookPlaced) {
+		for _, res := range t.reservations {
+			if i := indexOfPlugin(res.listeners, p); i >= 0 {
+				n := t.noticeOf(res, res.parts, 0, now)
+				n.step, n.retold = res.listeners[i], true
+				found = append(found, aged{res.addedAt, n})
+			}
 		}
 	}
-	slices.SortFunc(notices, func(a, b notice) int { return byAge(a.reservation, b.reservation) })
+	p.inbox.resume(e, len(found))
+	t.mu.RUnlock()
+
+	slices.SortFunc(found, func(a, b aged) int { return cmp.Compare(a.addedAt, b.addedAt) })
+	notices := make([]notice, len(found))
+	for i := range found {
+		notices[i] = found[i].notice
+	}
 	return notices
 }
 

@@ -176,3 +176,58 @@ func TestAFilterThatIsSharedWithABusyEngineCostsFewRaces(t *testing.T) {
 	assert.Positive(t, mostLost.Load())
 	assert.LessOrEqual(t, mostLost.Load(), int64(3))
 }
+
+func TestHearingOfOldReservationsDoesNotCountAsARecovery(t *testing.T) {
+	var c clock
+	p := plugin(t, "spinner", scoring(nil), listenFunc(func(b *sdk.Batch, _ sdk.Cause) error {
+		if b.Request().ID() == "old" {
+			return nil
+		}
+		return &sdk.Fault{Kind: sdk.FaultDeadline, Message: "deadline exceeded"}
+	}))
+	r := newRig(t, engine.Options{Now: c.now}, scorers(engine.Scorer{Plugin: p}), bare("a")...)
+	r.place(engine.Request{ID: "old"})
+	for i := range 30 {
+		r.place(engine.Request{ID: fmt.Sprint(i)})
+	}
+	assert.Equal(t, 5, p.Health().Faults)
+	assert.False(t, p.Health().RestingUntil.IsZero())
+}
+
+func TestWorkGoesOnWhileANewPluginHearsOfTheReservations(t *testing.T) {
+	for _, givenUp := range []bool{false, true} {
+		r := setUp(t, filters(counting(t, 3, nil)), bare("a")...)
+		r.place(engine.Request{ID: "first"})
+		r.place(engine.Request{ID: "second"})
+		var heard []string
+		hearing, goOn, swapped := make(chan struct{}), make(chan struct{}), make(chan error)
+		p := plugin(t, "slow", scoring(nil), listenFunc(func(b *sdk.Batch, cause sdk.Cause) error {
+			if heard = append(heard, fmt.Sprint(b.Request().ID(), " ", cause == 0)); len(heard) == 1 {
+				close(hearing)
+				<-goOn
+			}
+			return nil
+		}))
+		ctx, cancel := context.WithCancel(t.Context())
+		go func() {
+			swapped <- r.SetProfilesContext(ctx, map[string]engine.Profile{"default": scorers(engine.Scorer{Plugin: p})})
+		}()
+		<-hearing
+		require.NoError(t, r.Release("second"))
+		r.place(engine.Request{ID: "third"})
+		require.NoError(t, r.Restore(engine.Reservation{Request: engine.Request{ID: "fourth"}, Placements: []engine.Placement{{Candidate: "a", Count: 1}}}))
+		if givenUp {
+			cancel()
+		}
+		close(goOn)
+		if err := <-swapped; givenUp {
+			require.ErrorIs(t, err, context.Canceled)
+			assert.Len(t, heard, 1)
+			assert.Equal(t, engine.StatusUnschedulable, r.decide(engine.Request{ID: "fifth"}).Status, "the old filter has counted all three")
+		} else {
+			require.NoError(t, err)
+			assert.Equal(t, []string{"first true", "second true", "second false", "third true", "fourth true"}, heard)
+		}
+		cancel()
+	}
+}

@@ -45,6 +45,7 @@ type source struct {
 	sawLoad      bool
 	observed     observed
 	spotChecking bool
+	retelling    bool
 	tally        []uint32 // scratch for counting by domain
 }
 
