@@ -119,6 +119,12 @@ func TestPluginTestSaysWhenNothingWasTestedAndReadsARequestFromAFile(t *testing.
 	r := run(t, "", "plugin", "test", wasm, "--request", file)
 	assert.Zero(t, r.status, r.stderr)
 	assert.NotContains(t, r.stdout, "abstained")
+	assert.NotContains(t, r.stdout, "sample request")
+
+	r = run(t, "", "plugin", "test", wasm, "--request", `{"id": "r", "spec": {"selectr": 1}}`)
+	assert.Contains(t, r.stdout, `reads the spec key "selectr"`)
+	r = run(t, "", "plugin", "test", wasm, "--request", write(t, dir, "requests.jsonl", []byte("{\"id\": \"a\"}\n{\"id\": \"b\"}\n")))
+	assert.Contains(t, r.stderr, "it holds 2 requests; give one")
 
 	r = run(t, "", "plugin", "test", write(t, dir, "silent.wasm", plugintest.Guest(t, `"hooks": ["filter"]`, `(func (export "berth_filter") (param i32) (result i32) (i32.const 1))`)))
 	assert.Contains(t, r.stdout, "nothing was tested, because the plugin abstained every time")

@@ -74,7 +74,7 @@ func (h *Host) compile(ctx context.Context, key codeKey, binary []byte, job comp
 		}
 	case <-limited.Done():
 	}
-	return nil, cmp.Or(ctx.Err(), fmt.Errorf("compiling did not finish within %v; %s compile_timeout", clockFactor*job.Time, compileAdvice))
+	return nil, cmp.Or(ctx.Err(), fmt.Errorf("compiling did not finish within %v, which is %d times its limit of processor time; %s compile_timeout", clockFactor*job.Time, clockFactor, compileAdvice))
 }
 
 // machineCode is a compiled module with a runtime of its own.

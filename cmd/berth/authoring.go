@@ -117,7 +117,13 @@ func sampleRequest(text string) (_ berth.Request, err error) {
 			return berth.Request{}, err
 		}
 	}
-	return input.ParseRequest([]byte(text))
+	r, err := input.ParseRequest([]byte(text))
+	if err != nil {
+		if all, _ := input.Requests(strings.NewReader(text)); len(all) > 1 {
+			return r, fmt.Errorf("it holds %d requests; give one", len(all))
+		}
+	}
+	return r, err
 }
 
 // pluginSettings reads settings in JSON, or as they stand in berth.toml.

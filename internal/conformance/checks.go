@@ -96,7 +96,7 @@ func (s *suite) checkRange() (string, error) {
 		}
 	}
 	if scored == 0 {
-		return "", notApplicable("it scored nothing; a request that it has an opinion on goes in --request")
+		return "", notApplicable("it scored nothing; give --request a request that the plugin acts on")
 	}
 	return "", nil
 }

@@ -85,11 +85,25 @@ func Run(ctx context.Context, h *host.Host, binary []byte, o Options) []Result {
 		}
 		results = append(results, result(c.name, detail, err))
 	}
+	for _, warning := range s.warningsOfSample() {
+		results = append(results, result("sample request", "", notApplicable(warning)))
+	}
 	if !s.seen.answered {
-		const advice = "nothing was tested, because the plugin abstained every time; a request that it has an opinion on goes in --request"
-		results = append(results, result("an opinion", "", notApplicable(advice)))
+		const advice = "nothing was tested, because the plugin abstained every time; give --request a request that the plugin acts on"
+		results = append(results, result("sample request", "", notApplicable(advice)))
 	}
 	return results
+}
+
+// warningsOfSample names the keys of the sample's spec that the plugin doesn't read.
+func (s *suite) warningsOfSample() (warnings []string) {
+	_ = s.try(s.module.Plugin(), s.seen.candidates(1), func(t *trial) error { // the checks have reported its failures
+		if d, err := t.Schedule(s.ctx, s.request()); err == nil && t.fault == nil {
+			warnings = d.Warnings
+		}
+		return nil
+	})
+	return warnings
 }
 
 func result(check, detail string, err error) Result {
