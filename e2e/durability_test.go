@@ -162,7 +162,7 @@ func TestABackupRestoresAndASecondDaemonIsRefused(t *testing.T) {
 	d := serve(t, spreading, nil)
 	d.ok("PUT /v1/candidates/a", `{}`)
 	d.ok("POST /v1/schedule", `{"id": "kept"}`)
-	d.ok("POST /v1/schedule", `{"id": "brief", "ttl": "1ms"}`)
+	d.ok("POST /v1/schedule", `{"id": "brief", "ttl": "1ns"}`) // a restart gives it this ttl again
 	second := run(t, "", "serve", "-c", filepath.Join(d.dir, "berth.toml"))
 	assert.Equal(t, 2, second.status)
 	assert.Contains(t, second.stderr, "is in use by another daemon")
