@@ -18,7 +18,8 @@ type notice struct {
 	rows, affected []uint32
 	cause          abi.Cause // 0 for a placement
 	now            int64
-	retold         bool // it tells a new instance of a placement that was made earlier
+	retold         bool  // it tells a new instance of a placement that was made earlier
+	placedAt       stamp // of one that is retold
 }
 
 func (n *notice) hook() abi.Hook {
@@ -42,6 +43,13 @@ func (t *table) noticeOf(res *reservation, parts []part, cause abi.Cause, now in
 	for _, row := range n.rows {
 		n.affected = append(n.affected, members[row])
 	}
+	return n
+}
+
+// retoldNotice tells of a live reservation as if it had just been placed.
+func (t *table) retoldNotice(res *reservation, now int64) notice {
+	n := t.noticeOf(res, res.parts, 0, now)
+	n.retold, n.placedAt = true, res.addedAt
 	return n
 }
 
@@ -104,9 +112,7 @@ func (e *Engine) introduce(profiles map[string]*profile) (behind []*Plugin) {
 		for _, res := range slices.SortedFunc(maps.Values(t.reservations), byAge) {
 			if added := without(newcomers[res.request.profile()], res.listeners); len(added) > 0 {
 				res.listeners = joined(res.listeners, added)
-				n := t.noticeOf(res, res.parts, 0, now)
-				n.retold = true
-				t.post(added, n)
+				t.post(added, t.retoldNotice(res, now))
 			}
 		}
 		behind = slices.Clone(t.informed)
@@ -141,30 +147,22 @@ func byAge(a, b *reservation) int { return cmp.Compare(a.addedAt, b.addedAt) }
 // retell returns a notice of each reservation that a plugin listens to, oldest
 // first. From then on the plugin gets the engine's notices again.
 func (e *Engine) retell(p *Plugin) []notice {
-	type aged struct {
-		addedAt stamp
-		notice
-	}
 	t, now := &e.table, e.now()
 	t.mu.RLock()
-	found := make([]aged, 0, len(t.reservations))
+	notices := make([]notice, 0, len(t.reservations))
 	if p.Manifest().Has(abi.HookPlaced) {
 		for _, res := range t.reservations {
 			if i := indexOfPlugin(res.listeners, p); i >= 0 {
-				n := t.noticeOf(res, res.parts, 0, now)
-				n.step, n.retold = res.listeners[i], true
-				found = append(found, aged{res.addedAt, n})
+				n := t.retoldNotice(res, now)
+				n.step = res.listeners[i]
+				notices = append(notices, n)
 			}
 		}
 	}
-	p.inbox.resume(e, len(found))
+	p.inbox.resume(e, len(notices))
 	t.mu.RUnlock()
 
-	slices.SortFunc(found, func(a, b aged) int { return cmp.Compare(a.addedAt, b.addedAt) })
-	notices := make([]notice, len(found))
-	for i := range found {
-		notices[i] = found[i].notice
-	}
+	slices.SortFunc(notices, func(a, b notice) int { return cmp.Compare(a.placedAt, b.placedAt) })
 	return notices
 }
 

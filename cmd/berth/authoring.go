@@ -111,11 +111,18 @@ func testCommand() *cobra.Command {
 	return cmd
 }
 
-func sampleRequest(text string) (_ berth.Request, err error) {
-	if text != "" && !strings.Contains(text, "{") {
-		if text, err = input.Text(text, input.MaxRecordSize); err != nil {
-			return berth.Request{}, err
-		}
+// textOrFile returns a flag's value if it has one of the marks, and otherwise reads the file that it names.
+func textOrFile(value, marks string, limit int) (string, error) {
+	if value == "" || strings.ContainsAny(value, marks) {
+		return value, nil
+	}
+	return input.Text(value, limit)
+}
+
+func sampleRequest(value string) (berth.Request, error) {
+	text, err := textOrFile(value, "{", input.MaxRecordSize)
+	if err != nil {
+		return berth.Request{}, err
 	}
 	r, err := input.ParseRequest([]byte(text))
 	if err != nil {
@@ -127,11 +134,10 @@ func sampleRequest(text string) (_ berth.Request, err error) {
 }
 
 // pluginSettings reads settings in JSON, or as they stand in berth.toml.
-func pluginSettings(text string) (_ []byte, err error) {
-	if text != "" && !strings.ContainsAny(text, "{=") {
-		if text, err = input.Text(text, berth.MaxConfigSize); err != nil {
-			return nil, err
-		}
+func pluginSettings(value string) ([]byte, error) {
+	text, err := textOrFile(value, "{=", berth.MaxConfigSize)
+	if err != nil {
+		return nil, err
 	}
 	if text = strings.TrimSpace(text); text == "" || json.Valid([]byte(text)) {
 		return []byte(text), nil

@@ -97,6 +97,9 @@ func Run(ctx context.Context, h *host.Host, binary []byte, o Options) []Result {
 
 // warningsOfSample names the keys of the sample's spec that the plugin doesn't read.
 func (s *suite) warningsOfSample() (warnings []string) {
+	if len(s.Request.Spec) == 0 {
+		return nil
+	}
 	_ = s.try(s.module.Plugin(), s.seen.candidates(1), func(t *trial) error { // the checks have reported its failures
 		if d, err := t.Schedule(s.ctx, s.request()); err == nil && t.fault == nil {
 			warnings = d.Warnings
