@@ -1,5 +1,5 @@
 // Package store keeps candidates and reservations across restarts.
-// docs/daemon.md describes the file's format.
+// docs/state.md describes the file's format.
 package store
 
 import (
