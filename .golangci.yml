@@ -37,7 +37,7 @@ linters:
         - require-error # a table reports all of its cases
   exclusions:
     rules:
-      - path: _test\.go|internal/plugintest
+      - path: _test\.go|internal/testkit/plugintest
         text: stringsbuilder
       - linters: [errcheck]
         source: '^\s*defer .*(Close|RemoveAll|Remove)\('

@@ -14,7 +14,7 @@ import (
 
 	"github.com/BurntSushi/toml"
 
-	"github.com/berth-scheduler/berth/internal/spelling"
+	"github.com/berth-scheduler/berth/internal/diagnostics/spelling"
 	"github.com/berth-scheduler/berth/sdk"
 )
 

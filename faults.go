@@ -6,7 +6,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/berth-scheduler/berth/engine"
-	"github.com/berth-scheduler/berth/internal/lograte"
+	"github.com/berth-scheduler/berth/internal/diagnostics/lograte"
 )
 
 // withFaultLog returns an observer that also logs what plugins do wrong.

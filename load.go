@@ -18,7 +18,7 @@ import (
 	"github.com/berth-scheduler/berth/abi"
 	"github.com/berth-scheduler/berth/engine"
 	"github.com/berth-scheduler/berth/host"
-	"github.com/berth-scheduler/berth/internal/spelling"
+	"github.com/berth-scheduler/berth/internal/diagnostics/spelling"
 	"github.com/berth-scheduler/berth/sdk"
 )
 

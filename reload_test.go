@@ -9,8 +9,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/berth-scheduler/berth"
-	"github.com/berth-scheduler/berth/internal/plugintest"
-	"github.com/berth-scheduler/berth/internal/plugintest/probe"
+	"github.com/berth-scheduler/berth/internal/testkit/plugintest"
+	"github.com/berth-scheduler/berth/internal/testkit/plugintest/probe"
 )
 
 func TestAReloadKeepsWhatIsUnchanged(t *testing.T) {

@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/berth-scheduler/berth"
-	"github.com/berth-scheduler/berth/internal/plugintest"
+	"github.com/berth-scheduler/berth/internal/testkit/plugintest"
 )
 
 const spreading = anyPort + "[profiles.default]\nscorers = [{ plugin = 'builtin:least-allocated' }]\n"

@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/berth-scheduler/berth/internal/plugintest"
+	"github.com/berth-scheduler/berth/internal/testkit/plugintest"
 )
 
 // shell runs a script in a folder, with berth on the PATH and no way to fetch a module.
@@ -103,7 +103,7 @@ func TestAFailedBuildLeavesTheOldFileAndAMissingToolchainIsExplained(t *testing.
 }
 
 func TestPluginTestShowsAPanicAndTakesSettings(t *testing.T) {
-	probe := write(t, t.TempDir(), "probe.wasm", plugintest.Go(t, "internal/plugintest/probe/wasm"))
+	probe := write(t, t.TempDir(), "probe.wasm", plugintest.Go(t, "internal/testkit/plugintest/probe/wasm"))
 	r := run(t, "", "plugin", "test", probe, "--config", `{ greeting = "hi" }`, "--request", `{"id": "r", "labels": {"mark": "panic"}}`)
 	assert.Equal(t, 1, r.status)
 	assert.Regexp(t, `(?s)ok +configuration.*FAIL +one candidate +filter: panic: runtime error: index out of range.*probe\.explode`, r.stdout)

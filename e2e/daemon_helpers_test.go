@@ -24,7 +24,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/berth-scheduler/berth"
-	"github.com/berth-scheduler/berth/internal/plugintest"
+	"github.com/berth-scheduler/berth/internal/testkit/plugintest"
 )
 
 const anyPort = "[server]\nlisten = '127.0.0.1:0'\n"
@@ -149,7 +149,7 @@ func (d *daemon) try(route, body string) answer {
 }
 
 var documented = sync.OnceValues(func() (routers.Router, error) {
-	document, err := openapi3.NewLoader().LoadFromFile(filepath.Join(plugintest.Root(), "internal", "api", "openapi.json"))
+	document, err := openapi3.NewLoader().LoadFromFile(filepath.Join(plugintest.Root(), "internal", "daemon", "api", "openapi.json"))
 	if err != nil {
 		return nil, err
 	}

@@ -19,8 +19,8 @@ import (
 
 	"github.com/berth-scheduler/berth"
 	"github.com/berth-scheduler/berth/engine"
-	"github.com/berth-scheduler/berth/internal/plugintest"
-	"github.com/berth-scheduler/berth/internal/store"
+	"github.com/berth-scheduler/berth/internal/state/store"
+	"github.com/berth-scheduler/berth/internal/testkit/plugintest"
 )
 
 type held struct {

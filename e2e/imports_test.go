@@ -8,15 +8,15 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/berth-scheduler/berth/internal/plugintest"
+	"github.com/berth-scheduler/berth/internal/testkit/plugintest"
 )
 
 func TestPackagesLinkOnlyWhatTheyPromise(t *testing.T) {
 	const own = `^github.com/berth-scheduler/berth`
 	for packages, allowed := range map[string]string{
 		"./abi ./sdk ./plugins-wasm/...": own + `/(abi|sdk|plugins-wasm)`,
-		"./engine":                       own + `/(abi|sdk|engine|internal/spelling)`,
-		".":                              own + `($|/(abi|sdk|engine|host|plugins-wasm|internal/(lograte|spelling)))|wazero|go-hclog|BurntSushi/toml|fatih/color|mattn/go-(colorable|isatty)|x/sys/`,
+		"./engine":                       own + `/(abi|sdk|engine|internal/diagnostics/spelling)`,
+		".":                              own + `($|/(abi|sdk|engine|host|plugins-wasm|internal/diagnostics/(lograte|spelling)))|wazero|go-hclog|BurntSushi/toml|fatih/color|mattn/go-(colorable|isatty)|x/sys/`,
 	} {
 		cmd := exec.Command("go", append([]string{"list", "-deps", "-f", "{{if not .Standard}}{{.ImportPath}}{{end}}"}, strings.Fields(packages)...)...)
 		cmd.Dir = plugintest.Root()

@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/berth-scheduler/berth/internal/plugintest"
+	"github.com/berth-scheduler/berth/internal/testkit/plugintest"
 )
 
 const picking = anyPort + "[profiles.default]\npicker = { plugin = 'prefer' }\n"

@@ -21,9 +21,9 @@ import (
 	"golang.org/x/net/html"
 
 	"github.com/berth-scheduler/berth"
-	"github.com/berth-scheduler/berth/internal/plugintest"
+	"github.com/berth-scheduler/berth/internal/input/trace"
 	"github.com/berth-scheduler/berth/internal/simulate"
-	"github.com/berth-scheduler/berth/internal/trace"
+	"github.com/berth-scheduler/berth/internal/testkit/plugintest"
 )
 
 // busyCluster writes a trace that asks for more than there is, and returns the flags that name it.

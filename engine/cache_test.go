@@ -14,7 +14,7 @@ import (
 
 	"github.com/berth-scheduler/berth/abi"
 	"github.com/berth-scheduler/berth/engine"
-	"github.com/berth-scheduler/berth/internal/plugintest"
+	"github.com/berth-scheduler/berth/internal/testkit/plugintest"
 	kvcache "github.com/berth-scheduler/berth/plugins-wasm/kv-cache"
 	labelselector "github.com/berth-scheduler/berth/plugins-wasm/label-selector"
 	leastallocated "github.com/berth-scheduler/berth/plugins-wasm/least-allocated"

@@ -13,7 +13,7 @@ import (
 	"sync/atomic"
 
 	"github.com/berth-scheduler/berth/abi"
-	"github.com/berth-scheduler/berth/internal/spelling"
+	"github.com/berth-scheduler/berth/internal/diagnostics/spelling"
 	"github.com/berth-scheduler/berth/sdk"
 )
 

@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/berth-scheduler/berth/engine"
-	"github.com/berth-scheduler/berth/internal/plugintest"
+	"github.com/berth-scheduler/berth/internal/testkit/plugintest"
 	leastallocated "github.com/berth-scheduler/berth/plugins-wasm/least-allocated"
 	maxscore "github.com/berth-scheduler/berth/plugins-wasm/max-score"
 )

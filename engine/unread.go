@@ -6,7 +6,7 @@ import (
 	"strings"
 	"sync/atomic"
 
-	"github.com/berth-scheduler/berth/internal/spelling"
+	"github.com/berth-scheduler/berth/internal/diagnostics/spelling"
 )
 
 // maxSpecKeys bounds what a plugin that asks for endless keys can make a profile remember.

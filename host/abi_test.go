@@ -17,14 +17,14 @@ import (
 	"github.com/berth-scheduler/berth/abi"
 	"github.com/berth-scheduler/berth/engine"
 	"github.com/berth-scheduler/berth/host"
-	"github.com/berth-scheduler/berth/internal/plugintest"
-	"github.com/berth-scheduler/berth/internal/plugintest/probe"
+	"github.com/berth-scheduler/berth/internal/testkit/plugintest"
+	"github.com/berth-scheduler/berth/internal/testkit/plugintest/probe"
 	"github.com/berth-scheduler/berth/sdk"
 )
 
 func loadProbe(t *testing.T, o host.Options, limits host.Limits) *host.Module {
 	o.CacheDir = plugintest.CacheDir()
-	return load(t, host.New(o), plugintest.Go(t, "internal/plugintest/probe/wasm"), limits)
+	return load(t, host.New(o), plugintest.Go(t, "internal/testkit/plugintest/probe/wasm"), limits)
 }
 
 func gpu(milli int64) engine.Resources { return engine.Resources{"gpu": sdk.Milli(milli)} }

@@ -21,7 +21,7 @@ import (
 
 	"github.com/berth-scheduler/berth/abi"
 	"github.com/berth-scheduler/berth/host/internal/meter"
-	"github.com/berth-scheduler/berth/internal/lograte"
+	"github.com/berth-scheduler/berth/internal/diagnostics/lograte"
 	"github.com/berth-scheduler/berth/sdk"
 )
 

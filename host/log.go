@@ -9,7 +9,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/berth-scheduler/berth/abi"
-	"github.com/berth-scheduler/berth/internal/lograte"
+	"github.com/berth-scheduler/berth/internal/diagnostics/lograte"
 )
 
 // says logs a line that a guest has written.

@@ -15,7 +15,7 @@ import (
 
 	"github.com/berth-scheduler/berth/engine"
 	"github.com/berth-scheduler/berth/host"
-	"github.com/berth-scheduler/berth/internal/plugintest"
+	"github.com/berth-scheduler/berth/internal/testkit/plugintest"
 	"github.com/berth-scheduler/berth/sdk"
 )
 

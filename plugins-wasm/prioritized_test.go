@@ -13,7 +13,7 @@ import (
 
 	"github.com/berth-scheduler/berth"
 	"github.com/berth-scheduler/berth/engine"
-	"github.com/berth-scheduler/berth/internal/plugintest"
+	"github.com/berth-scheduler/berth/internal/testkit/plugintest"
 )
 
 const bigOrSmall = `"spec": {"claims": [{"name": "gpu", "first_available": [{"name": "big", "demand": {"h100": 1}}, {"name": "small", "demand": {"l4": 2}}]}]}`

@@ -17,8 +17,8 @@ import (
 
 	"github.com/berth-scheduler/berth"
 	"github.com/berth-scheduler/berth/engine"
-	"github.com/berth-scheduler/berth/internal/plugintest"
-	"github.com/berth-scheduler/berth/internal/scaffold"
+	"github.com/berth-scheduler/berth/internal/authoring/scaffold"
+	"github.com/berth-scheduler/berth/internal/testkit/plugintest"
 	"github.com/berth-scheduler/berth/sdk"
 )
 

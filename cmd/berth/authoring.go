@@ -15,11 +15,11 @@ import (
 
 	"github.com/berth-scheduler/berth"
 	"github.com/berth-scheduler/berth/host"
-	"github.com/berth-scheduler/berth/internal/conformance"
+	"github.com/berth-scheduler/berth/internal/authoring/conformance"
+	"github.com/berth-scheduler/berth/internal/authoring/scaffold"
+	"github.com/berth-scheduler/berth/internal/authoring/toolchain"
+	"github.com/berth-scheduler/berth/internal/cli/report"
 	"github.com/berth-scheduler/berth/internal/input"
-	"github.com/berth-scheduler/berth/internal/report"
-	"github.com/berth-scheduler/berth/internal/scaffold"
-	"github.com/berth-scheduler/berth/internal/toolchain"
 )
 
 func newCommand() *cobra.Command {

@@ -7,9 +7,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/berth-scheduler/berth"
+	"github.com/berth-scheduler/berth/internal/cli/report"
 	"github.com/berth-scheduler/berth/internal/daemon"
 	"github.com/berth-scheduler/berth/internal/input"
-	"github.com/berth-scheduler/berth/internal/report"
 )
 
 func checkCommand() *cobra.Command {

@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/berth-scheduler/berth/internal/report"
+	"github.com/berth-scheduler/berth/internal/cli/report"
 )
 
 // inputFlag defines a flag that names a file of records. Giving it twice would drop

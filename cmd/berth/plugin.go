@@ -10,9 +10,9 @@ import (
 
 	"github.com/berth-scheduler/berth"
 	"github.com/berth-scheduler/berth/host"
-	"github.com/berth-scheduler/berth/internal/catalog"
+	"github.com/berth-scheduler/berth/internal/authoring/catalog"
+	"github.com/berth-scheduler/berth/internal/cli/report"
 	"github.com/berth-scheduler/berth/internal/input"
-	"github.com/berth-scheduler/berth/internal/report"
 )
 
 func pluginCommand() *cobra.Command {

@@ -13,9 +13,9 @@ import (
 
 	"github.com/berth-scheduler/berth"
 	"github.com/berth-scheduler/berth/engine"
+	"github.com/berth-scheduler/berth/internal/cli/progress"
+	"github.com/berth-scheduler/berth/internal/cli/report"
 	"github.com/berth-scheduler/berth/internal/input"
-	"github.com/berth-scheduler/berth/internal/progress"
-	"github.com/berth-scheduler/berth/internal/report"
 )
 
 // workload is the flags that name a configuration and what to run through it.

@@ -14,12 +14,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/berth-scheduler/berth/engine"
-	"github.com/berth-scheduler/berth/internal/decisionlog"
+	"github.com/berth-scheduler/berth/internal/cli/progress"
+	"github.com/berth-scheduler/berth/internal/cli/report"
 	"github.com/berth-scheduler/berth/internal/input"
-	"github.com/berth-scheduler/berth/internal/progress"
-	"github.com/berth-scheduler/berth/internal/report"
+	"github.com/berth-scheduler/berth/internal/input/trace"
 	"github.com/berth-scheduler/berth/internal/simulate"
-	"github.com/berth-scheduler/berth/internal/trace"
+	"github.com/berth-scheduler/berth/internal/state/decisionlog"
 )
 
 type simulateFlags struct {

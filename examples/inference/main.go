@@ -20,7 +20,7 @@ import (
 
 	"github.com/berth-scheduler/berth"
 	"github.com/berth-scheduler/berth/internal/daemon"
-	"github.com/berth-scheduler/berth/internal/modelsim"
+	"github.com/berth-scheduler/berth/internal/testkit/modelsim"
 )
 
 func main() {

@@ -19,14 +19,14 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/berth-scheduler/berth"
-	"github.com/berth-scheduler/berth/internal/api"
-	"github.com/berth-scheduler/berth/internal/decisionlog"
-	"github.com/berth-scheduler/berth/internal/durable"
+	"github.com/berth-scheduler/berth/internal/daemon/api"
+	"github.com/berth-scheduler/berth/internal/daemon/metrics"
+	"github.com/berth-scheduler/berth/internal/daemon/watch"
 	"github.com/berth-scheduler/berth/internal/guard"
 	"github.com/berth-scheduler/berth/internal/input"
-	"github.com/berth-scheduler/berth/internal/metrics"
-	"github.com/berth-scheduler/berth/internal/store"
-	"github.com/berth-scheduler/berth/internal/watch"
+	"github.com/berth-scheduler/berth/internal/state/decisionlog"
+	"github.com/berth-scheduler/berth/internal/state/durable"
+	"github.com/berth-scheduler/berth/internal/state/store"
 )
 
 // stopTimeout is how long requests under way get once the daemon is told to stop.

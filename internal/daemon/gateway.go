@@ -10,11 +10,11 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/berth-scheduler/berth"
+	"github.com/berth-scheduler/berth/internal/daemon/metrics"
 	"github.com/berth-scheduler/berth/internal/gateway"
 	"github.com/berth-scheduler/berth/internal/gateway/extproc"
 	"github.com/berth-scheduler/berth/internal/gateway/proxy"
 	"github.com/berth-scheduler/berth/internal/guard"
-	"github.com/berth-scheduler/berth/internal/metrics"
 )
 
 // fronts is the inference gateway, checked and not yet started.

@@ -12,7 +12,7 @@ import (
 
 	"github.com/berth-scheduler/berth"
 	"github.com/berth-scheduler/berth/host"
-	"github.com/berth-scheduler/berth/internal/api"
+	"github.com/berth-scheduler/berth/internal/daemon/api"
 	"github.com/berth-scheduler/berth/internal/guard"
 	"github.com/berth-scheduler/berth/internal/input"
 )

@@ -6,7 +6,7 @@ import (
 	"reflect"
 	"sync"
 
-	"github.com/berth-scheduler/berth/internal/api"
+	"github.com/berth-scheduler/berth/internal/daemon/api"
 )
 
 // A reloader applies one configuration at a time, and lets no new one wait for an

@@ -13,7 +13,7 @@ import (
 
 	"github.com/berth-scheduler/berth"
 	"github.com/berth-scheduler/berth/internal/gateway"
-	"github.com/berth-scheduler/berth/internal/modelsim"
+	"github.com/berth-scheduler/berth/internal/testkit/modelsim"
 )
 
 var inferencePlugins = []string{"in-flight", "prefix-cache", "queue-depth", "kv-cache", "max-score", "random"}

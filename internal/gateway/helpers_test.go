@@ -20,7 +20,7 @@ import (
 	"github.com/berth-scheduler/berth/internal/gateway"
 	"github.com/berth-scheduler/berth/internal/gateway/proxy"
 	"github.com/berth-scheduler/berth/internal/guard"
-	"github.com/berth-scheduler/berth/internal/plugintest"
+	"github.com/berth-scheduler/berth/internal/testkit/plugintest"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }

@@ -20,8 +20,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/berth-scheduler/berth/internal/modelsim"
-	"github.com/berth-scheduler/berth/internal/plugintest"
+	"github.com/berth-scheduler/berth/internal/testkit/modelsim"
+	"github.com/berth-scheduler/berth/internal/testkit/plugintest"
 )
 
 func simulated(t testing.TB, n int, step time.Duration) (servers []*server) {

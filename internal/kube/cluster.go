@@ -14,11 +14,11 @@ import (
 
 	"github.com/berth-scheduler/berth"
 	"github.com/berth-scheduler/berth/internal/guard"
+	"github.com/berth-scheduler/berth/internal/input/topology"
 	"github.com/berth-scheduler/berth/internal/kube/events"
 	"github.com/berth-scheduler/berth/internal/kube/extender"
 	"github.com/berth-scheduler/berth/internal/kube/gang"
 	"github.com/berth-scheduler/berth/internal/kube/mirror"
-	"github.com/berth-scheduler/berth/internal/topology"
 )
 
 // A Cluster is one replica's part in scheduling a cluster.

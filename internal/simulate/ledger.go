@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/berth-scheduler/berth"
-	"github.com/berth-scheduler/berth/internal/topology"
+	"github.com/berth-scheduler/berth/internal/input/topology"
 )
 
 // A ledger follows what is taken of each candidate. The engine knows that too, but

@@ -2,7 +2,7 @@ package simulate
 
 import (
 	"github.com/berth-scheduler/berth"
-	"github.com/berth-scheduler/berth/internal/trace"
+	"github.com/berth-scheduler/berth/internal/input/trace"
 )
 
 // A Result is what berth simulate --json prints; docs/simulation.md explains each field.

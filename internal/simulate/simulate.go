@@ -18,7 +18,7 @@ import (
 
 	"github.com/berth-scheduler/berth"
 	"github.com/berth-scheduler/berth/host"
-	"github.com/berth-scheduler/berth/internal/trace"
+	"github.com/berth-scheduler/berth/internal/input/trace"
 )
 
 // Options say what to compare. The first profile stands for today's policy.

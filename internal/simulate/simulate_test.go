@@ -14,9 +14,9 @@ import (
 
 	"github.com/berth-scheduler/berth"
 	"github.com/berth-scheduler/berth/internal/input"
-	"github.com/berth-scheduler/berth/internal/plugintest"
+	"github.com/berth-scheduler/berth/internal/input/trace"
 	"github.com/berth-scheduler/berth/internal/simulate"
-	"github.com/berth-scheduler/berth/internal/trace"
+	"github.com/berth-scheduler/berth/internal/testkit/plugintest"
 )
 
 const profiles = `metrics_ttl = "1s"

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/berth-scheduler/berth"
-	"github.com/berth-scheduler/berth/internal/topology"
-	"github.com/berth-scheduler/berth/internal/trace"
+	"github.com/berth-scheduler/berth/internal/input/topology"
+	"github.com/berth-scheduler/berth/internal/input/trace"
 )
 
 // A survey is what all replays need to know of a trace beforehand.

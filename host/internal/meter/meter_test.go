@@ -19,7 +19,7 @@ import (
 	"github.com/tetratelabs/wazero/api"
 
 	"github.com/berth-scheduler/berth/host/internal/meter"
-	"github.com/berth-scheduler/berth/internal/plugintest"
+	"github.com/berth-scheduler/berth/internal/testkit/plugintest"
 )
 
 // program writes a random module whose function "run" ends, and leaves its marks

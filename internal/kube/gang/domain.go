@@ -5,9 +5,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/berth-scheduler/berth/internal/input/topology"
 	"github.com/berth-scheduler/berth/internal/kube/mirror"
 	"github.com/berth-scheduler/berth/internal/kube/objects"
-	"github.com/berth-scheduler/berth/internal/topology"
 )
 
 const modeRequired = "required"

@@ -15,7 +15,7 @@ import (
 	"github.com/berth-scheduler/berth"
 	"github.com/berth-scheduler/berth/internal/kube/mirror"
 	"github.com/berth-scheduler/berth/internal/kube/objects"
-	"github.com/berth-scheduler/berth/internal/plugintest"
+	"github.com/berth-scheduler/berth/internal/testkit/plugintest"
 )
 
 // Each pod asks for its own power of two, so a sum tells which pods are in it.

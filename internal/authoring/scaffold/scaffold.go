@@ -1,0 +1,136 @@
+// Package scaffold writes a new plugin's folder.
+package scaffold
+
+import (
+	"bytes"
+	"embed"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"text/template"
+
+	"github.com/berth-scheduler/berth"
+)
+
+// Each file is a template, whose name ends in .tmpl so that no tool takes it for
+// source. A plugin gets those of common, of its language, and of its kind there.
+//
+//go:embed all:templates
+var templates embed.FS
+
+// sdkFolders maps, for each language, a folder of the SDKs' source to its place in a new plugin.
+var sdkFolders = map[string]map[string]string{
+	"go": {
+		".": "berth-sdk", "abi": "berth-sdk/abi", "engine": "berth-sdk/engine", "internal/diagnostics/spelling": "berth-sdk/internal/diagnostics/spelling",
+		"sdk": "berth-sdk/sdk", "sdk/sdktest": "berth-sdk/sdk/sdktest",
+	},
+	"rust": {".": "berth-sdk", "sdk/rust": "berth-sdk", "sdk/rust/src": "berth-sdk/src"},
+	"c":    {"sdk/c": "."},
+}
+
+var kinds = []string{"filter", "scorer", "picker"}
+
+// A name goes into source code, TOML and commands as it is.
+var plainName = regexp.MustCompile(`^[A-Za-z0-9]([A-Za-z0-9._-]{0,62}[A-Za-z0-9])?$`)
+
+// A Plugin is what to write.
+type Plugin struct{ Name, Language, Kind string }
+
+// Ident is the name as package managers take it.
+func (p Plugin) Ident() string {
+	return "plugin-" + strings.ToLower(strings.ReplaceAll(p.Name, ".", "-"))
+}
+
+// TestCommand runs the plugin's unit test.
+func (p Plugin) TestCommand() string {
+	return map[string]string{"go": "go test", "rust": "cargo test", "c": "make test"}[p.Language]
+}
+
+// New writes a plugin that is named after its folder. If any of its files is
+// there already, it writes none.
+func New(dir, language, kind string) (Plugin, error) {
+	absolute, err := filepath.Abs(dir)
+	p := Plugin{filepath.Base(absolute), language, kind}
+	switch {
+	case err != nil:
+		return p, err
+	case sdkFolders[language] == nil:
+		return p, fmt.Errorf("--lang is %q; want go, rust or c", language)
+	case !slices.Contains(kinds, kind):
+		return p, fmt.Errorf("--kind is %q; want filter, scorer or picker", kind)
+	case !plainName.MatchString(p.Name) || strings.HasSuffix(p.Name, ".wasm"):
+		return p, fmt.Errorf("the plugin would be named %q, after its folder; want letters, digits and dashes, such as my-scorer", p.Name)
+	}
+	files, err := p.files()
+	if err != nil {
+		return p, err
+	}
+	names := slices.Sorted(maps.Keys(files))
+	for _, name := range names {
+		if _, err := os.Lstat(filepath.Join(dir, name)); err == nil {
+			return p, fmt.Errorf("%s exists, and nothing was written; choose an empty folder", filepath.Join(dir, name))
+		} else if !errors.Is(err, fs.ErrNotExist) {
+			return p, err
+		}
+	}
+	for _, name := range names {
+		if err := create(filepath.Join(dir, name), files[name]); err != nil {
+			return p, err
+		}
+	}
+	return p, nil
+}
+
+func (p Plugin) files() (map[string][]byte, error) {
+	files := map[string][]byte{}
+	render := func(from, name string) error {
+		parsed, err := template.ParseFS(templates, from)
+		if err != nil {
+			return err
+		}
+		var text bytes.Buffer
+		err = parsed.Execute(&text, p)
+		files[strings.TrimSuffix(name, ".tmpl")] = text.Bytes()
+		return err
+	}
+	for _, folder := range []string{"common", p.Language + "/common", p.Language + "/" + p.Kind} {
+		root := "templates/" + folder
+		if err := eachFile(templates, root, func(from string) error { return render(from, strings.TrimPrefix(from, root+"/")) }); err != nil {
+			return nil, err
+		}
+	}
+	return files, eachFile(berth.SDKSource(), ".", func(from string) (err error) {
+		if to, wanted := sdkFolders[p.Language][path.Dir(from)]; wanted && !strings.HasSuffix(from, "_test.go") {
+			files[path.Join(to, path.Base(from))], err = fs.ReadFile(berth.SDKSource(), from)
+		}
+		return err
+	})
+}
+
+func eachFile(files fs.FS, root string, visit func(path string) error) error {
+	return fs.WalkDir(files, root, func(path string, d fs.DirEntry, err error) error {
+		if err != nil || d.IsDir() {
+			return err
+		}
+		return visit(path)
+	})
+}
+
+func create(path string, content []byte) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
+		return err
+	}
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(content)
+	return errors.Join(err, file.Close())
+}

@@ -1,0 +1,189 @@
+// Package api is the daemon's HTTP interface. openapi.json describes it.
+package api
+
+import (
+	_ "embed"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/berth-scheduler/berth"
+	"github.com/berth-scheduler/berth/engine"
+	"github.com/berth-scheduler/berth/internal/daemon/metrics"
+	"github.com/berth-scheduler/berth/internal/guard"
+	"github.com/berth-scheduler/berth/internal/state/decisionlog"
+	"github.com/berth-scheduler/berth/internal/state/durable"
+	"github.com/berth-scheduler/berth/internal/state/store"
+)
+
+//go:embed openapi.json
+var openAPI []byte
+
+// Backend is what the handlers work on.
+type Backend struct {
+	Scheduler *berth.Scheduler
+	// Journal and Store are nil where Kubernetes holds the state, which can then only be read.
+	Journal  *durable.Journal
+	Store    store.Store
+	Log      *decisionlog.Recorder // may be nil
+	Access   *guard.Access
+	Metrics  *metrics.Metrics
+	Settings berth.ServerConfig
+
+	Reload     func() (Reload, error)
+	LastReload func() *Reload
+	Ready      func() error
+	// Endpoints is nil without a gateway.
+	Endpoints func(berth.Page) []engine.CandidateState
+}
+
+// A Reload is the outcome of one.
+type Reload struct {
+	Time  time.Time `json:"time"`
+	OK    bool      `json:"ok"`
+	Error string    `json:"error,omitempty"`
+	berth.Reloaded
+}
+
+type server struct {
+	Backend
+	bodies guard.Bodies
+	// Each profile's decisions have a lane, and all other work shares one.
+	lanes guard.Lanes
+}
+
+var errMirrored = refuse(http.StatusConflict, "Kubernetes holds the state: change its nodes and pods instead; here, reads and dry runs work")
+
+// commit changes a request's reservation, and returns once that is durable.
+func (s *server) commit(request string, change func() error) error {
+	if s.Journal == nil {
+		return errMirrored
+	}
+	return s.Journal.CommitRequest(request, change)
+}
+
+// A call is a request that has been let in, and read.
+type call struct {
+	*http.Request
+	w     http.ResponseWriter
+	query url.Values
+	body  []byte
+}
+
+type route struct {
+	pattern    string
+	handle     func(*server, call) error
+	parameters []string
+	kind       routeKind
+}
+
+type routeKind int
+
+const (
+	work     routeKind = iota
+	decision           // takes its profile's lane
+	view               // must answer under load, so takes no lane
+	probe              // the same, and needs no token
+)
+
+var routes = []route{
+	{"POST /v1/schedule", (*server).schedule, []string{"explain", "dry_run"}, decision},
+	{"GET /v1/reservations", (*server).listReservations, []string{"candidate", "limit", "after"}, work},
+	{"GET /v1/reservations/{id}", (*server).getReservation, nil, work},
+	{"DELETE /v1/reservations/{id}", (*server).release, nil, work},
+	{"POST /v1/reservations/{id}/renew", (*server).renew, nil, work},
+	{"GET /v1/candidates", (*server).listCandidates, []string{"limit", "after"}, work},
+	{"POST /v1/candidates", (*server).putCandidates, nil, work},
+	{"GET /v1/candidates/{id}", (*server).getCandidate, nil, work},
+	{"PUT /v1/candidates/{id}", (*server).putCandidate, nil, work},
+	{"PATCH /v1/candidates/{id}", (*server).patchCandidate, nil, work},
+	{"DELETE /v1/candidates/{id}", (*server).removeCandidate, nil, work},
+	{"GET /v1/endpoints", (*server).listEndpoints, []string{"limit", "after"}, work},
+	{"GET /v1/plugins", (*server).listPlugins, nil, view},
+	{"POST /v1/reload", (*server).reload, nil, work},
+	{"GET /v1/backup", (*server).backup, []string{"format"}, work},
+	{"GET /healthz", (*server).health, nil, probe},
+	{"GET /readyz", (*server).readiness, nil, probe},
+	{"GET /metrics", (*server).metrics, nil, view},
+	{"GET /openapi.json", (*server).document, nil, view},
+}
+
+// New returns the handler of every route.
+func New(b Backend) http.Handler {
+	s := &server{Backend: b, bodies: guard.Bodies{Limit: b.Settings.MaxBody}, lanes: guard.Lanes{Width: b.Settings.MaxConcurrent}}
+	mux, methods := http.NewServeMux(), map[string][]string{}
+	for _, r := range routes {
+		mux.Handle(r.pattern, s.handler(r))
+		method, path, _ := strings.Cut(r.pattern, " ")
+		methods[path] = append(methods[path], method)
+	}
+	// The mux's own refusals are plain text.
+	for path, allowed := range methods {
+		mux.Handle(path, s.handler(route{pattern: "other", kind: view, handle: func(_ *server, c call) error {
+			c.w.Header().Set("Allow", strings.Join(allowed, ", "))
+			return refuse(http.StatusMethodNotAllowed, "%s takes %s", path, strings.Join(allowed, ", "))
+		}}))
+	}
+	mux.Handle("/", s.handler(route{pattern: "other", kind: view, handle: func(*server, call) error {
+		return refuse(http.StatusNotFound, "there is no such route; /openapi.json lists them, and a slash in an id is written %%2F")
+	}}))
+	return mux
+}
+
+func (s *server) handler(r route) http.HandlerFunc {
+	return func(w http.ResponseWriter, request *http.Request) {
+		recorded := &response{ResponseWriter: w}
+		if err := s.serve(r, call{Request: request, w: recorded}, w); err != nil {
+			writeProblem(recorded, err)
+		}
+		s.Metrics.Responded(r.pattern, recorded.status)
+	}
+}
+
+func (s *server) serve(r route, c call, raw http.ResponseWriter) (err error) {
+	if r.kind != probe {
+		if err := s.Access.Admit(c.Request); err != nil {
+			return err
+		}
+	}
+	if r.kind == probe || r.kind == view {
+		return r.handle(s, c)
+	}
+	if c.query, err = parseQuery(c.URL.RawQuery, r.parameters); err != nil {
+		return err
+	}
+	if c.ContentLength != 0 {
+		c.body, err = s.bodies.Read(raw, c.Request)
+		defer s.bodies.Release(c.body)
+		if err != nil {
+			return err
+		}
+	}
+	if r.kind == work {
+		if err := s.lanes.Enter(""); err != nil {
+			return err
+		}
+		defer s.lanes.Leave("")
+	}
+	return r.handle(s, c)
+}
+
+// parseQuery refuses what it doesn't know: a misspelled dry_run must not reserve.
+func parseQuery(raw string, known []string) (url.Values, error) {
+	if raw == "" {
+		return nil, nil
+	}
+	query, err := url.ParseQuery(raw)
+	if err != nil {
+		return nil, invalid(fmt.Errorf("the query is malformed: %w", err))
+	}
+	for name, values := range query {
+		if !slices.Contains(known, name) || len(values) > 1 {
+			return nil, refuse(http.StatusBadRequest, "the parameter %.40q is unknown or repeated; this route takes %q", name, known)
+		}
+	}
+	return query, nil
+}

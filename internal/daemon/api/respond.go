@@ -1,0 +1,119 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"net/url"
+	"strconv"
+	"time"
+
+	"github.com/berth-scheduler/berth"
+	"github.com/berth-scheduler/berth/internal/guard"
+	"github.com/berth-scheduler/berth/internal/state/durable"
+)
+
+// writeTimeout is how long a client may take over a response.
+const writeTimeout = time.Minute
+
+// A response notes its status, and starts the clock on a client that doesn't read.
+type response struct {
+	http.ResponseWriter
+	status int
+}
+
+func (r *response) WriteHeader(status int) {
+	r.status = status
+	_ = http.NewResponseController(r.ResponseWriter).SetWriteDeadline(time.Now().Add(writeTimeout))
+	r.Header().Set("X-Content-Type-Options", "nosniff")
+	r.ResponseWriter.WriteHeader(status)
+}
+
+func (r *response) Write(data []byte) (int, error) {
+	if r.status == 0 {
+		r.WriteHeader(http.StatusOK)
+	}
+	return r.ResponseWriter.Write(data)
+}
+
+func reply[T any](c call, body T) error {
+	c.w.Header().Set("Content-Type", "application/json")
+	encode(c.w, body)
+	return nil
+}
+
+func encode[T any](w http.ResponseWriter, body T) {
+	encoder := json.NewEncoder(w)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(body) // it fails only if the client has gone
+}
+
+// A problem is a failure, as RFC 9457 has it.
+type problem struct {
+	Type   string `json:"type"`
+	Title  string `json:"title"`
+	Status int    `json:"status"`
+	Detail string `json:"detail"`
+}
+
+func refuse(status int, format string, args ...any) error {
+	return &guard.Refusal{Status: status, Reason: fmt.Sprintf(format, args...)}
+}
+
+func invalid(err error) error { return refuse(http.StatusBadRequest, "%v", err) }
+
+func statusOf(err error) int {
+	if refusal, ok := errors.AsType[*guard.Refusal](err); ok {
+		return refusal.Status
+	}
+	switch {
+	case errors.Is(err, durable.ErrNotStored), errors.Is(err, berth.ErrClosed), errors.Is(err, context.Canceled):
+		return http.StatusServiceUnavailable
+	case errors.Is(err, berth.ErrInvalid):
+		return http.StatusBadRequest
+	case errors.Is(err, berth.ErrNotFound):
+		return http.StatusNotFound
+	case errors.Is(err, berth.ErrConflict):
+		return http.StatusConflict
+	}
+	return http.StatusInternalServerError
+}
+
+func writeProblem(w http.ResponseWriter, err error) {
+	status := statusOf(err)
+	switch status {
+	case http.StatusUnauthorized:
+		w.Header().Set("WWW-Authenticate", "Bearer")
+	case http.StatusTooManyRequests, http.StatusServiceUnavailable:
+		w.Header().Set("Retry-After", "1")
+	}
+	w.Header().Set("Content-Type", "application/problem+json")
+	w.WriteHeader(status)
+	encode(w, problem{"about:blank", http.StatusText(status), status, err.Error()})
+}
+
+// A list is one page. Next is the URL of the one after, and empty on the last.
+type list[T any] struct {
+	Items []T    `json:"items"`
+	Next  string `json:"next"`
+}
+
+func replyWithPage[T any](c call, fetch func(berth.Page) []T, id func(T) string) error {
+	const defaultLimit, maxLimit = "1000", 10_000
+	limit, err := strconv.Atoi(cmp.Or(c.query.Get("limit"), defaultLimit))
+	if err != nil || limit < 1 || limit > maxLimit {
+		return refuse(http.StatusBadRequest, "limit is %.20q; want 1 to %d", c.query.Get("limit"), maxLimit)
+	}
+	page := list[T]{Items: fetch(berth.Page{After: c.query.Get("after"), Limit: limit + 1})}
+	if len(page.Items) > limit {
+		query := url.Values{}
+		maps.Copy(query, c.query)
+		query.Set("after", id(page.Items[limit-1]))
+		page.Items, page.Next = page.Items[:limit], c.URL.Path+"?"+query.Encode()
+	}
+	return reply(c, page)
+}

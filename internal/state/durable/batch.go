@@ -1,0 +1,60 @@
+package durable
+
+import (
+	"github.com/berth-scheduler/berth/engine"
+	"github.com/berth-scheduler/berth/internal/state/store"
+)
+
+// A batch is the changes that go into one write.
+type batch struct {
+	store.Records
+	operations []engine.Operation
+	// expired names the requests whose leases ran out. That stays so even if the write fails.
+	expired map[string]bool
+
+	done chan struct{}
+	err  error
+}
+
+func newBatch() *batch {
+	return &batch{Records: store.NewRecords(), expired: map[string]bool{}, done: make(chan struct{})}
+}
+
+func (b *batch) note(operation engine.Operation) {
+	b.operations = append(b.operations, operation)
+	for _, c := range operation.Changes {
+		if c.CandidateID != "" {
+			b.Candidates[c.CandidateID] = c.Candidate
+			continue
+		}
+		b.Reservations[c.RequestID] = c.Reservation
+		if operation.Expiry {
+			b.expired[c.RequestID] = true
+		}
+	}
+}
+
+// merged returns the latest state of each record of the batches, some of which may be nil.
+func merged(batches ...*batch) *batch {
+	all := newBatch()
+	for _, b := range batches {
+		if b == nil {
+			continue
+		}
+		all.Add(b.Records)
+		for id := range b.expired {
+			all.expired[id] = true
+		}
+	}
+	return all
+}
+
+// onlyExpired returns the records of the requests whose leases ran out.
+func (b *batch) onlyExpired() *batch {
+	kept := newBatch()
+	kept.expired = b.expired
+	for id := range b.expired {
+		kept.Reservations[id] = b.Reservations[id]
+	}
+	return kept
+}

@@ -1,0 +1,191 @@
+// Package durable keeps an engine and a store in step.
+//
+// A change is made in the engine first, and acknowledged once the store has it.
+// Changes that arrive during one write go together into the next. If a write
+// fails, the engine takes its changes back, so a failure changes nothing.
+//
+// Locks are taken in this order: a subject's claim, changing, the engine's own, mu.
+package durable
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/berth-scheduler/berth"
+	"github.com/berth-scheduler/berth/engine"
+	"github.com/berth-scheduler/berth/internal/state/store"
+)
+
+// ErrNotStored is the kind of error of a change that could not be made durable.
+var ErrNotStored = errors.New("the change could not be stored")
+
+// A Journal takes an engine's changes to a store.
+type Journal struct {
+	store   store.Store
+	engine  *berth.Scheduler
+	written func(Write)
+
+	// changing is held for reading while the engine is changed, and for writing
+	// while changes are taken back.
+	changing sync.RWMutex
+	// inDoubt is set while the store may hold changes that were taken back.
+	inDoubt atomic.Bool
+	failing atomic.Bool
+	// restoring is set while the engine's changes come from the store itself.
+	restoring atomic.Bool
+	// owed holds what the store lacks since a write failed. Only the writer uses it.
+	owed *batch
+
+	mu            sync.Mutex
+	next, writing *batch
+	claims        map[subject]*claim
+
+	wake, stop chan struct{}
+	running    sync.WaitGroup
+}
+
+// A Write tells of one commit to the store.
+type Write struct {
+	Records  int
+	Duration time.Duration
+	Err      error
+}
+
+// A subject is what a call changes: the reservation of one request, or candidates.
+type subject struct {
+	request    string
+	candidates bool
+}
+
+// A claim lets one call at a time change a subject. That is how the journal
+// knows whose operation the engine reports.
+type claim struct {
+	released chan struct{}
+	changed  bool
+	batch    *batch // that holds the change; nil if it needs no write
+}
+
+// New returns a journal, to be given to an engine, restored and then started.
+func New(s store.Store, written func(Write)) *Journal {
+	return &Journal{store: s, written: written, claims: map[subject]*claim{}, wake: make(chan struct{}, 1), stop: make(chan struct{})}
+}
+
+// Note is the engine's function for operations.
+func (j *Journal) Note(operation engine.Operation) {
+	if j.restoring.Load() {
+		return
+	}
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if len(operation.Changes) > 0 {
+		j.open()
+	}
+	// New metrics cost no write, but they fall with the changes that came before them.
+	b := j.latest()
+	if b != nil {
+		b.note(operation)
+	}
+	if c := j.claims[subjectOf(operation)]; c != nil && !operation.Expiry {
+		c.changed, c.batch = true, b
+	}
+}
+
+// subjectOf goes by the last change, because a candidate's removal begins with its reservations.
+func subjectOf(operation engine.Operation) subject {
+	if last := len(operation.Changes) - 1; last >= 0 && operation.Changes[last].RequestID != "" {
+		return subject{request: operation.Changes[last].RequestID}
+	}
+	return subject{candidates: true}
+}
+
+// open returns the batch that takes new changes. The caller holds mu.
+func (j *Journal) open() *batch {
+	if j.next == nil {
+		j.next = newBatch()
+		select {
+		case j.wake <- struct{}{}:
+		default:
+		}
+	}
+	return j.next
+}
+
+// latest returns the last batch that is not yet stored, if any. The caller holds mu.
+func (j *Journal) latest() *batch { return cmp.Or(j.next, j.writing) }
+
+// CommitRequest runs one operation on the reservation of a request, and returns
+// once it is durable. If the error is [ErrNotStored], that operation was taken back.
+//
+// It waits even if nothing changed, or the change was refused: what the caller saw
+// may be another's change that is not yet stored.
+func (j *Journal) CommitRequest(id string, change func() error) error {
+	return j.commit(subject{request: id}, change)
+}
+
+// CommitCandidates is [Journal.CommitRequest] for an operation on candidates. No
+// other such operation runs meanwhile, so the function may read them first.
+func (j *Journal) CommitCandidates(change func() error) error {
+	return j.commit(subject{candidates: true}, change)
+}
+
+func (j *Journal) commit(s subject, change func() error) error {
+	b, err := j.apply(s, change)
+	if b != nil {
+		<-b.done
+		if b.err != nil {
+			return fmt.Errorf("%w: %w", ErrNotStored, b.err)
+		}
+	}
+	return err
+}
+
+// apply returns the batch on which the answer depends.
+func (j *Journal) apply(s subject, change func() error) (*batch, error) {
+	c := j.claim(s)
+	defer j.release(s, c)
+	j.changing.RLock()
+	defer j.changing.RUnlock()
+	if j.inDoubt.Load() {
+		return nil, fmt.Errorf("%w: the disk is still failing, and nothing has changed; try again", ErrNotStored)
+	}
+	j.mu.Lock()
+	c.changed = false // what was reported while the call waited was a failed write being taken back
+	j.mu.Unlock()
+	err := change()
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if c.changed {
+		return c.batch, err
+	}
+	return j.latest(), err
+}
+
+func (j *Journal) claim(s subject) *claim {
+	own := &claim{released: make(chan struct{})}
+	for {
+		j.mu.Lock()
+		other := j.claims[s]
+		if other == nil {
+			j.claims[s] = own
+		}
+		j.mu.Unlock()
+		if other == nil {
+			return own
+		}
+		<-other.released
+	}
+}
+
+func (j *Journal) release(s subject, c *claim) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	delete(j.claims, s)
+	close(c.released)
+}
+
+// Failing reports whether the last write failed.
+func (j *Journal) Failing() bool { return j.failing.Load() }

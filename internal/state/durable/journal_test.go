@@ -1,0 +1,109 @@
+package durable_test
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/berth-scheduler/berth"
+	"github.com/berth-scheduler/berth/engine"
+	"github.com/berth-scheduler/berth/internal/state/durable"
+	"github.com/berth-scheduler/berth/internal/state/store"
+	"github.com/berth-scheduler/berth/internal/testkit/plugintest"
+)
+
+// flaky is a real store whose every third write fails.
+type flaky struct {
+	store.Store
+	writes atomic.Int64
+}
+
+func (f *flaky) Write(r store.Records) error {
+	if f.writes.Add(1)%3 == 0 {
+		time.Sleep(time.Millisecond) // so that later changes pile up behind it
+		return errors.New("no space left on device")
+	}
+	return f.Store.Write(r)
+}
+
+func start(t *testing.T, s store.Store, options ...berth.Option) (*berth.Scheduler, *durable.Journal) {
+	j := durable.New(s, func(durable.Write) {})
+	e, err := berth.New(t.Context(), berth.Config{Profiles: map[string]berth.Profile{"default": {}}}, append(options, berth.WithOperations(j.Note))...)
+	require.NoError(t, err)
+	require.NoError(t, j.Restore(e, nil, hclog.NewNullLogger()))
+	j.Start()
+	return e, j
+}
+
+func TestAFailedWriteChangesNothingAndAnAcknowledgedOneStays(t *testing.T) {
+	disk, err := store.Open(t.TempDir(), hclog.NewNullLogger())
+	require.NoError(t, err)
+	defer disk.Close()
+	e, j := start(t, &flaky{Store: disk})
+	one := berth.Resources{"slots": berth.Units(1)}
+
+	// Workers compete for the room of a shared candidate, and each comes and goes with one of its own.
+	var workers sync.WaitGroup
+	var failures atomic.Int64
+	seed := plugintest.Seed(t)
+	for worker := range 8 {
+		workers.Go(func() {
+			id, random, holding := fmt.Sprint(worker), rand.New(rand.NewPCG(uint64(worker), seed)), false
+			for range 100 {
+				var change func() error
+				after := holding
+				kind, commit := random.IntN(4), j.CommitCandidates
+				if kind >= 2 {
+					commit = func(change func() error) error { return j.CommitRequest(id, change) }
+				}
+				switch kind {
+				case 0:
+					change = func() error {
+						return e.Put(berth.Candidate{ID: "shared", Capacity: one}, berth.Candidate{ID: id, Capacity: one})
+					}
+				case 1:
+					change = func() error {
+						requests, _ := e.Remove(id)
+						after = holding && len(requests) == 0
+						return nil
+					}
+				case 2:
+					change, after = func() error { _ = e.Release(id); return nil }, false
+				default:
+					change = func() error {
+						d, err := e.Schedule(t.Context(), berth.Request{ID: id, Demand: one, Only: []string{id, "shared"}})
+						after = d.Status == berth.StatusPlaced
+						return err
+					}
+				}
+				if err := commit(change); err == nil {
+					holding = after
+				} else if failures.Add(1); !assert.ErrorIs(t, err, durable.ErrNotStored) {
+					return
+				}
+				stored, err := disk.Load()
+				assert.NoError(t, err)
+				assert.Equal(t, holding, stored.Reservations[id] != nil)
+			}
+		})
+	}
+	workers.Wait()
+	j.Close()
+	assert.Positive(t, failures.Load())
+
+	restarted, j := start(t, disk)
+	defer j.Close()
+	assert.Equal(t, e.Candidates(engine.Page{}), restarted.Candidates(engine.Page{}))
+	assert.Equal(t, e.Reservations("", engine.Page{}), restarted.Reservations("", engine.Page{}))
+	for _, c := range restarted.Candidates(engine.Page{}) {
+		assert.LessOrEqual(t, c.Members, 1)
+	}
+}

@@ -1,0 +1,153 @@
+package durable
+
+import (
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/berth-scheduler/berth/internal/state/store"
+)
+
+// retryEvery is how often a store that failed is tried, if no change comes to do so.
+const retryEvery = time.Second
+
+var errTakenBack = errors.New("the disk did not confirm the write, so it was taken back")
+
+// Start begins to write the engine's changes, and lets its leases run again.
+func (j *Journal) Start() {
+	j.engine.ResumeLeases()
+	j.running.Go(j.run)
+}
+
+// Close writes what is left. No commit may be under way or follow.
+func (j *Journal) Close() {
+	close(j.stop)
+	j.running.Wait()
+}
+
+func (j *Journal) run() {
+	retry := time.NewTicker(retryEvery)
+	defer retry.Stop()
+	for {
+		select {
+		case <-j.wake:
+			j.writeNext()
+		case <-retry.C:
+			if j.Failing() && j.resolveDoubt() {
+				j.probe()
+			}
+		case <-j.stop:
+			j.writeNext()
+			if j.owed != nil {
+				_ = j.write(newBatch()) // it reports its own failure
+			}
+			return
+		}
+	}
+}
+
+// probe writes enough to need room, as an empty commit succeeds on a full disk.
+func (j *Journal) probe() {
+	const key, size = "\xffprobe", 256 << 10 // no candidate has that id
+	for _, value := range []*string{new(strings.Repeat("x", size)), nil} {
+		j.noteSeed(key, value)
+		j.writeNext()
+		if j.Failing() {
+			return
+		}
+	}
+}
+
+func (j *Journal) noteSeed(id string, digest *string) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.open().Seeds[id] = digest
+}
+
+// take makes the next batch, if there is one, the one being written.
+func (j *Journal) take() *batch {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.writing, j.next = j.next, nil
+	return j.writing
+}
+
+// settle ends the wait for the batch that was taken last.
+func (j *Journal) settle() {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.writing = nil
+}
+
+func (j *Journal) writeNext() {
+	b := j.take()
+	if b == nil {
+		return
+	}
+	if err := j.write(b); err != nil {
+		j.takeBack(b, err)
+		return
+	}
+	j.settle()
+	if j.failing.Swap(false) {
+		j.engine.ResumeLeases()
+	}
+	close(b.done)
+}
+
+// write stores a batch, together with what is owed.
+func (j *Journal) write(b *batch) error {
+	if j.owed != nil {
+		b = merged(j.owed, b)
+	}
+	began := time.Now()
+	err := j.store.Write(b.Records)
+	j.written(Write{len(b.Candidates) + len(b.Reservations), time.Since(began), err})
+	if errors.Is(err, store.ErrInDoubt) {
+		j.inDoubt.Store(true)
+	} else if err == nil {
+		j.owed = nil
+		j.inDoubt.Store(false)
+	}
+	return err
+}
+
+// takeBack undoes a batch, and the changes made since, which may rest on it. It
+// reads nothing from the store, which has just failed.
+func (j *Journal) takeBack(failed *batch, err error) {
+	j.failing.Store(true)
+	j.engine.PauseLeases() // no holder can renew now
+	j.changing.Lock()
+	defer j.changing.Unlock()
+	undone := []*batch{failed}
+	if later := j.take(); later != nil {
+		undone = append(undone, later)
+	}
+	for _, b := range slices.Backward(undone) {
+		j.engine.Revert(b.operations...)
+	}
+	touched := merged(slices.Concat([]*batch{j.owed}, undone, []*batch{j.take()})...)
+	j.settle()
+
+	if j.inDoubt.Load() {
+		// The store may hold any of these records as they were, so all are written again.
+		j.owed = touched
+		clear(j.owed.Seeds) // only the probe writes one, and it does no harm
+		if j.resolveDoubt() {
+			err = errTakenBack
+		}
+	} else {
+		// A restart would bring back a lease whose end is not stored, though its room may be given away.
+		j.owed = touched.onlyExpired()
+	}
+	for _, b := range undone {
+		b.err = err
+		close(b.done)
+	}
+}
+
+// resolveDoubt reports whether the store is known to hold no change that was taken back.
+func (j *Journal) resolveDoubt() bool {
+	return !j.inDoubt.Load() || j.write(newBatch()) == nil
+}

@@ -1,0 +1,169 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/gofrs/flock"
+	"github.com/hashicorp/go-hclog"
+	"go.etcd.io/bbolt"
+	bolterrors "go.etcd.io/bbolt/errors"
+
+	"github.com/berth-scheduler/berth/internal/state/store/boltpages"
+)
+
+// FileName is the file that holds the state, in the store's folder.
+const FileName = "berth.db"
+
+const (
+	// lockName guards the folder. A lock on the state's own file would not last through its replacement.
+	lockName = "berth.lock"
+	// format1Suffix marks the copy that an upgrade keeps.
+	format1Suffix = ".v1"
+)
+
+// Open opens or makes the store in a folder, and keeps other processes out of it.
+// It upgrades a file of format 1. A file that it refuses is left as it was.
+func Open(dir string, logger hclog.Logger) (_ Store, err error) {
+	s := &bolt{path: filepath.Join(dir, FileName), lock: flock.New(filepath.Join(dir, lockName))}
+	defer func() {
+		if errors.Is(err, bolterrors.ErrTimeout) {
+			err = fmt.Errorf("%s is in use by another daemon; stop that one, or set another state_dir", dir)
+		} else if err != nil {
+			err = fmt.Errorf("%s: %w", s.path, err)
+		}
+		if err != nil {
+			err = errors.Join(err, s.lock.Close())
+		}
+	}()
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, err
+	}
+	if locked, err := s.lock.TryLock(); err != nil {
+		return nil, err
+	} else if !locked {
+		return nil, bolterrors.ErrTimeout
+	}
+	if err := prepare(s.path, logger.With("file", s.path)); err != nil {
+		return nil, err
+	}
+	if s.db, err = openForWriting(s.path); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+func openForWriting(path string) (*bbolt.DB, error) {
+	// The list of free pages is rebuilt on opening, which saves each commit a write.
+	return bbolt.Open(path, 0o600, &bbolt.Options{Timeout: time.Millisecond, NoFreelistSync: true, FreelistType: bbolt.FreelistMapType})
+}
+
+// prepare leaves a sound file of format 2 at the path.
+func prepare(path string, logger hclog.Logger) error {
+	info, err := os.Stat(path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		if err := install(path, NewRecords()); err != nil {
+			return err
+		}
+		logger.Info("there was no state file; starting with no state")
+		return syncFolder(filepath.Dir(filepath.Dir(path)))
+	case err != nil:
+		return err
+	case info.Size() == 0:
+		return errors.New("the file is empty, so any state that it held is gone; restore it from a backup, or delete it to start with no state")
+	}
+
+	// Opening reads only the headers, and its lock keeps out a Berth that knows only format 1.
+	db, openErr := bbolt.Open(path, 0o600, &bbolt.Options{ReadOnly: true, Timeout: time.Millisecond})
+	if errors.Is(openErr, bolterrors.ErrTimeout) {
+		return openErr
+	} else if openErr == nil {
+		defer db.Close()
+	}
+	found, err := checkPages(path, info.Size())
+	switch {
+	case err != nil:
+		return err
+	case found.Unused:
+		logger.Warn("the state file was never written to, as after a first start on a full disk; starting with no state")
+		return install(path, NewRecords())
+	case openErr != nil:
+		return openErr
+	}
+	if found.HeaderLost {
+		logger.Warn("one of the state file's two headers is damaged, so the last commit may be gone; compare the reservations with the work that is running")
+	}
+	return db.View(func(tx *bbolt.Tx) error { return bringUpToDate(tx, found, logger) })
+}
+
+func checkPages(path string, size int64) (boltpages.Findings, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return boltpages.Findings{}, err
+	}
+	defer file.Close()
+	found, err := boltpages.Check(file, size)
+	if damage, ok := errors.AsType[boltpages.Damage](err); ok {
+		return found, damaged("%v", damage)
+	}
+	return found, err
+}
+
+// bringUpToDate checks the records, and writes them anew unless the file can be used as it is.
+func bringUpToDate(tx *bbolt.Tx, found boltpages.Findings, logger hclog.Logger) error {
+	format, err := formatOf(tx)
+	if err != nil {
+		return err
+	}
+	// Other programs, such as bbolt compact, leave a list of free pages, which nothing can vouch for.
+	if format == Format2 && !found.HasFreeList {
+		return format.verify(tx)
+	}
+	records, err := format.read(tx)
+	if err != nil {
+		return err
+	}
+	path := tx.DB().Path()
+	if format == Format2 {
+		return install(path, records)
+	}
+	kept := path + format1Suffix
+	err = replaceFile(kept, func(draft string) error { return copyFile(path, draft) })
+	if err == nil {
+		err = install(path, records)
+	}
+	if err != nil {
+		return fmt.Errorf("upgrading it from format 1, which needs room for two copies: %w", err)
+	}
+	logger.Info("upgraded the state file to format 2; format 1 has no checksums, so its values were taken on trust", "old_file", kept)
+	return nil
+}
+
+// install puts a file with the records at the path, in one step.
+func install(path string, records Records) error {
+	return replaceFile(path, func(draft string) error { return build(draft, Format2, records) })
+}
+
+// build writes a new file.
+func build(path string, format Format, records Records) error {
+	db, err := openForWriting(path)
+	if err != nil {
+		return err
+	}
+	err = db.Update(func(tx *bbolt.Tx) error {
+		if err := format.mark(tx); err != nil {
+			return err
+		}
+		return format.write(tx, records)
+	})
+	if err == nil {
+		// A second commit puts the records under both headers, so that either one is enough.
+		err = db.Update(func(*bbolt.Tx) error { return nil })
+	}
+	return errors.Join(err, db.Close())
+}
