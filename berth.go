@@ -7,6 +7,7 @@ package berth
 import (
 	"cmp"
 	"context"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"sync"
@@ -18,6 +19,7 @@ import (
 	"github.com/berth-scheduler/berth/abi"
 	"github.com/berth-scheduler/berth/engine"
 	"github.com/berth-scheduler/berth/host"
+	"github.com/berth-scheduler/berth/internal/diagnostics/toslog"
 	"github.com/berth-scheduler/berth/sdk"
 )
 
@@ -55,6 +57,9 @@ type options struct {
 // Without it nothing is logged.
 func WithLogger(l hclog.Logger) Option { return func(o *options) { o.logger = l } }
 
+// WithSlog is [WithLogger] for a logger of log/slog.
+func WithSlog(l *slog.Logger) Option { return WithLogger(toslog.New(l)) }
+
 // WithSeed makes the random choices of plugins repeat from run to run.
 func WithSeed(seed uint64) Option { return func(o *options) { o.engine.Seed = &seed } }
 
@@ -74,11 +79,6 @@ func WithHost(h *host.Host) Option { return func(o *options) { o.host = h } }
 // WithJournal has a function told of each change, as [engine.Options] describes.
 func WithJournal(journal func([]engine.Change)) Option {
 	return func(o *options) { o.engine.Journal = journal }
-}
-
-// WithOperations has a function told of each operation, which [Scheduler.Revert] can take back.
-func WithOperations(operations func(engine.Operation)) Option {
-	return func(o *options) { o.engine.Operations = operations }
 }
 
 // WithBuiltin lets a configuration name a native plugin of the program's own as
@@ -143,13 +143,13 @@ func (s *Scheduler) Close() error {
 	return closeAllBut(*s.plugins.Swap(new([]*plugin)), nil)
 }
 
-// Sibling returns an engine with candidates and reservations of its own, and no
+// Sibling returns an engine with candidates, reservations and events of its own, and no
 // journal. It shares the scheduler's plugins, follows its reloads, and closes with it.
 func (s *Scheduler) Sibling() (*engine.Engine, error) {
 	s.changing.Lock()
 	defer s.changing.Unlock()
 	o := s.options.engine
-	o.Journal, o.Operations, o.SerialsAfter = nil, nil, int64(len(s.siblings)+1)<<48
+	o.Journal, o.SerialsAfter = nil, int64(len(s.siblings)+1)<<48
 	e := engine.New(o)
 	s.siblings = append(s.siblings, e)
 	return e, configure(context.Background(), e, s.config, s.profiles)

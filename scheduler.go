@@ -72,8 +72,29 @@ func (s *Scheduler) PauseLeases() { s.engine.PauseLeases() }
 // ResumeLeases gives each holder a fair time to renew. See [engine.Engine.ResumeLeases].
 func (s *Scheduler) ResumeLeases() { s.engine.ResumeLeases() }
 
-// Revert takes back the latest operations. See [engine.Engine.Revert].
-func (s *Scheduler) Revert(operations ...engine.Operation) { s.engine.Revert(operations...) }
+// Exchange makes several changes in one checked step. See [engine.Engine.Exchange].
+func (s *Scheduler) Exchange(x engine.Exchange) error { return s.engine.Exchange(x) }
+
+// Room returns the room on some candidates. See [engine.Engine.Room].
+func (s *Scheduler) Room(candidates []string, o engine.Overlay) (map[string]engine.Room, error) {
+	return s.engine.Room(candidates, o)
+}
+
+// Subscribe has a function called with each later event. See [engine.Engine.Subscribe].
+func (s *Scheduler) Subscribe(receive func([]engine.Event), kinds ...engine.EventKind) (stop func()) {
+	return s.engine.Subscribe(receive, kinds...)
+}
+
+// Watch keeps later events for a reader that may be slow. See [engine.Engine.Watch].
+func (s *Scheduler) Watch(maxBytes int, kinds ...engine.EventKind) *engine.Watcher {
+	return s.engine.Watch(maxBytes, kinds...)
+}
+
+// Snapshot returns a copy of the present state, to which later events can be applied.
+func (s *Scheduler) Snapshot() *engine.Snapshot { return s.engine.Snapshot() }
+
+// Revert takes back the latest events. See [engine.Engine.Revert].
+func (s *Scheduler) Revert(events ...engine.Event) { s.engine.Revert(events...) }
 
 // Restore books work that is already running. See [engine.Engine.Restore].
 func (s *Scheduler) Restore(r Reservation) error { return s.engine.Restore(r) }

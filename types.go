@@ -6,7 +6,7 @@ import (
 	"github.com/berth-scheduler/berth/sdk"
 )
 
-// The types that an embedder needs, so that this package is the only import.
+// The types that most embedders need, so that this package can be their only import.
 type (
 	// Candidate is something that can take requests.
 	Candidate = engine.Candidate
@@ -45,6 +45,7 @@ var (
 	ErrConflict = engine.ErrConflict
 	ErrNotFound = engine.ErrNotFound
 	ErrClosed   = engine.ErrClosed
+	ErrNoRoom   = engine.ErrNoRoom
 )
 
 // Units returns an amount of n whole units.

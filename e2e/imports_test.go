@@ -16,7 +16,7 @@ func TestPackagesLinkOnlyWhatTheyPromise(t *testing.T) {
 	for packages, allowed := range map[string]string{
 		"./abi ./sdk ./plugins-wasm/...": own + `/(abi|sdk|plugins-wasm)`,
 		"./engine":                       own + `/(abi|sdk|engine|internal/diagnostics/spelling)`,
-		".":                              own + `($|/(abi|sdk|engine|host|plugins-wasm|internal/diagnostics/(lograte|spelling)))|wazero|go-hclog|BurntSushi/toml|fatih/color|mattn/go-(colorable|isatty)|x/sys/`,
+		".":                              own + `($|/(abi|sdk|engine|host|plugins-wasm|internal/diagnostics/(lograte|spelling|toslog)))|wazero|go-hclog|BurntSushi/toml|fatih/color|mattn/go-(colorable|isatty)|x/sys/`,
 	} {
 		cmd := exec.Command("go", append([]string{"list", "-deps", "-f", "{{if not .Standard}}{{.ImportPath}}{{end}}"}, strings.Fields(packages)...)...)
 		cmd.Dir = plugintest.Root()

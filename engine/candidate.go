@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 
+	"github.com/berth-scheduler/berth/engine/internal/table"
 	"github.com/berth-scheduler/berth/sdk"
 )
 
@@ -25,6 +26,7 @@ type Candidate struct {
 }
 
 // A CandidateState is a candidate with what the engine has put on it.
+// Its Used includes what [Reservation.Outside] reservations take.
 type CandidateState struct {
 	Candidate
 	Reserved Resources `json:"reserved"`
@@ -41,4 +43,22 @@ func (c *Candidate) Validate() error {
 		checkMap("metrics", c.Metrics, MaxEntries, nil),
 		checkMap("sets", c.Sets, MaxEntries, checkSet),
 	)
+}
+
+func (c *Candidate) facts() *table.Facts {
+	return table.NewFacts(table.Description{Labels: c.Labels, Sets: c.Sets, Capacity: c.Capacity, Used: c.Used, Cordoned: c.Cordoned})
+}
+
+func publicCandidate(c table.Candidate) Candidate {
+	d := c.Description()
+	return Candidate{ID: c.ID, Labels: d.Labels, Capacity: d.Capacity, Used: d.Used, Metrics: c.Metrics.Values(), Sets: d.Sets, Cordoned: d.Cordoned}
+}
+
+func candidateState(c table.Candidate, load table.Load) CandidateState {
+	state := CandidateState{Candidate: publicCandidate(c), Reserved: load.Reserved, Members: load.Members}
+	state.Used = load.Used
+	if state.Reserved == nil {
+		state.Reserved = Resources{}
+	}
+	return state
 }

@@ -1,29 +1,42 @@
 package engine
 
 import (
+	"context"
 	"fmt"
 	"maps"
+
+	"github.com/berth-scheduler/berth/engine/internal/table"
 )
 
-// Put adds candidates, or replaces those of the same id: all of them, or none
+// Put adds candidates, or replaces those of the same id. It puts all of them, or none
 // if one is invalid. A candidate that is replaced keeps its reservations, even
 // if they no longer fit, and keeps its metrics if Metrics is nil. All else is
 // as given, Cordoned included, and the metrics that are given count as fresh.
-func (e *Engine) Put(candidates ...Candidate) error {
-	now := e.now()
-	records := make([]*record, len(candidates))
+func (e *Engine) Put(candidates ...Candidate) error { return e.Exchange(Exchange{Put: candidates}) }
+
+// A newCandidate is a valid candidate in the table's form, made before the table is locked.
+type newCandidate struct {
+	table.Candidate
+	keepsMetrics bool
+}
+
+func newCandidates(candidates []Candidate, now int64) ([]newCandidate, error) {
+	converted := make([]newCandidate, len(candidates))
 	for i := range candidates {
-		if err := candidates[i].Validate(); err != nil {
-			return fmt.Errorf("candidate %.100q: %w", candidates[i].ID, err)
+		c := &candidates[i]
+		if err := c.Validate(); err != nil {
+			return nil, fmt.Errorf("candidate %.100q: %w", c.ID, err)
 		}
-		records[i] = newRecord(&candidates[i], now)
+		converted[i] = newCandidate{table.Candidate{ID: c.ID, Facts: c.facts(), Metrics: table.NewMetrics(c.Metrics, now)}, c.Metrics == nil}
 	}
-	return e.change(func(t *table, now int64) error {
-		for i, r := range records {
-			t.put(r, candidates[i].Metrics == nil, now)
-		}
-		return nil
-	})
+	return converted, nil
+}
+
+func (c *newCandidate) put(tx *table.Tx, now int64) {
+	tx.Put(c.ID, c.Facts)
+	if !c.keepsMetrics {
+		tx.ReplaceMetrics(c.ID, c.Metrics, now)
+	}
 }
 
 // SetMetrics sets some metrics of a candidate and leaves the others. A value
@@ -33,83 +46,82 @@ func (e *Engine) SetMetrics(id string, metrics map[string]float64) error {
 	if err := checkMap("metrics", metrics, MaxEntries, nil); err != nil {
 		return err
 	}
-	now, t := e.now(), &e.table
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	r := t.records[id]
-	if r == nil {
-		return noCandidate(id)
-	}
-	if len(r.metrics)+len(metrics) > MaxEntries {
-		merged := mapOf(r.metrics, func(m reading) float64 { return m.value })
-		maps.Copy(merged, metrics)
-		maps.DeleteFunc(merged, func(_ string, value float64) bool { return !isFinite(value) })
-		if err := checkMap("metrics", merged, MaxEntries, nil); err != nil {
-			return err
+	_, err := e.commit(func(tx *table.Tx, now int64) error {
+		count, exists := tx.CountMetrics(id)
+		if !exists {
+			return noCandidate(id)
 		}
-	}
-	t.grid.changes[aspectMetrics].add(r.row)
-	for name, value := range metrics {
-		r.setMetric(name, reading{value, now})
-		t.grid.storeOne(columnKey{kindMetric, name}, r)
-	}
-	return nil
+		if count+len(metrics) > MaxEntries {
+			present, _ := tx.Candidate(id)
+			merged := present.Metrics.Values()
+			maps.Copy(merged, metrics)
+			maps.DeleteFunc(merged, func(_ string, value float64) bool { return !table.IsFinite(value) })
+			if err := checkMap("metrics", merged, MaxEntries, nil); err != nil {
+				return err
+			}
+		}
+		tx.SetMetrics(id, metrics, now)
+		return nil
+	})
+	return err
 }
 
 // SetCordoned keeps new work off a candidate, or lets it on again. Nothing is
 // placed on a candidate after it has been cordoned.
 func (e *Engine) SetCordoned(id string, cordoned bool) error {
-	return e.change(func(t *table, now int64) error {
-		r := t.records[id]
-		if r == nil {
-			return noCandidate(id)
-		}
-		t.beforePut(r, true, now)
-		r.cordoned = cordoned
-		t.grid.store(r)
-		t.noteCandidate(r)
-		return nil
-	})
+	return e.changeCandidate(id, func(tx *table.Tx, c table.Candidate) { tx.Put(id, c.WithCordon(cordoned)) })
 }
 
 // Remove deletes a candidate and takes its part out of each reservation. It
 // returns, sorted, the requests that lost members.
 func (e *Engine) Remove(id string) (requests []string, err error) {
-	err = e.change(func(t *table, now int64) error {
-		r := t.records[id]
-		if r == nil {
-			return noCandidate(id)
-		}
-		requests = t.remove(r, now)
-		return nil
-	})
+	err = e.changeCandidate(id, func(tx *table.Tx, _ table.Candidate) { requests = tx.Remove(id) })
 	return requests, err
 }
 
+func (e *Engine) changeCandidate(id string, do func(*table.Tx, table.Candidate)) error {
+	return e.change(context.Background(), func(tx *table.Tx, _ int64) error {
+		c, exists := tx.Candidate(id)
+		if !exists {
+			return noCandidate(id)
+		}
+		do(tx, c)
+		return nil
+	})
+}
+
 // Candidate returns a copy of a candidate.
-func (e *Engine) Candidate(id string) (CandidateState, error) {
-	t := e.lockCurrent()
-	defer t.mu.RUnlock()
-	if r := t.records[id]; r != nil {
-		return r.state(), nil
-	}
-	return CandidateState{}, noCandidate(id)
+func (e *Engine) Candidate(id string) (state CandidateState, err error) {
+	e.read(func(r table.Reader) {
+		if c, exists := r.Candidate(id); exists {
+			state = candidateState(c, r.Load(id))
+		} else {
+			err = noCandidate(id)
+		}
+	})
+	return state, err
+}
+
+// A Page is a part of a list that is sorted by id. The zero page is the whole list.
+type Page struct {
+	After string // the last id of the page before
+	Limit int    // 0 for no limit
 }
 
 // Candidates returns copies of a page of the candidates.
 func (e *Engine) Candidates(page Page) []CandidateState {
-	t := e.lockCurrent()
-	defer t.mu.RUnlock()
 	states := []CandidateState{}
-	for _, id := range t.candidateIDs.page(page) {
-		states = append(states, t.records[id].state())
-	}
+	e.read(func(r table.Reader) {
+		for _, id := range r.CandidateIDs(page.After, page.Limit) {
+			c, _ := r.Candidate(id)
+			states = append(states, candidateState(c, r.Load(id)))
+		}
+	})
 	return states
 }
 
 // Size returns the numbers of candidates and of reservations.
 func (e *Engine) Size() (candidates, reservations int) {
-	t := e.lockCurrent()
-	defer t.mu.RUnlock()
-	return len(t.records), len(t.reservations)
+	e.read(func(r table.Reader) { candidates, reservations = r.Size() })
+	return candidates, reservations
 }

@@ -1,130 +1,188 @@
 package engine
 
 import (
-	"errors"
-	"fmt"
-
+	"github.com/berth-scheduler/berth/engine/internal/table"
 	"github.com/berth-scheduler/berth/sdk"
 )
 
-// A cycle decides one request. Cycles are pooled for the sake of their buffers,
-// so that a decision's allocations don't grow with the number of candidates.
-type cycle struct {
-	errand
-	source
+// This file is the cycle, from top to bottom. The details of each step are in the file
+// that is named after it. schedule.go starts a cycle, and repeats it if it loses a race.
 
-	// The attempt under way.
-	start    stamp
-	limits   map[uint32]limit // by row
-	refusals int
-
-	// The round under way.
-	considered, gridRows int
-	watchful             []watchful
-	causes               []cause
-	rejected             []rejection // only while explaining
-	scored               []scored    // only while explaining
-	raw                  []float64   // the same
-
-	// For the result cache.
-	shape   []byte
-	names   list[struct{}]
-	values  []float64
-	fresh   []uint64
-	missing []int
-	subset  []uint32
-
-	standings []standing
-	spare     []float64
-	verdicts  sdk.Verdicts
-	picks     sdk.Picks
-	seen      []bool
+// A batch is the candidates that are still in the running. A step takes one, and returns
+// a smaller or a fuller one. It may reuse the memory of the batch that it was given.
+type batch struct {
+	rows []uint32 // ascending
+	// Each of these is empty, or has an element for each row.
+	limits []uint32 // the most members that plugins let the candidate take
+	totals []float64
 }
 
-// An errand is what a cycle knows of its request, and has to show for it.
-type errand struct {
-	asked    Request
-	profiles *profileSet
-	profile  *profile
-	Option
-	alone                    bool
-	lostRaces                int
-	shapeKnown, shapeRepeats bool
-	skipped                  []*step
-	trying                   []*Plugin // those whose rest is over, and that this cycle is the one to try
-	informed                 []*Plugin
+// only returns a batch of the one candidate at an index.
+func (b batch) only(index int) batch { return batch{rows: b.rows[index : index+1]} }
 
-	placements   []Placement
-	fallbacks    []string
-	warnings     []string
-	specWarnings []string // apart, because each attempt finds them anew
-	explanation  *Explanation
-}
-
-// run is one attempt: it places every member, a round at a time, and reserves.
-func (c *cycle) run() error {
-	for c.beginAttempt(); c.remaining > 0; c.round++ {
-		if err := c.runRound(); err != nil {
-			return c.withProgress(err)
+// attempt places every member, in as many rounds as it takes, and then reserves them all.
+func (c *cycle) attempt() error {
+	c.beginAttempt()
+	for ; c.remaining > 0; c.round++ {
+		survivors, err := c.evaluate()
+		if err != nil {
+			return err
+		}
+		if len(survivors.rows) == 0 {
+			return c.refuse(c.placed(), c.rejections.causesByCount()...)
+		}
+		picks, err := c.pick(survivors)
+		if err != nil {
+			return err
+		}
+		if err := c.allocate(survivors, picks); err != nil {
+			return err
 		}
 	}
 	return c.reserve()
 }
 
-func (c *cycle) runRound() error {
-	if err := c.evaluate(); err != nil {
-		return err
+// evaluate returns the candidates that could take a member, with their totals.
+func (c *cycle) evaluate() (b batch, err error) {
+	if err := c.ctx.Err(); err != nil {
+		return b, err
 	}
-	if len(c.rows) == 0 {
-		return c.noneFits()
+	if b, err = c.fit(); err != nil {
+		return b, err
 	}
-	if err := c.pick(); err != nil {
-		return err
+	if b, err = c.filter(b); err != nil {
+		return b, err
 	}
-	return c.allocate()
+	if b, err = c.score(b); err != nil {
+		return b, err
+	}
+	c.explain(b)
+	return b, nil
 }
 
-// evaluate leaves the survivors in rows, and their totals beside them.
-func (c *cycle) evaluate() error {
-	if err := c.ctx.Err(); err != nil {
-		return err
+// fit begins a round with the candidates that the request allows, and that have room for one member.
+func (c *cycle) fit() (batch, error) {
+	b := c.openCandidates()
+	for _, demand := range c.demands {
+		b = c.keepWithRoom(b, demand.Name, demand.Value)
 	}
-	if err := c.fit(); err != nil {
-		return err
+	b = c.keepUnderLimits(b)
+	if c.round == 1 && c.placed() > 0 {
+		return b, c.checkTotalRoom(b)
 	}
-	if err := c.filter(); err != nil {
-		return err
+	return b, nil
+}
+
+// filter lets each filter see the survivors of the one before. A filter rejects candidates, or limits their room.
+func (c *cycle) filter(b batch) (batch, error) {
+	c.loadFilters = c.loadFilters[:0]
+	for _, s := range c.profile.filters {
+		if len(b.rows) == 0 {
+			break
+		}
+		verdicts, a, err := c.verdictsOf(s, b)
+		if err != nil {
+			return b, err
+		}
+		if a.read.Load || a.read.domains {
+			c.loadFilters = append(c.loadFilters, loadFilter{s, len(verdicts.Room) > 0})
+		}
+		template := cause{by: s.Plugin, liftedBy: a.liftedBy(s)}
+		b = c.dropRejected(b, verdicts, template)
+		b = c.limitRoom(b, verdicts.Room, template)
 	}
-	if err := c.score(); err != nil {
-		return err
+	return b, nil
+}
+
+// score gives each survivor a total: the weighted mean of the scorers that answer.
+// Each scorer's scores are normalized, then clamped to its range, and then weighed.
+func (c *cycle) score(b batch) (batch, error) {
+	totals := c.totals.reset(len(b.rows))
+	c.scored = c.scored[:0]
+	if len(b.rows) == 0 {
+		return b, nil
 	}
-	if c.explainingRound() {
-		c.explain()
+	for _, s := range c.profile.scorers {
+		scores, err := c.normalizedScoresOf(s, b)
+		if err != nil {
+			return b, err
+		}
+		if scores == nil || s.needsNoScaling() && !c.explainingRound() && totals.addIfInRange(scores, s.weight) {
+			continue
+		}
+		usable, err := c.clamp(s, scores)
+		if err != nil {
+			return b, err
+		}
+		if usable {
+			totals.add(scores, s.weight)
+		}
+	}
+	b.totals = totals.mean()
+	return b, nil
+}
+
+// pick returns at least one pick, each within its candidate's room. Without a
+// picker, or if the picker gives no answer, one member goes to the highest total.
+func (c *cycle) pick(b batch) (*sdk.Picks, error) {
+	if s := c.profile.picker; s != nil {
+		picks, err := c.askPicker(s, b)
+		if picks != nil || err != nil {
+			return picks, err
+		}
+	}
+	c.picks.Reset()
+	c.picks.Place(c.highestTotal(b), 1)
+	return &c.picks, c.checkPicks(b, &c.picks)
+}
+
+// allocate holds the picked members, with what the allocators add to each. If one member is
+// refused, the whole pick is taken back, because a picker's placements may make sense only
+// together. The next round then picks again, with a lower limit on that candidate.
+func (c *cycle) allocate(b batch, picks *sdk.Picks) error {
+	grantsBefore, remainingBefore := len(c.grants), c.remaining
+	for _, pick := range picks.Placed {
+		refused, err := c.holdPick(b, pick, remainingBefore)
+		if err != nil {
+			return err
+		}
+		if refused {
+			c.takeBack(grantsBefore)
+			return c.afterRefusedPick(b)
+		}
+	}
+	if grantsBefore == 0 {
+		c.fallbacks = nil
+		for _, index := range picks.Fallbacks {
+			c.fallbacks = append(c.fallbacks, c.view.ID(b.rows[index]))
+		}
 	}
 	return nil
 }
 
-func (c *cycle) beginAttempt() {
-	c.table.mu.RLock()
-	c.grid, c.start = c.table.grid, c.table.clock
-	c.table.mu.RUnlock()
-	c.remaining, c.round = c.request.count(), 0
-	c.limits, c.refusals = nil, 0
-	c.reads = reads{domains: c.reads.domains[:0], memories: c.reads.memories[:0]}
-	c.holds.reset()
-}
-
-func (c *cycle) placed() int { return c.request.count() - c.remaining }
-
-func (c *cycle) explainingRound() bool { return (c.explaining || c.ranking != nil) && c.placed() == 0 }
-
-// withProgress says how far a gang got before it was refused.
-func (c *cycle) withProgress(err error) error {
-	if reason, ok := errors.AsType[refusal](err); ok && c.placed() > 0 {
-		return refusal(fmt.Sprintf("only %d of %d members fit; then %s", c.placed(), c.request.count(), reason))
+// reserve books all that the cycle holds, or nothing if the cycle has lost a race.
+func (c *cycle) reserve() error {
+	if err := c.ctx.Err(); err != nil {
+		return err
 	}
-	if short, ok := errors.AsType[shortage](err); ok {
-		return refusal(fmt.Sprintf("only %d of %d members fit: insufficient %s", c.placed()+short.room, c.request.count(), short.resource))
+	if err := c.checkSpec(true); err != nil {
+		return err
 	}
-	return err
+	parts := c.mergedGrants()
+	c.placements = publicPlacements(parts)
+	if c.options.dryRun {
+		return nil
+	}
+	res := c.newReservation(parts)
+	return c.commitInTurn(func(tx *table.Tx, now int64) error {
+		if existing := tx.Reservation(c.request.ID); existing != nil {
+			return c.answerRepeat(existing)
+		}
+		if !tx.StillAllows(c.view, c.premises.Premises) || c.premises.memoryChanged() {
+			return errLostRace
+		}
+		res.Lease = leaseFor(c.request.TTL, now) // it runs from now, however long the cycle took
+		tx.Add(res)
+		return nil
+	})
 }

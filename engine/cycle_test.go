@@ -30,7 +30,11 @@ func inZoneA(t *testing.T) *engine.Plugin {
 
 func TestARefusalCountsItsReasons(t *testing.T) {
 	r := setUp(t, filters(inZoneA(t)), zoned("1", "b", 1), zoned("2", "a", 0), engine.Candidate{ID: "3"})
-	assert.Equal(t, engine.Decision{Request: "r", Status: "unschedulable", Reason: "0 of 3 candidates fit: 2 insufficient gpu, 1 zone is not a"}, r.decide(job("r", 1, 1)))
+	refusal := &engine.Refusal{Members: 1, Candidates: 3, Causes: []engine.Cause{
+		{By: "capacity", Reason: "insufficient gpu", Resource: "gpu", Candidates: 2, LiftedBy: engine.LiftLoad},
+		{By: "label-selector", Reason: "zone is not a", Candidates: 1, LiftedBy: engine.LiftDescription},
+	}}
+	assert.Equal(t, engine.Decision{Request: "r", Status: "unschedulable", Reason: "0 of 3 candidates fit: 2 insufficient gpu, 1 zone is not a", Refusal: refusal}, r.decide(job("r", 1, 1)))
 	assert.Equal(t, "there are no candidates", setUp(t, engine.Profile{}).decide(job("r", 1, 1)).Reason)
 }
 
@@ -100,7 +104,8 @@ func TestFiltersLowerRoomAndNeverRaiseIt(t *testing.T) {
 	}))
 	d := setUp(t, profile, node("a", 8), node("b", 8), node("c", 8), node("d", 8)).decide(job("r", 3, 2))
 	assert.Equal(t, []uint32{2, 4, 1}, room)
-	assert.Equal(t, engine.Decision{Request: "r", Status: "unschedulable", Reason: "seen enough"}, d)
+	refusal := &engine.Refusal{Members: 3, Candidates: 4, Causes: []engine.Cause{{By: "p", Reason: "seen enough", LiftedBy: anyChange}}}
+	assert.Equal(t, engine.Decision{Request: "r", Status: "unschedulable", Reason: "seen enough", Refusal: refusal}, d)
 }
 
 func TestAWrongPickIsAFaultAndReservesNothing(t *testing.T) {

@@ -1,7 +1,5 @@
 package engine
 
-import "maps"
-
 // A Status is the outcome of a decision.
 type Status string
 
@@ -18,8 +16,10 @@ type Decision struct {
 	Status  Status `json:"status"`
 	// Reason says why the request was not placed.
 	Reason string `json:"reason,omitempty"`
-	// Placements keeps the picker's order. A candidate stands once for each
-	// distinct allocation.
+	// Refusal is that reason for a program to read. It is set exactly when the status is [StatusUnschedulable].
+	Refusal *Refusal `json:"-"`
+	// Placements keeps the picker's order. A candidate is listed once for each
+	// distinct set of allocations that its members got.
 	Placements []Placement `json:"placements,omitempty"`
 	// Fallbacks lists candidates to try next, in order. Nothing is reserved on them.
 	Fallbacks []string `json:"fallbacks,omitempty"`
@@ -44,15 +44,7 @@ type Allocation struct {
 	Demand Resources `json:"demand,omitempty"`
 }
 
-func (p Placement) clone() Placement {
-	p.Allocations = maps.Clone(p.Allocations)
-	for claim, a := range p.Allocations {
-		p.Allocations[claim] = Allocation{a.Choice, maps.Clone(a.Demand)}
-	}
-	return p
-}
-
-// An Explanation accounts for every candidate. Of a gang it covers the first round.
+// An Explanation accounts for every candidate. For a gang, it covers the first round only.
 type Explanation struct {
 	// Candidates lists the survivors, best first, and then the rejected.
 	Candidates []Verdict `json:"candidates"`

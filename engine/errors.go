@@ -3,10 +3,8 @@ package engine
 import (
 	"errors"
 	"fmt"
-	"strings"
-	"unicode"
 
-	"github.com/berth-scheduler/berth/abi"
+	"github.com/berth-scheduler/berth/engine/internal/pool"
 )
 
 // The kinds of error, for [errors.Is]. A plugin's failure is an [*sdk.Fault],
@@ -19,7 +17,9 @@ var (
 	// ErrNotFound means that there is no such candidate or reservation.
 	ErrNotFound = errors.New("not found")
 	// ErrClosed means that the engine, or a plugin, has been closed.
-	ErrClosed = errors.New("the scheduler is closed")
+	ErrClosed = pool.ErrClosed
+	// ErrNoRoom means that an [Exchange] would put work on a candidate that is cordoned or too full.
+	ErrNoRoom = errors.New("no room")
 )
 
 type kindError struct {
@@ -40,19 +40,8 @@ func noReservation(id string) error {
 	return failure(ErrNotFound, "request %.100q holds no reservation; it may have been released or have expired", id)
 }
 
-// A refusal ends a cycle with the status unschedulable.
-type refusal string
-
-func (r refusal) Error() string { return string(r) }
-
 var errLostRace = errors.New("a chosen candidate changed during the cycle")
 
-// oneLine makes a plugin's text fit for a decision.
-func oneLine(text string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) {
-			return ' '
-		}
-		return r
-	}, text[:min(len(text), abi.MaxText)])
+func conflict(request string) error {
+	return failure(ErrConflict, "a different request holds a reservation under the id %.100q; release it, or use another id", request)
 }

@@ -1,66 +1,57 @@
 package engine
 
 import (
-	"errors"
-
 	"github.com/berth-scheduler/berth/abi"
+	"github.com/berth-scheduler/berth/engine/internal/buffer"
+	"github.com/berth-scheduler/berth/engine/internal/cache"
 	"github.com/berth-scheduler/berth/sdk"
 )
 
 // noRoom is the reason for a candidate whose room a filter lowered to 0.
 const noRoom = "no room"
 
-// filter lets each filter see the survivors of the one before.
-func (c *cycle) filter() error {
-	c.watchful = c.watchful[:0]
-	for _, s := range c.profile.filters {
-		if len(c.rows) == 0 {
-			break
-		}
-		c.sawLoad = false
-		if err := c.verdictsOf(s); err != nil {
-			return err
-		}
-		if c.sawLoad {
-			c.watchful = append(c.watchful, watchful{s, len(c.verdicts.Room) > 0})
-		}
-		c.applyRejections(s)
-		c.applyRoom(s)
+// verdictsOf returns a filter's verdicts on a batch, from the result cache as far as it has them.
+func (c *cycle) verdictsOf(s *step, b batch) (*sdk.Verdicts, answer, error) {
+	entry := c.cacheEntry(s, b)
+	if entry == nil {
+		return c.askFilter(question{step: s, batch: b})
 	}
-	return nil
+	outcome, err := c.cache.Verdicts(entry, b.rows, func(rows []uint32, spotCheck bool) (cache.Answer, error) {
+		verdicts, a, err := c.askFilter(question{step: s, batch: batch{rows: rows}, spotCheck: spotCheck})
+		result := c.forCache(s, a)
+		if a.given {
+			result.Verdicts = verdicts
+		}
+		return result, err
+	}, &c.verdicts)
+	a := fromCache(s, outcome)
+	if !a.given && err == nil {
+		return c.askFilter(question{step: s, batch: b})
+	}
+	c.premises.add(a.read, nil)
+	return &c.verdicts, a, err
 }
 
-// askFilter leaves sound verdicts, which are empty if the filter didn't answer.
-func (c *cycle) askFilter(s *step) error {
-	answered, err := c.callFilter(s)
-	if answered {
-		return nil
-	}
-	v := &c.verdicts
-	v.Reset(len(c.rows))
-	if reason, ok := errors.AsType[refusal](err); ok {
-		all := v.Reason(string(reason))
-		fill(v.Rejected, all)
-	}
-	return ignoreRefusal(err)
-}
-
-func ignoreRefusal(err error) error {
-	if _, ok := errors.AsType[refusal](err); ok {
-		return nil
-	}
-	return err
-}
-
-func (c *cycle) callFilter(s *step) (answered bool, err error) {
-	v, n := &c.verdicts, len(c.rows)
+// askFilter returns verdicts that are sound. They are empty if the filter abstained or
+// was skipped, and reject every candidate if it refused. They last until the next filter is asked.
+func (c *cycle) askFilter(q question) (*sdk.Verdicts, answer, error) {
+	v, n := &c.verdicts, len(q.batch.rows)
 	v.Reset(n)
-	return c.consult(s, abi.HookFilter, func(in *sdk.Instance, b *sdk.Batch) error {
+	q.hook = abi.HookFilter
+	a, err := c.consult(q, func(in *sdk.Instance, b *sdk.Batch) error {
 		if err := in.Filter.Filter(b, v); err != nil {
 			return err
 		}
 		return checkVerdicts(v, n)
 	})
+	if !a.given {
+		v.Reset(n)
+	}
+	if a.refused {
+		reason := v.Reason(a.reason)
+		buffer.Fill(v.Rejected, reason)
+	}
+	return v, a, err
 }
 
 func checkVerdicts(v *sdk.Verdicts, n int) error {
@@ -77,35 +68,37 @@ func checkVerdicts(v *sdk.Verdicts, n int) error {
 	return nil
 }
 
-func (c *cycle) applyRejections(s *step) {
-	v := &c.verdicts
+// dropRejected drops the rejected candidates from the batch, and from the verdicts' room.
+func (c *cycle) dropRejected(b batch, v *sdk.Verdicts, template cause) batch {
 	if len(v.Rejected) == 0 {
-		return
+		return b
 	}
-	before := len(c.causes) - 1 // reasons count from 1
+	r := &c.rejections
+	first := len(r.causes)
 	for _, reason := range v.Reasons {
-		c.causes = append(c.causes, cause{by: s.Plugin, text: reason})
+		r.causes = append(r.causes, template.withText(reason))
 	}
-	if len(v.Reasons) == 1 && !c.explainingRound() {
-		all := len(c.rows)
-		c.rows = survivors(c.rows, v.Rejected)
-		c.causes[before+1].count = all - len(c.rows)
-	} else {
+	countOnly := len(v.Reasons) == 1 && !r.listing // the usual case, which needs no pass of its own
+	if !countOnly {
 		for i, reason := range v.Rejected {
 			if reason != 0 {
-				c.reject(c.rows[i], before+int(reason))
+				r.reject(b.rows[i], first+int(reason)-1)
 			}
 		}
-		c.rows = survivors(c.rows, v.Rejected)
 	}
-	c.caps, v.Room = survivors(c.caps, v.Rejected), survivors(v.Room, v.Rejected)
+	kept := batch{rows: unrejected(b.rows, v.Rejected), limits: unrejected(b.limits, v.Rejected)}
+	v.Room = unrejected(v.Room, v.Rejected)
+	if countOnly {
+		r.causes[first].count = len(b.rows) - len(kept.rows)
+	}
+	return kept
 }
 
-// survivors keeps, in place, the values that have no reason against them.
-func survivors(values []uint32, rejected []sdk.Reason) []uint32 {
+// unrejected keeps, in place, the values that have no reason against them.
+func unrejected(values []uint32, rejected []sdk.Reason) []uint32 {
 	kept := 0
 	rejected = rejected[:len(values)]
-	for i, value := range values { // shaped to compile without a branch
+	for i, value := range values { // written so that it compiles without a branch
 		values[kept] = value
 		if rejected[i] == 0 {
 			kept++
@@ -114,22 +107,23 @@ func survivors(values []uint32, rejected []sdk.Reason) []uint32 {
 	return values[:kept]
 }
 
-func (c *cycle) applyRoom(s *step) {
-	limits := c.verdicts.Room
-	if len(limits) == 0 {
-		return
+// limitRoom lowers the batch's limits to a filter's, and drops the candidates that are left without room.
+func (c *cycle) limitRoom(b batch, room []uint32, template cause) batch {
+	if len(room) == 0 {
+		return b
 	}
-	if len(c.caps) == 0 {
-		c.caps = append(c.caps, limits...)
+	if len(b.limits) == 0 {
+		c.buffers.limits = append(c.buffers.limits[:0], room...)
+		b.limits = c.buffers.limits
 	}
-	kept, full := 0, c.cause(s.Plugin, "", noRoom)
-	for i, row := range c.rows {
-		if limits[i] == 0 {
-			c.reject(row, full)
+	kept, full := 0, c.rejections.index(template.withText(noRoom))
+	for i, row := range b.rows {
+		if room[i] == 0 {
+			c.rejections.reject(row, full)
 			continue
 		}
-		c.rows[kept], c.caps[kept] = row, min(c.caps[i], limits[i])
+		b.rows[kept], b.limits[kept] = row, min(b.limits[i], room[i])
 		kept++
 	}
-	c.rows, c.caps = c.rows[:kept], c.caps[:kept]
+	return batch{rows: b.rows[:kept], limits: b.limits[:kept]}
 }

@@ -2,161 +2,120 @@ package engine
 
 import (
 	"math"
-	"slices"
+
+	"github.com/berth-scheduler/berth/engine/internal/table"
 )
 
-// fit starts a round with the rows that the request allows and that have room.
-func (c *cycle) fit() error {
-	c.causes, c.rejected, c.caps = c.causes[:0], c.rejected[:0], c.caps[:0]
-	c.hook = ""
-	c.listOpenRows()
-	for _, d := range c.demands {
-		if len(c.rows) > 0 {
-			c.keepRowsWithRoom(d)
-		}
-	}
-	if c.round == 0 {
-		return nil
-	}
-	c.applyLimits()
-	if c.round == 1 && c.placed() > 0 {
-		return c.checkTotalRoom()
-	}
-	return nil
-}
-
-func (c *cycle) listOpenRows() {
-	t, g, r := c.table, c.grid, c.request
-	t.mu.RLock()
-	defer t.mu.RUnlock()
-	c.rows, c.considered, c.gridRows = resized(c.rows, len(g.records)), len(g.records), len(g.records)
-	if g.notOpen == 0 && r.Only == nil && len(r.Exclude) == 0 {
-		copy(c.rows, g.rows)
-		return
+// openCandidates begins a round's batch with the candidates that are not cordoned, and that the request doesn't rule out.
+func (c *cycle) openCandidates() batch {
+	rows, standings := c.view.Rows(c.buffers.rows, c.buffers.standings, c.request.Only, c.request.Exclude)
+	c.buffers.rows, c.buffers.standings, c.allRows = rows, standings, len(rows)
+	r := &c.rejections
+	r.reset(len(rows), c.explainingRound())
+	if len(standings) == 0 {
+		return batch{rows: rows}
 	}
 
-	c.standings = append(c.standings[:0], g.standings...)
-	if r.Only != nil {
-		for row, s := range c.standings {
-			c.standings[row] = max(s, unlisted)
-		}
-	}
-	for _, id := range r.Only {
-		if row, ok := c.rowOfID(id); ok {
-			c.standings[row] = g.standings[row]
-		}
-	}
-	for _, id := range r.Exclude {
-		if row, ok := c.rowOfID(id); ok {
-			c.standings[row] = excluded
-		}
-	}
 	causes := [...]int{
-		cordoned: c.cause(RejectedByCordon, "", "cordoned"),
-		unlisted: c.cause(RejectedByRequest, "", "not listed in only"),
-		excluded: c.cause(RejectedByRequest, "", "excluded"),
+		table.RowCordoned: r.index(cause{by: RejectedByCordon, text: "cordoned", liftedBy: LiftDescription}),
+		table.RowUnlisted: r.index(cause{by: RejectedByRequest, text: "not listed in only"}),
+		table.RowExcluded: r.index(cause{by: RejectedByRequest, text: "excluded"}),
 	}
-	c.rows = c.rows[:0]
-	for row, s := range c.standings {
+	rows = rows[:0]
+	for row, standing := range standings {
 		switch {
-		case s == open, s == cordoned && c.pastCordons:
-			c.rows = append(c.rows, uint32(row))
-		case s == removed:
-			c.considered--
+		case standing == table.RowOpen, standing == table.RowCordoned && c.options.pastCordons:
+			rows = append(rows, uint32(row))
+		case standing == table.RowRemoved:
+			r.candidates--
 		default:
-			c.reject(uint32(row), causes[s])
+			r.reject(uint32(row), causes[standing])
 		}
 	}
+	return batch{rows: rows}
 }
 
-func (c *cycle) rowOfID(id string) (uint32, bool) {
-	if r := c.table.records[id]; r != nil {
-		return c.grid.rowOf(r)
+// keepWithRoom keeps the candidates that have an amount of a resource free.
+func (c *cycle) keepWithRoom(b batch, resource string, amount int64) batch {
+	if len(b.rows) == 0 {
+		return b
 	}
-	return 0, false
-}
-
-func (c *cycle) insufficient(resource string) int {
-	return c.cause(RejectedByCapacity, "insufficient ", resource)
-}
-
-func (c *cycle) keepRowsWithRoom(demand named[int64]) {
-	column := c.lockResource(demand.name)
-	defer c.table.mu.RUnlock()
-	rows, capacity, cause := c.rows, column.capacity, c.insufficient(demand.name)
-	taken := column.taken[:len(capacity)]
-	if c.explainingRound() {
-		end := len(c.rejected)
-		rejected := slices.Grow(c.rejected, len(rows))[:end+len(rows)]
-		for _, row := range rows {
-			rejected[end] = rejection{row, cause}
-			if capacity[row]-taken[row] < demand.value {
-				end++
-			}
-		}
-		c.rejected = rejected[:end]
+	r := &c.rejections
+	cause := r.index(insufficient(resource))
+	if !r.listing {
+		kept := c.view.KeepWithRoom(b.rows, resource, amount, nil)
+		r.causes[cause].count += len(b.rows) - len(kept)
+		return batch{rows: kept}
 	}
-	kept := 0
-	for _, row := range rows { // shaped to compile without a branch
-		rows[kept] = row
-		if capacity[row]-taken[row] >= demand.value {
-			kept++
-		}
+	kept := c.view.KeepWithRoom(b.rows, resource, amount, &c.buffers.dropped)
+	for _, row := range c.buffers.dropped {
+		r.reject(row, cause)
 	}
-	c.causes[cause].count, c.rows = len(rows)-kept, rows[:kept]
+	return batch{rows: kept}
 }
 
-// applyLimits drops the rows on which this cycle was refused a further member.
-func (c *cycle) applyLimits() {
+// A limit is the most members that an attempt may put on a candidate, because a plugin has refused one more.
+type limit struct {
+	members int
+	cause   cause
+}
+
+// setLimit lets a row take only so many members more than it holds.
+// Limits never rise, so a gang cannot be refused and picked again for ever.
+func (c *cycle) setLimit(row uint32, more int, why cause) {
+	if c.limits == nil {
+		c.limits = map[uint32]limit{}
+	}
+	members := c.view.Held(row) + more
+	if before, ok := c.limits[row]; !ok || members < before.members {
+		c.limits[row] = limit{members, why}
+	}
+}
+
+// keepUnderLimits drops the candidates that have reached their limit, and gives the batch the limits of the rest.
+func (c *cycle) keepUnderLimits(b batch) batch {
 	if len(c.limits) == 0 {
-		return
+		return b
 	}
-	kept := c.rows[:0]
-	for _, row := range c.rows {
+	kept := batch{rows: b.rows[:0], limits: c.buffers.limits[:0]}
+	for _, row := range b.rows {
 		room := uint32(math.MaxUint32)
 		if l, ok := c.limits[row]; ok {
-			if room = uint32(max(l.members-c.holds.on(row).members, 0)); room == 0 {
-				c.reject(row, c.cause(l.by, "", l.reason))
+			room = uint32(max(l.members-c.view.Held(row), 0))
+			if room == 0 {
+				c.rejections.reject(row, c.rejections.index(l.cause))
+				continue
 			}
 		}
-		if room > 0 {
-			kept, c.caps = append(kept, row), append(c.caps, room)
-		}
+		kept.rows, kept.limits = append(kept.rows, row), append(kept.limits, room)
 	}
-	c.rows = kept
+	c.buffers.limits = kept.limits
+	return kept
 }
 
-// A shortage is a gang that all the room there is cannot hold.
-type shortage struct {
-	room     int
-	resource string
-}
-
-func (s shortage) Error() string { return "insufficient " + s.resource }
-
-// checkTotalRoom spares a gang that cannot fit a round for each member that can.
-func (c *cycle) checkTotalRoom() error {
-	if len(c.rows) == 0 || len(c.rows) >= c.remaining {
+// checkTotalRoom refuses a gang that all the free room together is too small for.
+// Without it, the gang would take a round for each member that does fit.
+func (c *cycle) checkTotalRoom(b batch) error {
+	if len(b.rows) == 0 || len(b.rows) >= c.remaining || len(c.demands) == 0 {
 		return nil
 	}
-	all, caps, rooms := c.demands, c.caps, make([]uint32, len(c.rows))
-	defer func() { c.demands, c.caps = all, caps }()
-	roomFor := func(demands amounts) (sum int) {
-		c.demands, c.caps = demands, nil
-		c.room(rooms)
-		for _, room := range rooms {
-			sum += int(min(room, MaxCount))
+	members := make([]uint32, len(b.rows))
+	totalFor := func(demands table.Amounts) (total int) {
+		c.view.MembersThatFit(b.rows, demands, members)
+		for _, count := range members {
+			total += int(min(count, MaxCount))
 		}
-		return sum
+		return total
 	}
-	short, least := shortage{room: roomFor(all)}, math.MaxInt
-	if short.room >= c.remaining {
+	total := totalFor(c.demands)
+	if total >= c.remaining {
 		return nil
 	}
-	for i := range all {
-		if room := roomFor(all[i : i+1]); room < least {
-			short.resource, least = all[i].name, room
+	scarcest, least := "", math.MaxInt
+	for i, demand := range c.demands {
+		if alone := totalFor(c.demands[i : i+1]); alone < least {
+			scarcest, least = demand.Name, alone
 		}
 	}
-	return short
+	return c.refuse(c.placed()+total, insufficient(scarcest).public())
 }

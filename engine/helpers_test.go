@@ -193,3 +193,5 @@ type clock struct{ elapsed atomic.Int64 }
 
 func (c *clock) now() time.Time          { return time.Unix(1_800_000_000, c.elapsed.Load()) }
 func (c *clock) advance(d time.Duration) { c.elapsed.Add(int64(d)) }
+
+const anyChange = engine.LiftLoad | engine.LiftDescription | engine.LiftMetrics | engine.LiftElsewhere

@@ -2,152 +2,85 @@ package engine
 
 import (
 	"cmp"
-	"container/heap"
-	"math"
-	"sync/atomic"
+	"context"
 	"time"
 
-	"github.com/berth-scheduler/berth/abi"
+	"github.com/berth-scheduler/berth/engine/internal/table"
 )
 
-// Renew makes a lease end ttl from now; a ttl of 0 stands for the request's
-// own. A lease that has run out is gone for good, as its room may be taken.
+// Renew makes a lease end ttl from now. A ttl of 0 stands for the request's own.
+// A lease that has run out is gone for good, because its room may have been taken.
 func (e *Engine) Renew(request string, ttl time.Duration) (renewed Reservation, err error) {
-	err = e.changeReservation(request, func(t *table, res *reservation, now int64) error {
-		if ttl = cmp.Or(ttl, time.Duration(res.request.TTL)); ttl < 0 {
+	err = e.changeReservation(request, func(tx *table.Tx, res *table.Reservation, now int64) error {
+		own := time.Duration(requestOf(res).request.TTL)
+		ttl = cmp.Or(ttl, own)
+		if ttl < 0 {
 			return failure(ErrInvalid, "ttl is %v; want more than 0", ttl)
 		}
-		if ttl == 0 && res.expires != 0 {
+		if ttl == 0 && res.Lease.Expires != 0 {
 			return failure(ErrInvalid, "request %.100q has no ttl of its own to renew its lease by; give one", request)
 		}
 		if ttl > 0 {
-			next := lease{expires: saturatingSum(now, int64(ttl))}
-			if Duration(ttl) != res.request.TTL {
-				next.renewedFor = Duration(ttl)
+			lease := leaseFor(Duration(ttl), now)
+			if ttl != own {
+				lease.RenewedFor = int64(ttl)
 			}
-			t.beforeRenewal(res)
-			t.setLease(res, next)
+			res = tx.Renew(res, lease)
 		}
-		renewed = res.public()
+		renewed = publicReservation(res)
 		return nil
 	})
 	return renewed, err
 }
 
-// A lease says when a reservation ends.
-type lease struct {
-	expires    int64 // 0 for never
-	renewedFor Duration
-	extended   bool // a pause has given it a whole ttl since its last renewal
+// leaseFor returns a lease that ends ttl from now. With a ttl of 0, it never ends.
+func leaseFor(ttl Duration, now int64) table.Lease {
+	if ttl == 0 {
+		return table.Lease{}
+	}
+	return table.Lease{Expires: table.SaturatingSum(now, int64(ttl))}
 }
 
-func (t *table) setLease(res *reservation, l lease) {
-	t.leases.remove(res)
-	res.lease = l
-	t.leases.add(res)
-	t.noteReservation(res)
+// Expire ends the leases that have run out. Every other method does so by
+// itself. This one is for callers whose plugins and subscribers should hear of it on time.
+func (e *Engine) Expire() { _ = e.expireBy(context.Background(), e.now()) }
+
+// expireBy fails only if the context ends.
+func (e *Engine) expireBy(ctx context.Context, now int64) error {
+	if e.table.NextExpiry() > now {
+		return nil
+	}
+	return e.change(ctx, func(*table.Tx, int64) error { return nil })
 }
 
 // PauseLeases keeps leases from ending, for a time in which their holders cannot
 // renew them. Meanwhile [Engine.Restore] also books a lease that has run out.
 func (e *Engine) PauseLeases() {
-	t := &e.table
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if !t.leases.paused {
-		t.leases.paused, t.leases.pausedAt = true, e.now()
-		t.leases.publish()
-	}
+	_, _ = e.commit(func(tx *table.Tx, now int64) error {
+		tx.PauseLeases(now)
+		return nil
+	})
 }
 
 // ResumeLeases ends a pause. A lease with less than half of its ttl left gets a whole
 // ttl from now, so that its holder has time for one more renewal, however seldom it renews.
 // That happens once between two renewals, or frequent pauses would keep a dead holder's
-// lease for ever. After that the lease only gets back the time that a pause took.
+// lease for ever. After that, the lease only gets back the time that a pause took.
 //
-// The journal is not told, since the same rule gives a stored lease its time again.
+// The journal is not told, because the same rule gives a stored lease its time again.
 func (e *Engine) ResumeLeases() {
-	const unknownTTL = Duration(time.Minute) // for a lease that was restored with no word of one
-	t := &e.table
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if !t.leases.paused {
-		return
-	}
-	now := e.now()
-	for _, res := range t.leases.heap {
-		ttl := int64(cmp.Or(res.renewedFor, res.request.TTL, unknownTTL))
-		if res.extended {
-			res.expires = saturatingSum(res.expires, max(now-t.leases.pausedAt, 0))
-		} else if res.expires < saturatingSum(now, ttl/2+1) {
-			res.expires, res.extended = saturatingSum(now, ttl), true
-		}
-	}
-	heap.Init(&t.leases.heap)
-	t.leases.paused = false
-	t.leases.publish()
-}
-
-func (t *table) expire(now int64) {
-	for !t.leases.paused && len(t.leases.heap) > 0 && t.leases.heap[0].expires <= now {
-		t.release(t.leases.heap[0], abi.CauseExpired, now, whole)
-	}
-	if t.operations != nil {
-		t.undo = nil
-		t.report(true)
-	}
-}
-
-// leases holds the reservations that expire.
-type leases struct {
-	heap     leaseHeap
-	paused   bool
-	pausedAt int64
-	// next is the earliest expiry, for those who don't hold the table's lock.
-	next atomic.Int64
-}
-
-func (l *leases) add(res *reservation) {
-	if res.expires != 0 {
-		heap.Push(&l.heap, res)
-		l.publish()
-	}
-}
-
-func (l *leases) remove(res *reservation) {
-	if res.expires != 0 {
-		heap.Remove(&l.heap, res.leaseAt)
-		l.publish()
-	}
-}
-
-func (l *leases) publish() {
-	next := int64(math.MaxInt64)
-	if len(l.heap) > 0 && !l.paused {
-		next = l.heap[0].expires
-	}
-	l.next.Store(next)
-}
-
-type leaseHeap []*reservation
-
-func (h leaseHeap) Len() int           { return len(h) }
-func (h leaseHeap) Less(i, j int) bool { return h[i].expires < h[j].expires }
-
-func (h leaseHeap) Swap(i, j int) {
-	h[i], h[j] = h[j], h[i]
-	h[i].leaseAt, h[j].leaseAt = i, j
-}
-
-func (h *leaseHeap) Push(value any) {
-	res, _ := value.(*reservation)
-	res.leaseAt = len(*h)
-	*h = append(*h, res)
-}
-
-func (h *leaseHeap) Pop() any {
-	last := len(*h) - 1
-	res := (*h)[last]
-	(*h)[last], *h = nil, (*h)[:last]
-	return res
+	const unknownTTL = int64(time.Minute) // for a lease that was restored without one
+	_, _ = e.commit(func(tx *table.Tx, now int64) error {
+		tx.ResumeLeases(func(res *table.Reservation, pausedAt int64) table.Lease {
+			lease := res.Lease
+			ttl := cmp.Or(lease.RenewedFor, int64(requestOf(res).request.TTL), unknownTTL)
+			if lease.Extended {
+				lease.Expires = table.SaturatingSum(lease.Expires, max(now-pausedAt, 0))
+			} else if lease.Expires < table.SaturatingSum(now, ttl/2+1) {
+				lease.Expires, lease.Extended = table.SaturatingSum(now, ttl), true
+			}
+			return lease
+		})
+		return nil
+	})
 }

@@ -90,8 +90,9 @@ func TestAStatefulPluginAlwaysKnowsWhatLives(t *testing.T) {
 	plugintest.Check(t, func(t *rapid.T) {
 		var c clock
 		var believed map[string]int
-		var latest []engine.Operation
-		r := newRig(t, engine.Options{Now: c.now, Operations: func(o engine.Operation) { latest = append(latest, o) }}, engine.Profile{}, bare("anchor")...)
+		var latest []engine.Event
+		r := newRig(t, engine.Options{Now: c.now}, engine.Profile{}, bare("anchor")...)
+		r.Subscribe(func(step []engine.Event) { latest = append(latest, step...) })
 		swap := func() {
 			p := counting(t, 99, func(c *counter) { believed = maps.Clone(c.members) })
 			require.NoError(t, r.SetProfiles(map[string]engine.Profile{"default": filters(p), "reckless": filters(p)}))

@@ -7,9 +7,11 @@ import (
 	"github.com/berth-scheduler/berth/sdk"
 )
 
-// An Observer hears what the engine does. Any of its functions may be nil, and
-// then costs nothing. They are called concurrently from inside cycles, so they
-// must be quick, and must not call the engine.
+// An Observer measures the engine's work: how long decisions and calls take, and how
+// plugins fail. It is told of dry runs too. To learn what changes, use [Engine.Subscribe].
+//
+// Any of its functions may be nil, and then costs nothing. They are called concurrently
+// from inside cycles, so they must be quick, and must not call the engine.
 type Observer struct {
 	Decided func(DecisionEvent)
 	Called  func(CallEvent)

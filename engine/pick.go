@@ -1,96 +1,105 @@
 package engine
 
 import (
+	"errors"
 	"slices"
 
 	"github.com/berth-scheduler/berth/abi"
+	"github.com/berth-scheduler/berth/engine/internal/buffer"
 	"github.com/berth-scheduler/berth/sdk"
 )
 
-// pick leaves at least one pick, each within its candidate's room.
-func (c *cycle) pick() error {
-	c.picks.Reset()
-	if s := c.profile.picker; s != nil {
-		answered, err := c.consult(s, abi.HookPick, func(in *sdk.Instance, b *sdk.Batch) error {
-			if err := in.Picker.Pick(b, &c.picks); err != nil {
-				return err
-			}
-			return c.checkPicks()
-		})
-		if answered && len(c.picks.Placed) == 0 {
-			return refusal("picker " + s.Plugin + " placed nothing")
-		}
-		if answered || err != nil {
+// askPicker returns picks that have been checked, or nil if the picker abstained or was skipped.
+func (c *cycle) askPicker(s *step, b batch) (*sdk.Picks, error) {
+	picks, lostRace := &c.picks, false
+	picks.Reset()
+	a, err := c.consult(question{step: s, hook: abi.HookPick, batch: b}, func(in *sdk.Instance, survivors *sdk.Batch) error {
+		if err := in.Picker.Pick(survivors, picks); err != nil {
 			return err
 		}
-		c.picks.Reset()
+		err := c.checkPicks(b, picks)
+		if errors.Is(err, errLostRace) { // that is not the picker's fault
+			lostRace = true
+			return nil
+		}
+		return err
+	})
+	switch {
+	case lostRace:
+		return nil, errLostRace
+	case a.refused:
+		return nil, c.refuse(c.placed(), Cause{By: s.Plugin, Reason: a.reason, LiftedBy: liftAnything})
+	case !a.given:
+		return nil, err
+	case len(picks.Placed) == 0:
+		return nil, c.refuse(c.placed(), Cause{By: s.Plugin, Reason: "picker " + s.Plugin + " placed nothing", LiftedBy: liftAnything})
 	}
-	c.picks.Place(c.highestTotal(), 1)
-	return c.checkPicks()
+	return picks, nil
 }
 
-// highestTotal breaks ties at random, so that equal candidates share the load.
-func (c *cycle) highestTotal() int {
-	best, ties := slices.Max(c.totals), 0
-	for _, total := range c.totals {
+// highestTotal returns the index of the best candidate. It breaks ties at random, so that equal candidates share the load.
+func (c *cycle) highestTotal(b batch) int {
+	best, ties := slices.Max(b.totals), 0
+	for _, total := range b.totals {
 		if total == best {
 			ties++
 		}
 	}
-	skip := c.seed("", abi.HookPick) % uint64(ties)
-	return slices.IndexFunc(c.totals, func(total float64) bool {
-		if total != best {
-			return false
+	tiesToSkip := c.seed(c.engine.options.Seed, "", abi.HookPick) % uint64(ties)
+	for i, total := range b.totals {
+		if total == best {
+			if tiesToSkip == 0 {
+				return i
+			}
+			tiesToSkip--
 		}
-		skip--
-		return skip+1 == 0
-	})
+	}
+	panic("the highest total is not among the totals")
 }
 
-// checkPicks trusts nothing of a picker. It drops fallbacks that were named before.
-func (c *cycle) checkPicks() error {
-	n, p := len(c.rows), &c.picks
-	c.seen = resized(c.seen, n)
-	if len(p.Placed)+len(p.Fallbacks) > 1 {
-		clear(c.seen)
+// checkPicks trusts nothing of a picker. It also drops the fallbacks that repeat an earlier pick or fallback.
+func (c *cycle) checkPicks(b batch, p *sdk.Picks) error {
+	n := len(b.rows)
+	picked := buffer.Resized(c.buffers.picked, n)
+	c.buffers.picked = picked
+	if len(p.Placed)+len(p.Fallbacks) > 1 { // a single pick cannot repeat, and clearing takes a pass
+		clear(picked)
 	}
 	members := int64(0)
 	for i, pick := range p.Placed {
-		switch members += int64(pick.Members); {
+		members += int64(pick.Members)
+		switch {
 		case int64(pick.Index) >= int64(n):
 			return malformed("picked candidate %d of a batch of %d", int32(pick.Index), n)
 		case pick.Members == 0 || members > int64(c.remaining):
 			return malformed("placed %d members, %d of them in one pick; want at least 1 in each, and at most %d in all", members, pick.Members, c.remaining)
-		case i > 0 && c.seen[pick.Index]:
+		case i > 0 && picked[pick.Index]:
 			return malformed("picked candidate %d twice", pick.Index)
 		}
-		c.seen[pick.Index] = true
+		picked[pick.Index] = true
 	}
 	fallbacks := p.Fallbacks[:0]
 	for _, index := range p.Fallbacks {
 		if int64(index) >= int64(n) {
 			return malformed("named candidate %d of a batch of %d as a fallback", int32(index), n)
 		}
-		if !c.seen[index] {
-			fallbacks, c.seen[index] = append(fallbacks, index), true
+		if !picked[index] {
+			fallbacks, picked[index] = append(fallbacks, index), true
 		}
 	}
 	p.Fallbacks = fallbacks
-	return c.checkRoom()
+	return c.checkRoomOfPicks(b, p.Placed)
 }
 
-func (c *cycle) checkRoom() error {
-	c.table.mu.RLock()
-	defer c.table.mu.RUnlock()
-	for _, pick := range c.picks.Placed {
-		row := c.rows[pick.Index]
-		r := c.grid.records[row]
-		_, lacking := c.holds.on(row).lacks(r, c.demands, int(pick.Members))
-		if lacking && r.loadedAt > c.start {
+func (c *cycle) checkRoomOfPicks(b batch, picks []sdk.Pick) error {
+	for _, pick := range picks {
+		row := b.rows[pick.Index]
+		_, lacking := c.view.Lacks(row, c.demands, int(pick.Members))
+		if lacking && c.view.LoadChanged(row) {
 			return errLostRace
 		}
-		if lacking || len(c.caps) > 0 && pick.Members > c.caps[pick.Index] {
-			return malformed("placed %d members on %.100q, which has room for fewer", pick.Members, r.id)
+		if lacking || len(b.limits) > 0 && pick.Members > b.limits[pick.Index] {
+			return malformed("placed %d members on %.100q, which has room for fewer", pick.Members, c.view.ID(row))
 		}
 	}
 	return nil

@@ -1,11 +1,8 @@
 package engine
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
-	"slices"
-	"sync/atomic"
 
 	"github.com/berth-scheduler/berth/abi"
 )
@@ -60,8 +57,8 @@ type Filter struct {
 	OnError OnError
 }
 
-// A Picker is a plugin in the role of the picker. Without a plugin, one member
-// a round goes to the highest total.
+// A Picker is a plugin in the role of the picker. Without a plugin, each round
+// places one member on the candidate with the highest total.
 type Picker struct {
 	Plugin  *Plugin
 	OnError OnError
@@ -113,7 +110,8 @@ func (p Profile) Validate() error {
 		if listed[[2]string{role, plugin.name}] {
 			err = errors.Join(err, errors.New("it is listed twice; give each a name of its own"))
 		}
-		if listed[[2]string{role, plugin.name}] = true; err != nil {
+		listed[[2]string{role, plugin.name}] = true
+		if err != nil {
 			errs = append(errs, fmt.Errorf("%s %s: %w", role, plugin.name, err))
 		}
 	}
@@ -127,86 +125,6 @@ func (p Profile) Validate() error {
 		check(rolePicker, abi.HookPick, p.Picker.Plugin, p.Picker.OnError.Validate())
 	}
 	return errors.Join(errs...)
-}
-
-// What messages call a plugin.
-const (
-	roleFilter    = "filter"
-	roleScorer    = "scorer"
-	rolePicker    = "picker"
-	roleAllocator = "allocator"
-	roleListener  = "listener"
-)
-
-// A profile is a [Profile] with its defaults filled in.
-type profile struct {
-	name                           string
-	filters, allocators, listeners []*step
-	scorers                        []*scorer
-	specKeys                       specKeys
-	strictSpec                     bool
-	picker                         *step // nil for the highest total
-}
-
-// A step is a plugin in a role.
-type step struct {
-	PluginRef
-	plugin                     *Plugin
-	role                       string
-	specKeys                   *specKeys // its profile's
-	skippable, callsItselfPure bool
-	reuses                     atomic.Uint64 // uses of results from the cache
-	vain                       atomic.Int64  // uses of the result cache in a row that saved little
-}
-
-type scorer struct {
-	*step
-	weight        float64
-	normalizeHook bool
-	normalizer    abi.Normalizer
-	span          abi.Range
-	strict        bool
-	reverse       bool
-}
-
-func (p Profile) compile(name string) *profile {
-	compiled := &profile{name: name, strictSpec: p.StrictSpec}
-	var plugins []*Plugin
-	newStep := func(plugin *Plugin, role string, skippable bool) *step {
-		if !slices.Contains(plugins, plugin) {
-			plugins = append(plugins, plugin)
-		}
-		return &step{PluginRef: PluginRef{name, plugin.name}, plugin: plugin, role: role, specKeys: &compiled.specKeys, skippable: skippable, callsItselfPure: plugin.Manifest().Class == abi.Pure}
-	}
-	for _, f := range p.Filters {
-		compiled.filters = append(compiled.filters, newStep(f.Plugin, roleFilter, f.OnError == OnErrorSkip))
-	}
-	for _, s := range p.Scorers {
-		m, one := s.Plugin.Manifest(), 1.0
-		compiled.scorers = append(compiled.scorers, &scorer{
-			step:          newStep(s.Plugin, roleScorer, s.OnError != OnErrorFail),
-			weight:        *cmp.Or(s.Weight, m.Weight, &one),
-			normalizeHook: s.Normalize == "" && m.Has(abi.HookNormalize),
-			normalizer:    cmp.Or(s.Normalize, m.Normalize, abi.NormalizeNone),
-			span:          *cmp.Or(s.Range, m.Range, &abi.Range{0, 1}),
-			strict:        s.OutOfRange == OutOfRangeError,
-			reverse:       s.Reverse,
-		})
-	}
-	if p.Picker.Plugin != nil {
-		compiled.picker = newStep(p.Picker.Plugin, rolePicker, p.Picker.OnError == OnErrorSkip)
-	}
-	compiled.specKeys.declare(plugins)
-	for _, plugin := range plugins {
-		m := plugin.Manifest()
-		if m.Has(abi.HookAllocate) {
-			compiled.allocators = append(compiled.allocators, newStep(plugin, roleAllocator, false))
-		}
-		if m.Has(abi.HookPlaced) || m.Has(abi.HookReleased) {
-			compiled.listeners = append(compiled.listeners, newStep(plugin, roleListener, false))
-		}
-	}
-	return compiled
 }
 
 // Alone returns a profile with one plugin in every role that it has a hook for,

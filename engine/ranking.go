@@ -3,6 +3,8 @@ package engine
 import (
 	"cmp"
 	"slices"
+
+	"github.com/berth-scheduler/berth/engine/internal/table"
 )
 
 // A Ranking is how the candidates fared in a cycle's first round. Unlike an
@@ -10,31 +12,64 @@ import (
 // or only the totals matter. The zero value is empty, and one may be filled again.
 // It is for one goroutine at a time.
 type Ranking struct {
-	table    *table
-	grid     *grid
+	layout   table.Layout
 	rows     []uint32
 	totals   []float64
 	scored   []scored
 	rejected []rejection
-	sorted   bool // whether rejected is by row yet
+	sorted   bool // whether rejected is in the order of the rows yet
 	causes   []cause
 	readLoad bool
 }
 
-func (c *cycle) rank(r *Ranking) {
+// scored is one scorer's answer, kept for a ranking.
+type scored struct {
+	scorer      *scorer
+	raw, scores []float64
+}
+
+// appendCopy appends a copy. It reuses the memory of the element that it overwrites, if there is one.
+func appendCopy(all []scored, s scored) []scored {
+	all = slices.Grow(all, 1)[:len(all)+1]
+	last := &all[len(all)-1]
+	*last = scored{s.scorer, append(last.raw[:0], s.raw...), append(last.scores[:0], s.scores...)}
+	return all
+}
+
+// explainingRound reports whether the caller wants to know how the candidates fare in this round.
+func (c *cycle) explainingRound() bool {
+	return (c.options.explaining || c.options.ranking != nil) && c.placed() == 0
+}
+
+// explain keeps the round for a caller who asked for it.
+func (c *cycle) explain(survivors batch) {
+	if !c.explainingRound() {
+		return
+	}
+	if c.options.ranking != nil {
+		c.options.ranking.fill(c, survivors)
+	}
+	if c.options.explaining {
+		var own Ranking
+		own.fill(c, survivors)
+		c.explanation = own.explanation()
+	}
+}
+
+func (r *Ranking) fill(c *cycle, survivors batch) {
 	*r = Ranking{
-		table: c.table, grid: c.grid, readLoad: c.reads.load,
-		rows: append(r.rows[:0], c.rows...), totals: append(r.totals[:0], c.totals...), scored: r.scored[:0],
-		rejected: append(r.rejected[:0], c.rejected...), causes: append(r.causes[:0], c.causes...),
+		layout: c.view.Layout, readLoad: c.premises.Load,
+		rows: append(r.rows[:0], survivors.rows...), totals: append(r.totals[:0], survivors.totals...), scored: r.scored[:0],
+		rejected: append(r.rejected[:0], c.rejections.byRow...), causes: append(r.causes[:0], c.rejections.causes...),
 	}
 	for _, s := range c.scored {
 		r.scored = appendCopy(r.scored, s)
 	}
 }
 
-func (r *Ranking) clear() { r.table, r.rows, r.rejected = nil, r.rows[:0], r.rejected[:0] }
+func (r *Ranking) clear() { r.layout, r.rows, r.rejected = table.Layout{}, r.rows[:0], r.rejected[:0] }
 
-// sortRejected is put off, as it costs more than the cycle and few callers need it.
+// sortRejected sorts on first use, because that costs more than the cycle and few callers need it.
 func (r *Ranking) sortRejected() []rejection {
 	if !r.sorted {
 		slices.SortFunc(r.rejected, func(a, b rejection) int { return cmp.Compare(a.row, b.row) })
@@ -43,21 +78,9 @@ func (r *Ranking) sortRejected() []rejection {
 	return r.rejected
 }
 
-func (r *Ranking) rowOf(id string) (uint32, bool) {
-	if r.table == nil {
-		return 0, false
-	}
-	r.table.mu.RLock()
-	defer r.table.mu.RUnlock()
-	if record := r.table.records[id]; record != nil {
-		return r.grid.rowOf(record)
-	}
-	return 0, false
-}
-
 // Total returns a candidate's total, if it survived.
 func (r *Ranking) Total(id string) (total float64, survived bool) {
-	if row, ok := r.rowOf(id); ok {
+	if row, ok := r.layout.Row(id); ok {
 		if i, ok := slices.BinarySearch(r.rows, row); ok {
 			return r.totals[i], true
 		}
@@ -70,7 +93,7 @@ func (r *Ranking) FilteredByLoad() bool { return r.readLoad }
 
 // Verdict returns how a candidate fared, if the cycle saw it and it still exists.
 func (r *Ranking) Verdict(id string) (v Verdict, seen bool) {
-	row, ok := r.rowOf(id)
+	row, ok := r.layout.Row(id)
 	if !ok {
 		return v, false
 	}
@@ -90,7 +113,7 @@ func (r *Ranking) survivor(i int) Verdict {
 	v := Verdict{Total: new(r.totals[i]), Scores: make(map[string]Score, len(r.scored))}
 	for _, s := range r.scored {
 		score := Score{Score: s.scores[i], Weight: s.scorer.weight}
-		if isFinite(s.raw[i]) {
+		if table.IsFinite(s.raw[i]) {
 			score.Raw = new(s.raw[i])
 		}
 		v.Scores[s.scorer.Plugin] = score
@@ -108,14 +131,12 @@ func (r *Ranking) explanation() *Explanation {
 	for i, k := range r.causes {
 		reasons[i] = k.reason()
 	}
-	r.table.mu.RLock()
 	for i, row := range r.rows {
-		survivors[i].ID = r.grid.records[row].id
+		survivors[i].ID = r.layout.ID(row)
 	}
 	for i, out := range r.rejected {
-		rejected[i] = Verdict{ID: r.grid.records[out.row].id, RejectedBy: r.causes[out.cause].by, Reason: reasons[out.cause]}
+		rejected[i] = Verdict{ID: r.layout.ID(out.row), RejectedBy: r.causes[out.cause].by, Reason: reasons[out.cause]}
 	}
-	r.table.mu.RUnlock()
 	slices.SortStableFunc(survivors, func(a, b Verdict) int { return cmp.Compare(*b.Total, *a.Total) })
 	return &Explanation{Candidates: verdicts}
 }

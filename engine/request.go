@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/berth-scheduler/berth/abi"
+	"github.com/berth-scheduler/berth/engine/internal/table"
 )
 
 // DefaultProfile decides the requests that name no profile.
@@ -26,7 +27,7 @@ type Request struct {
 	// Demand is what each member takes. An amount of 0 is no demand.
 	Demand Resources         `json:"demand,omitempty"`
 	Labels map[string]string `json:"labels,omitempty"`
-	// Spec belongs to the plugins, a key each.
+	// Spec holds settings for the plugins. Each plugin reads its own keys.
 	Spec map[string]json.RawMessage `json:"spec,omitempty"`
 	// Only, unless it is nil, lists the ids of the candidates to consider.
 	Only []string `json:"only,omitzero"`
@@ -80,7 +81,7 @@ func checkJSON(value json.RawMessage) error {
 	if !json.Valid(value) {
 		return errors.New("is not valid JSON")
 	}
-	// A guest decodes by recursion, and must not lose its stack to a request.
+	// A guest decodes JSON by recursion, so deep nesting would let a request overflow its stack.
 	depth, quoted := 0, false
 	for i := 0; i < len(value); i++ {
 		switch b := value[i]; {
@@ -91,7 +92,8 @@ func checkJSON(value json.RawMessage) error {
 		case !quoted && (b == ']' || b == '}'):
 			depth--
 		case !quoted && (b == '[' || b == '{'):
-			if depth++; depth > MaxSpecDepth {
+			depth++
+			if depth > MaxSpecDepth {
 				return fmt.Errorf("is nested over %d deep, which is the limit", MaxSpecDepth)
 			}
 		}
@@ -116,7 +118,7 @@ func (r *Request) clone() Request {
 // sameAs reports whether two requests ask the same, however they are spelled.
 func (r *Request) sameAs(other *Request) bool {
 	return r.profile() == other.profile() && r.count() == other.count() && r.TTL == other.TTL &&
-		slices.Equal(demandsOf(nil, r.Demand), demandsOf(nil, other.Demand)) &&
+		slices.Equal(table.AppendDemands(nil, r.Demand), table.AppendDemands(nil, other.Demand)) &&
 		maps.Equal(r.Labels, other.Labels) &&
 		maps.EqualFunc(r.Spec, other.Spec, sameJSON) &&
 		(r.Only == nil) == (other.Only == nil) &&

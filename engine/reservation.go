@@ -1,184 +1,141 @@
 package engine
 
 import (
+	"cmp"
+	"fmt"
 	"maps"
-	"slices"
 	"time"
 
 	"github.com/berth-scheduler/berth/abi"
+	"github.com/berth-scheduler/berth/engine/internal/table"
 )
 
 // A Reservation is the room that a placed request holds.
 type Reservation struct {
 	Request    Request     `json:"request"`
 	Placements []Placement `json:"placements"`
-	// Expires is when a lease ends; zero if the reservation lasts until it is released.
+	// Expires is when a lease ends. It is zero if the reservation lasts until it is released.
 	Expires time.Time `json:"expires,omitzero"`
 	// RenewedFor is the ttl of a lease's last renewal, if that was not the request's own.
 	RenewedFor Duration `json:"renewed_for,omitzero"`
+	// Outside marks work that something else has placed, such as a pod that kube-scheduler has
+	// bound. Its room shows in a candidate's Used, and not in its Reserved. All else is the same.
+	Outside bool `json:"outside,omitempty"`
 }
 
-type reservation struct {
-	request Request // never changed, so it may be read without the lock
-	demands amounts
-	parts   []part
-	lease
-	leaseAt   int // its place in the heap, if it expires
-	addedAt   stamp
-	listeners []*step // the plugins that have been told of it
-}
-
-// A part is a placement on its record.
-type part struct {
-	Placement
-	record *record
-	extra  amounts // what each member's allocations come to
-}
-
-func (res *reservation) placements() []Placement {
-	placements := make([]Placement, len(res.parts))
-	for i, p := range res.parts {
-		placements[i] = p.clone()
+func (r *Reservation) validate() error {
+	members := 0
+	for _, p := range r.Placements {
+		if p.Count < 1 || p.Count > MaxCount || !table.IsFinite(p.Score) {
+			return failure(ErrInvalid, "the placement on %.100q has count %d and score %v; want 1 to %d, and a finite score", p.Candidate, p.Count, p.Score, MaxCount)
+		}
+		members += p.Count
+		err := checkMap("allocations", p.Allocations, MaxEntries, func(a Allocation) error {
+			return cmp.Or(checkText(a.Choice), checkMap("demand", a.Demand, abi.MaxDemands, checkAmount))
+		})
+		if err != nil {
+			return err
+		}
 	}
-	return placements
+	if r.RenewedFor < 0 {
+		return failure(ErrInvalid, "renewed_for is %v; want more than 0", time.Duration(r.RenewedFor))
+	}
+	if members < 1 || members > r.Request.count() {
+		return failure(ErrInvalid, "the placements hold %d members; want 1 to the request's count of %d", members, r.Request.count())
+	}
+	return r.Request.Validate()
 }
 
-func (res *reservation) public() Reservation {
-	r := Reservation{Request: res.request.clone(), Placements: res.placements()}
-	if res.expires != 0 {
-		r.Expires = time.Unix(0, res.expires).UTC()
-		r.RenewedFor = res.renewedFor
+// A reservedRequest is what the engine keeps with each reservation in the table.
+type reservedRequest struct {
+	request Request // never changes, so it may be read without the table's lock
+	// listeners has the stateful plugins that have been told of the reservation. The table's lock guards it.
+	listeners []*step
+}
+
+func (r *reservedRequest) ID() string                { return r.request.ID }
+func (r *reservedRequest) Labels() map[string]string { return r.request.Labels }
+
+func requestOf(res *table.Reservation) *reservedRequest {
+	request, _ := res.Request.(*reservedRequest)
+	return request
+}
+
+// newReservations checks reservations, and copies them into the table's form. It leaves out their leases.
+func newReservations(reservations []Reservation) ([]*table.Reservation, error) {
+	converted := make([]*table.Reservation, len(reservations))
+	for i := range reservations {
+		r := &reservations[i]
+		if err := r.validate(); err != nil {
+			return nil, fmt.Errorf("reservation %.100q: %w", r.Request.ID, err)
+		}
+		res := &table.Reservation{
+			Request: &reservedRequest{request: r.Request.clone()}, Demands: table.AppendDemands(nil, r.Request.Demand),
+			Parts: make([]table.Part, len(r.Placements)), Outside: r.Outside,
+		}
+		for k, p := range r.Placements {
+			res.Parts[k] = table.Part{Candidate: p.Candidate, Count: p.Count, Score: p.Score}
+			for claim, a := range p.Allocations {
+				addAllocation(&res.Parts[k], claim, a.Choice, maps.Clone(a.Demand))
+			}
+		}
+		converted[i] = res
+	}
+	return converted, nil
+}
+
+func addAllocation(p *table.Part, claim, choice string, demand Resources) {
+	if p.Allocations == nil {
+		p.Allocations = map[string]table.Allocation{}
+	}
+	p.Allocations[claim] = table.Allocation{Choice: choice, Demand: demand}
+	p.Extra = p.Extra.SaturatingPlus(table.AppendDemands(nil, demand))
+}
+
+func publicReservation(res *table.Reservation) Reservation {
+	r := Reservation{Request: requestOf(res).request.clone(), Placements: publicPlacements(res.Parts), Outside: res.Outside}
+	if res.Lease.Expires != 0 {
+		r.Expires, r.RenewedFor = time.Unix(0, res.Lease.Expires).UTC(), Duration(res.Lease.RenewedFor)
 	}
 	return r
 }
 
-// add books a reservation that is known to be sound.
-func (t *table) add(res *reservation, now int64) {
-	t.beforeBooking(res, nil)
-	t.reservations[res.request.ID] = res
-	t.requestIDs.add(res.request.ID)
-	for i := range res.parts {
-		res.parts[i].record.requests.add(res.request.ID)
-		t.book(res, &res.parts[i], res.parts[i].Count)
-	}
-	t.leases.add(res)
-	t.noteReservation(res)
-	res.addedAt, res.listeners = t.clock, joined(res.listeners, t.listeners[res.request.profile()])
-	t.announce(res.listeners, res, res.parts, 0, now)
-}
-
-// release takes off each part as many members as leaving says.
-func (t *table) release(res *reservation, cause abi.Cause, now int64, leaving func(*part) int) {
-	t.beforeBooking(res, res.parts)
-	var left []part
-	for i := range res.parts {
-		p := &res.parts[i]
-		if members := leaving(p); members > 0 {
-			t.book(res, p, -members)
-			p.Count -= members
-			p.record.requests.remove(res.request.ID)
-			if len(res.listeners) > 0 {
-				left = append(left, part{Placement: Placement{Count: members}, record: p.record})
-			}
+func publicPlacements(parts []table.Part) []Placement {
+	placements := make([]Placement, len(parts))
+	for i, p := range parts {
+		placements[i] = Placement{Candidate: p.Candidate, Count: p.Count, Score: p.Score}
+		if len(p.Allocations) > 0 {
+			placements[i].Allocations = make(map[string]Allocation, len(p.Allocations))
+		}
+		for claim, a := range p.Allocations {
+			placements[i].Allocations[claim] = Allocation{a.Choice, maps.Clone(a.Demand)}
 		}
 	}
-	res.parts = slices.DeleteFunc(res.parts, func(p part) bool { return p.Count == 0 })
-	for _, p := range res.parts { // a candidate that lost members may still have some
-		p.record.requests.add(res.request.ID)
-	}
-	if len(res.parts) == 0 {
-		delete(t.reservations, res.request.ID)
-		t.requestIDs.remove(res.request.ID)
-		t.leases.remove(res)
-	}
-	t.noteReservation(res)
-	t.announce(res.listeners, res, left, cause, now)
-}
-
-func whole(p *part) int { return p.Count }
-
-// changeReservation is [Engine.change] for one reservation.
-func (e *Engine) changeReservation(request string, f func(t *table, res *reservation, now int64) error) error {
-	return e.change(func(t *table, now int64) error {
-		if res := t.reservations[request]; res != nil {
-			return f(t, res, now)
-		}
-		return noReservation(request)
-	})
-}
-
-// Release ends a request's reservation, as its work is done.
-func (e *Engine) Release(request string) error { return e.end(request, abi.CauseReleased) }
-
-// Abort is [Engine.Release] for work that never started, which a stateful
-// plugin may want to forget.
-func (e *Engine) Abort(request string) error { return e.end(request, abi.CauseAborted) }
-
-func (e *Engine) end(request string, cause abi.Cause) error {
-	return e.changeReservation(request, func(t *table, res *reservation, now int64) error {
-		t.release(res, cause, now, whole)
-		return nil
-	})
-}
-
-// ReleasePart takes members out of a reservation, which ends with its last.
-// Each placement names a candidate and a count. If it has allocations, only
-// members with just those leave; otherwise the earliest on the candidate do.
-// If the reservation holds fewer, nothing is released.
-func (e *Engine) ReleasePart(request string, placements ...Placement) error {
-	return e.changeReservation(request, func(t *table, res *reservation, now int64) error {
-		on := map[string][]*part{}
-		for i := range res.parts {
-			on[res.parts[i].Candidate] = append(on[res.parts[i].Candidate], &res.parts[i])
-		}
-		leaving := map[*part]int{}
-		for _, wanted := range placements {
-			rest := wanted.Count
-			for _, p := range on[wanted.Candidate] {
-				if rest > 0 && (len(wanted.Allocations) == 0 || sameAllocations(wanted.Allocations, p.Allocations)) {
-					members := min(rest, p.Count-leaving[p])
-					leaving[p] += members
-					rest -= members
-				}
-			}
-			if rest != 0 || wanted.Count == 0 {
-				return failure(ErrInvalid, "cannot release %d members on %.100q: request %.100q holds %d such", wanted.Count, wanted.Candidate, request, max(wanted.Count-rest, 0))
-			}
-		}
-		t.release(res, abi.CauseReleased, now, func(p *part) int { return leaving[p] })
-		return nil
-	})
-}
-
-func sameAllocations(a, b map[string]Allocation) bool {
-	return maps.EqualFunc(a, b, func(a, b Allocation) bool { return a.Choice == b.Choice && maps.Equal(a.Demand, b.Demand) })
+	return placements
 }
 
 // Reservation returns a copy of a request's reservation.
 func (e *Engine) Reservation(request string) (Reservation, error) {
-	t := e.lockCurrent()
-	defer t.mu.RUnlock()
-	if res := t.reservations[request]; res != nil {
-		return res.public(), nil
+	var res *table.Reservation
+	e.read(func(r table.Reader) { res = r.Reservation(request) })
+	if res == nil {
+		return Reservation{}, noReservation(request)
 	}
-	return Reservation{}, noReservation(request)
+	return publicReservation(res), nil
 }
 
-// Reservations returns copies of a page of the reservations: of all, or if
-// candidate is not empty, of those with members on it.
+// Reservations returns copies of a page of the reservations. If a candidate
+// is named, it returns only those with members on that candidate.
 func (e *Engine) Reservations(candidate string, page Page) []Reservation {
-	t := e.lockCurrent()
-	defer t.mu.RUnlock()
-	reservations, ids := []Reservation{}, &t.requestIDs
-	if candidate != "" {
-		r := t.records[candidate]
-		if r == nil {
-			return reservations
+	var found []*table.Reservation
+	e.read(func(r table.Reader) {
+		for _, id := range r.RequestIDs(candidate, page.After, page.Limit) {
+			found = append(found, r.Reservation(id))
 		}
-		ids = &r.requests
-	}
-	for _, id := range ids.page(page) {
-		reservations = append(reservations, t.reservations[id].public())
+	})
+	reservations := make([]Reservation, len(found))
+	for i, res := range found {
+		reservations[i] = publicReservation(res)
 	}
 	return reservations
 }

@@ -5,69 +5,67 @@ import (
 	"slices"
 
 	"github.com/berth-scheduler/berth/abi"
+	"github.com/berth-scheduler/berth/engine/internal/table"
 )
 
-// reserve books all that the cycle holds, or nothing if it has lost a race.
-func (c *cycle) reserve() error {
-	if err := c.ctx.Err(); err != nil {
-		return err
-	}
-	if err := c.checkSpec(true); err != nil {
-		return err
-	}
-	res := &reservation{parts: c.mergeGrants()}
-	c.placements = res.placements()
-	if c.dryRun {
-		return nil
-	}
-	res.request, res.demands, res.listeners = c.request.clone(), slices.Clone(c.demands), c.profile.listeners
-
-	if !c.alone {
-		if err := c.engine.turn.share(c.ctx); err != nil {
-			return err
-		}
-		defer c.engine.turn.endShared()
-	}
-	t := c.table
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if repeated, err := c.answerRepeat(); repeated {
-		return err
-	}
-	if c.overtaken() {
-		return errLostRace
-	}
-	if c.request.TTL > 0 { // a lease runs from now, however long the cycle took
-		res.expires = saturatingSum(c.engine.now(), int64(c.request.TTL))
-	}
-	t.add(res, c.now)
-	c.informed = t.conclude()
-	return nil
+// premises are what the filters and allocators of an attempt have relied on.
+// If any of that has changed by the time that the attempt reserves, it has lost a race.
+type premises struct {
+	table.Premises
+	memories []memory
 }
 
-// overtaken reports whether a chosen candidate no longer passes Fit, or whether
-// anything but a metric has changed that a filter or an allocator read of it.
-func (c *cycle) overtaken() bool {
-	for _, h := range c.holds.all {
-		r := h.record
-		if r.removed || r.cordoned || r.describedAt > c.start || c.reads.load && r.loadedAt > c.start {
-			return true
-		}
-		if _, lacking := (hold{}).lacks(r, h.takes, 1); lacking {
-			return true
-		}
-	}
-	return slices.ContainsFunc(c.reads.domains, func(q abi.MemberQuery) bool { return c.table.domainChangedAt(q) > c.start }) ||
-		slices.ContainsFunc(c.reads.memories, func(m memory) bool { return m.plugin.inbox.posted.Load() != m.heard })
+// A memory is how many notices a stateful plugin had heard when it was first asked.
+type memory struct {
+	plugin *Plugin
+	heard  uint64
 }
 
-// mergeGrants gives one part for each candidate and distinct allocation, in the
-// order in which they were first picked.
-func (c *cycle) mergeGrants() []part {
-	parts := make([]part, 0, len(c.holds.all))
-	if len(c.holds.grants) == len(c.holds.all) {
-		for _, g := range c.holds.grants {
-			parts = append(parts, g.part)
+func (p *premises) reset() {
+	p.Load, p.Domains, p.memories = false, p.Domains[:0], p.memories[:0]
+}
+
+func (p *premises) add(read reads, domains []abi.MemberQuery) {
+	p.Load = p.Load || read.Load
+	for _, q := range domains {
+		p.Domains = withDomain(p.Domains, q)
+	}
+}
+
+func (p *premises) addMemory(plugin *Plugin, heard uint64) {
+	if !slices.ContainsFunc(p.memories, func(m memory) bool { return m.plugin == plugin }) {
+		p.memories = append(p.memories, memory{plugin, heard})
+	}
+}
+
+func (p *premises) memoryChanged() bool {
+	return slices.ContainsFunc(p.memories, func(m memory) bool { return m.plugin.pool.Posted() != m.heard })
+}
+
+func (c *cycle) newReservation(parts []table.Part) *table.Reservation {
+	request := &reservedRequest{request: c.request.clone(), listeners: c.profile.listeners}
+	return &table.Reservation{Request: request, Demands: slices.Clone(c.demands), Parts: parts}
+}
+
+// commitInTurn makes the cycle's one change to the table. A cycle that runs alone already has the turn.
+func (c *cycle) commitInTurn(do edit) error {
+	commit := func() (err error) {
+		c.informed, err = c.engine.commit(do)
+		return err
+	}
+	if c.runsAlone {
+		return commit()
+	}
+	return c.engine.turn.shared(c.ctx, commit)
+}
+
+// mergedGrants returns one part for each candidate and distinct set of allocations,
+// in the order in which they were first picked.
+func (c *cycle) mergedGrants() []table.Part {
+	parts := make([]table.Part, 0, c.view.HeldRows())
+	if len(c.grants) == c.view.HeldRows() { // no two share a candidate
+		for _, g := range c.grants {
+			parts = append(parts, g.Part)
 		}
 		return parts
 	}
@@ -76,16 +74,16 @@ func (c *cycle) mergeGrants() []part {
 		allocations string
 	}
 	index := map[kind]int{}
-	for _, g := range c.holds.grants {
+	for _, g := range c.grants {
 		k := kind{row: g.row}
 		if len(g.Allocations) > 0 {
-			spelled, _ := json.Marshal(g.Allocations) // sorted by key; texts and amounts cannot fail
+			spelled, _ := json.Marshal(g.Allocations) // it sorts the keys, and cannot fail on texts and amounts
 			k.allocations = string(spelled)
 		}
 		if i, ok := index[k]; ok {
 			parts[i].Count += g.Count
 		} else {
-			index[k], parts = len(parts), append(parts, g.part)
+			index[k], parts = len(parts), append(parts, g.Part)
 		}
 	}
 	return parts

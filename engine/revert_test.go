@@ -12,11 +12,11 @@ import (
 	"github.com/berth-scheduler/berth/internal/testkit/plugintest"
 )
 
-func TestRevertingOperationsLeavesAllAsItWas(t *testing.T) {
+func TestRevertingEventsLeavesAllAsItWas(t *testing.T) {
 	plugintest.Check(t, func(t *rapid.T) {
 		var still, ignored clock // no lease ends, as that cannot be taken back
-		var operations []engine.Operation
-		r := newRig(t, engine.Options{Now: still.now, Operations: func(o engine.Operation) { operations = append(operations, o) }}, engine.Profile{})
+		var events []engine.Event
+		r := newRig(t, engine.Options{Now: still.now}, engine.Profile{})
 		require.NoError(t, r.SetProfiles(map[string]engine.Profile{"default": {}, "reckless": reckless(t)}))
 		intN := func(n int) int { return rapid.IntRange(0, n-1).Draw(t, "choice") }
 		for range 30 {
@@ -24,13 +24,13 @@ func TestRevertingOperationsLeavesAllAsItWas(t *testing.T) {
 			_ = r.SetMetrics("c3", map[string]float64{"load": float64(intN(9))})
 		}
 		candidates, reservations := r.Candidates(engine.Page{}), r.Reservations("", engine.Page{})
-		operations = nil
+		r.Subscribe(func(step []engine.Event) { events = append(events, step...) })
 		for range 1 + intN(20) {
 			step(r, &ignored, intN)
 			_, _ = r.Renew("r1", time.Duration(1+intN(5))*time.Minute)
 			_ = r.SetCordoned("c2", intN(2) == 1)
 		}
-		r.Revert(operations...)
+		r.Revert(events...)
 		require.Equal(t, candidates, r.Candidates(engine.Page{}))
 		require.Equal(t, reservations, r.Reservations("", engine.Page{}))
 		requireSoundBooks(t, r)

@@ -5,184 +5,116 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
-	"strings"
 	"time"
+
+	"github.com/berth-scheduler/berth/engine/internal/table"
 )
-
-// maxLostRaces is how often a cycle runs beside others before it runs alone.
-const maxLostRaces = 3
-
-// An Option changes one call of [Engine.Schedule] or [Engine.Rank].
-type Option struct {
-	explaining, dryRun, pastCordons, offeredSpec bool
-	ranking                                      *Ranking
-}
-
-// Explain adds an [Explanation] to the decision, and changes nothing else.
-func Explain() Option { return Option{explaining: true} }
-
-// DryRun decides without reserving, as if the request's id were new.
-func DryRun() Option { return Option{dryRun: true} }
-
-// RankInto fills a [Ranking], and changes nothing else.
-func RankInto(r *Ranking) Option { return Option{ranking: r} }
-
-// PastCordons is a [DryRun] that takes cordoned candidates for open ones.
-func PastCordons() Option { return Option{dryRun: true, pastCordons: true} }
-
-// OfferedSpec is for a request whose spec a program has filled with all that a plugin
-// might want. A key that no plugin reads is then no cause for a warning or an error.
-func OfferedSpec() Option { return Option{offeredSpec: true} }
 
 // Schedule decides a request and reserves its placements. The error is not nil
 // exactly when the decision's status is [StatusError].
 //
 // While its reservation lives, the same request gets the placements that it holds and
 // reserves nothing more. Another request under that id gets [ErrConflict].
-func (e *Engine) Schedule(ctx context.Context, r Request, options ...Option) (Decision, error) {
+func (e *Engine) Schedule(ctx context.Context, r Request, options ...Option) (d Decision, err error) {
 	var began time.Time
 	if e.options.Observer.Decided != nil {
 		began = time.Now()
 	}
-	c := e.newCycle(ctx, r, options...)
-	defer c.finish()
-
-	err := c.prepare()
-	if err == nil {
-		err = c.decide()
-	}
-	d, err := c.decision(err)
-	if e.options.Observer.Decided != nil {
-		event := DecisionEvent{Status: d.Status, DryRun: c.dryRun, LostRaces: c.lostRaces, Duration: time.Since(began)}
-		if c.profile != nil {
-			event.Profile = c.profile.name
+	e.withCycle(ctx, r, func(c *cycle) {
+		outcome := c.prepare(options)
+		if outcome == nil {
+			outcome = c.decide()
 		}
-		e.options.Observer.Decided(event)
-	}
+		d, err = c.decision(outcome)
+		c.report(&d, err, began)
+	})
 	return d, err
 }
 
 // Evaluate runs a cycle up to its totals. It picks and reserves nothing.
-func (e *Engine) Evaluate(ctx context.Context, r Request) (Evaluation, error) {
-	c := e.newCycle(ctx, r, Explain())
-	defer c.finish()
-	if err := c.evaluateOnly(); err != nil {
-		return Evaluation{}, err
-	}
-	return Evaluation{*c.explanation, c.warnings}, nil
+func (e *Engine) Evaluate(ctx context.Context, r Request) (evaluation Evaluation, err error) {
+	e.withCycle(ctx, r, func(c *cycle) {
+		if err = c.evaluateOnly(Explain()); err == nil {
+			evaluation = Evaluation{*c.explanation, c.warnings}
+		}
+	})
+	return evaluation, err
 }
 
 // Rank is [Engine.Evaluate] into a [Ranking].
-func (e *Engine) Rank(ctx context.Context, r Request, into *Ranking, options ...Option) error {
-	c := e.newCycle(ctx, r, append(slices.Clip(options), RankInto(into))...)
-	defer c.finish()
-	return c.evaluateOnly()
+func (e *Engine) Rank(ctx context.Context, r Request, into *Ranking, options ...Option) (err error) {
+	e.withCycle(ctx, r, func(c *cycle) { err = c.evaluateOnly(append(slices.Clip(options), RankInto(into))...) })
+	return err
 }
 
-func (c *cycle) evaluateOnly() error {
-	if err := c.prepare(); err != nil {
+func (c *cycle) evaluateOnly(options ...Option) error {
+	if err := c.prepare(options); err != nil {
 		return err
 	}
 	c.beginAttempt()
-	return c.evaluate()
+	_, err := c.evaluate()
+	return err
 }
 
-func (e *Engine) newCycle(ctx context.Context, r Request, options ...Option) *cycle {
-	c, _ := e.cycles.Get().(*cycle)
-	c.errand = errand{asked: r, profiles: e.lockProfiles()}
-	c.engine, c.table, c.ctx, c.now, c.request = e, &e.table, ctx, e.now(), &c.asked
-	for _, o := range options {
-		c.Option = Option{c.explaining || o.explaining, c.dryRun || o.dryRun, c.pastCordons || o.pastCordons, c.offeredSpec || o.offeredSpec, cmp.Or(o.ranking, c.ranking)}
-	}
-	if c.ranking != nil {
-		c.ranking.clear()
-	}
-	return c
-}
-
-func (c *cycle) finish() {
-	c.profiles.inUse.RUnlock()
-	c.errand, c.ctx, c.callCtx, c.grid = errand{}, nil, nil, nil
-	c.engine.cycles.Put(c)
-}
-
-func (c *cycle) prepare() error {
-	if c.profiles.closed {
-		return ErrClosed
-	}
-	if err := c.request.Validate(); err != nil {
-		return err
-	}
-	if c.profile = c.profiles.byName[c.request.profile()]; c.profile == nil {
-		names := slices.Sorted(maps.Keys(c.profiles.byName))
-		if len(names) == 0 {
-			names = []string{"none"}
-		}
-		return failure(ErrInvalid, "there is no profile %.100q; the profiles are: %s", c.request.profile(), strings.Join(names, ", "))
-	}
-	c.demands = demandsOf(c.demands[:0], c.request.Demand)
-	return c.engine.expireBy(c.ctx, c.now)
-}
-
-// decide runs the cycle until it doesn't lose a race.
+// decide makes attempts until one doesn't lose a race.
 func (c *cycle) decide() error {
-	if repeated, err := c.lookForRepeat(); repeated {
-		return err
+	const racesBeforeRunningAlone = 3
+	if existing := c.existingReservation(); existing != nil {
+		return c.answerRepeat(existing)
 	}
-	err := c.run()
+	err := c.attempt()
 	for errors.Is(err, errLostRace) {
-		if c.lostRaces++; c.lostRaces < maxLostRaces {
-			err = c.run()
+		c.lostRaces++
+		if c.lostRaces < racesBeforeRunningAlone {
+			err = c.attempt()
 		} else {
-			err = c.runAlone()
+			c.runsAlone = true
+			err = runAlone(c.ctx, c.rivalTurns(), c.attempt)
 		}
 	}
-	c.engine.deliver(c.informed)
-	if err != nil {
-		// The same request, sent twice at once, may have taken the room itself.
-		if repeated, err := c.lookForRepeat(); repeated {
-			return err
-		}
+	deliverNotices(c.informed)
+	if err == nil {
+		return nil
 	}
-	if _, refused := errors.AsType[refusal](err); refused { // a mistyped key may be the very cause
+	if existing := c.existingReservation(); existing != nil { // the same request, sent twice at once, may have taken the room itself
+		return c.answerRepeat(existing)
+	}
+	if _, refused := errors.AsType[refusedError](err); refused { // a mistyped key of the spec may be the very cause
 		return cmp.Or(c.checkSpec(false), err)
 	}
 	return err
 }
 
-func (c *cycle) runAlone() error {
-	for _, t := range c.rivalTurns() {
-		if err := t.takeAlone(c.ctx); err != nil {
-			return err
+// rivalTurns returns the turns of all engines that can make the cycle lose its race. Those are
+// its own engine, and any that tells one of its stateful filters or allocators of changes.
+func (c *cycle) rivalTurns() []*turn {
+	turns := []*turn{&c.engine.turn}
+	for _, s := range slices.Concat(c.profile.filters, c.profile.allocators) {
+		for _, sender := range s.plugin.pool.Senders() {
+			if n, ok := sender.(*notifier); ok {
+				turns = append(turns, &n.engine.turn)
+			}
 		}
-		defer t.endAlone()
 	}
-	c.alone = true
-	return c.run()
+	return turns
 }
 
-func (c *cycle) lookForRepeat() (repeated bool, err error) {
-	if c.dryRun {
-		return false, nil
+// existingReservation returns the reservation under the request's id, or nil. A dry run takes the id to be new.
+func (c *cycle) existingReservation() (res *table.Reservation) {
+	if !c.options.dryRun {
+		c.engine.table.Read(func(r table.Reader) { res = r.Reservation(c.request.ID) })
 	}
-	c.table.mu.RLock()
-	defer c.table.mu.RUnlock()
-	return c.answerRepeat()
+	return res
 }
 
-// answerRepeat answers from the reservation under the request's id, if there is one.
-func (c *cycle) answerRepeat() (repeated bool, err error) {
-	res := c.table.reservations[c.request.ID]
-	if res == nil {
-		return false, nil
-	}
+// answerRepeat answers from the reservation that already exists under the request's id.
+func (c *cycle) answerRepeat(existing *table.Reservation) error {
 	c.fallbacks, c.warnings, c.specWarnings, c.explanation = nil, nil, nil, nil
-	if !res.request.sameAs(c.request) {
-		return true, conflict(c.request.ID)
+	if !requestOf(existing).request.sameAs(c.request) {
+		return conflict(c.request.ID)
 	}
-	c.placements = res.placements()
+	c.placements = publicPlacements(existing.Parts)
 	members := 0
 	for _, p := range c.placements {
 		members += p.Count
@@ -190,7 +122,7 @@ func (c *cycle) answerRepeat() (repeated bool, err error) {
 	if members < c.request.count() {
 		c.warnings = []string{fmt.Sprintf("only %d of the %d members are still reserved; the others were released, or their candidate was removed", members, c.request.count())}
 	}
-	return true, nil
+	return nil
 }
 
 func (c *cycle) decision(outcome error) (Decision, error) {
@@ -203,8 +135,25 @@ func (c *cycle) decision(outcome error) (Decision, error) {
 		return d, nil
 	}
 	d.Status, d.Reason = StatusError, outcome.Error()
-	if _, ok := errors.AsType[refusal](outcome); ok {
-		d.Status, outcome = StatusUnschedulable, nil
+	if refused, ok := errors.AsType[refusedError](outcome); ok {
+		d.Status, d.Refusal = StatusUnschedulable, refused.Refusal
+		return d, nil
 	}
 	return d, outcome
+}
+
+// report tells subscribers of a valid request that was not placed, and the observer of every decision.
+// A placement needs no event from here, because its reservation has made one.
+func (c *cycle) report(d *Decision, err error, began time.Time) {
+	valid := c.profile != nil && !errors.Is(err, ErrInvalid) && !errors.Is(err, ErrConflict)
+	if d.Status != StatusPlaced && valid && !c.options.dryRun {
+		c.engine.events.publishNotPlaced(c.request, d, c.engine.now())
+	}
+	if decided := c.engine.options.Observer.Decided; decided != nil {
+		event := DecisionEvent{Status: d.Status, DryRun: c.options.dryRun, LostRaces: c.lostRaces, Duration: time.Since(began)}
+		if c.profile != nil {
+			event.Profile = c.profile.name
+		}
+		decided(event)
+	}
 }

@@ -12,6 +12,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"sync"
 	"sync/atomic"
@@ -22,6 +23,7 @@ import (
 	"github.com/berth-scheduler/berth/abi"
 	"github.com/berth-scheduler/berth/host/internal/meter"
 	"github.com/berth-scheduler/berth/internal/diagnostics/lograte"
+	"github.com/berth-scheduler/berth/internal/diagnostics/toslog"
 	"github.com/berth-scheduler/berth/sdk"
 )
 
@@ -46,6 +48,8 @@ type Options struct {
 	CacheDir string
 	// Logger takes the host's own lines, and those of its guests.
 	Logger hclog.Logger
+	// Slog takes those lines if Logger is nil.
+	Slog *slog.Logger
 }
 
 // Limits bound each instance of a plugin, and the compiling of its module.
@@ -103,6 +107,9 @@ var meterVersion = sync.OnceValue(meter.Version)
 
 // New returns a host. It holds nothing until modules are loaded.
 func New(o Options) *Host {
+	if o.Logger == nil && o.Slog != nil {
+		o.Logger = toslog.New(o.Slog)
+	}
 	logger := cmp.Or(o.Logger, hclog.NewNullLogger())
 	return &Host{logger: logger, cache: cache{dir: o.CacheDir, meterVersion: meterVersion(), logger: logger}, meter: meter.Rewrite, compiled: map[codeKey]*code{}}
 }

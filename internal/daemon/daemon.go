@@ -118,7 +118,6 @@ func Start(ctx context.Context, path string, logger hclog.Logger) (_ *Daemon, er
 		return nil, err
 	}
 	d.noteSecrets()
-	options := []berth.Option{berth.WithLogger(logger), berth.WithObserver(d.metrics.Observer())}
 	if !d.kubernetes.holdsState() {
 		if d.store, err = store.Open(d.settings.StateDir, logger); err != nil {
 			return nil, err
@@ -128,13 +127,12 @@ func Start(ctx context.Context, path string, logger hclog.Logger) (_ *Daemon, er
 		if d.settings.DecisionLog != "" {
 			d.log = decisionlog.New(d.settings.DecisionLog, d.settings.DecisionLogSize, logger)
 		}
-		options = append(options, berth.WithOperations(d.journal.Note), berth.WithJournal(d.log.Note))
 	}
 	listener, err := d.bind(ctx, "server.listen", d.settings.Listen)
 	if err != nil {
 		return nil, err
 	}
-	if d.scheduler, err = berth.New(ctx, config, options...); err != nil {
+	if d.scheduler, err = berth.New(ctx, config, berth.WithLogger(logger), berth.WithObserver(d.metrics.Observer())); err != nil {
 		return nil, err
 	}
 	d.closers = append(d.closers, d.scheduler.Close)
@@ -221,7 +219,7 @@ func (d *Daemon) Run(ctx context.Context, reloads <-chan os.Signal) error {
 
 func (d *Daemon) api() http.Handler {
 	backend := api.Backend{
-		Scheduler: d.scheduler, Journal: d.journal, Store: d.store, Log: d.log, Access: d.access, Metrics: d.metrics, Settings: d.settings,
+		Scheduler: d.scheduler, Journal: d.journal, Store: d.store, Access: d.access, Metrics: d.metrics, Settings: d.settings,
 		Reload:     func() (api.Reload, error) { return d.reload("asked over HTTP").wait(d.stopping) },
 		LastReload: d.lastReload.Load,
 		Ready:      d.ready,
@@ -266,7 +264,8 @@ func (d *Daemon) tend(ctx context.Context, reloads <-chan os.Signal) {
 
 func (d *Daemon) drain() error {
 	d.logger.Info("stopping")
-	if close(d.stopping); d.fronts != nil {
+	close(d.stopping)
+	if d.fronts != nil {
 		d.fronts.extProc.Drain()
 	}
 	time.Sleep(d.settings.DrainDelay)

@@ -5,12 +5,12 @@ import (
 	"slices"
 )
 
-// points is how many intervals a course has at first. A queue may make it up to twice as many.
+// points is how many intervals a series has. If waiting makes the replay longer, it may have up to twice as many.
 const points = 200
 
-// A gauge measures a ledger along a replay, whose position is in seconds or in requests.
+// A gauge measures a fleet during a replay. Its position is in seconds, or in requests if the trace has no times.
 type gauge struct {
-	ledger         *ledger
+	fleet          *fleet
 	position, step float64
 	samples        []sample // at 0, step, 2 × step and so on
 	last           sample   // once the last request has arrived
@@ -32,10 +32,10 @@ func (i *integral) add(value, length float64) {
 	i.area, i.peak = i.area+value*length, max(i.peak, value)
 }
 
-func newGauge(l *ledger) *gauge {
-	g := &gauge{ledger: l, step: l.survey.end.Seconds() / points, use: make([]integral, len(l.capacity))}
-	if !l.survey.timed() {
-		g.step = math.Ceil(float64(l.survey.requests) / points)
+func newGauge(f *fleet) *gauge {
+	g := &gauge{fleet: f, step: f.survey.end.Seconds() / points, use: make([]integral, len(f.capacity))}
+	if !f.survey.timed() {
+		g.step = math.Ceil(float64(f.survey.requests) / points)
 	}
 	return g
 }
@@ -58,26 +58,27 @@ func (g *gauge) advance(to float64) {
 }
 
 func (g *gauge) integrate(length float64) {
-	for resource, taken := range g.ledger.taken {
-		g.use[resource].add(g.ledger.share(resource, taken), length)
+	for resource, taken := range g.fleet.taken {
+		g.use[resource].add(g.fleet.share(resource, taken), length)
 	}
 	g.waiting.add(float64(g.queued), length)
 }
 
 func (g *gauge) sample() sample {
-	l := g.ledger
-	s := sample{stranded: l.stranded(), queued: float64(g.queued), loads: make([]uint8, len(l.accounts))}
-	for resource, taken := range l.taken {
-		s.use = append(s.use, l.share(resource, taken))
+	f := g.fleet
+	s := sample{stranded: f.stranded(), queued: float64(g.queued), loads: make([]uint8, len(f.nodes))}
+	for resource, taken := range f.taken {
+		s.use = append(s.use, f.share(resource, taken))
 	}
 	mostMembers := 0
-	for _, a := range l.accounts {
-		mostMembers = max(mostMembers, a.members)
+	for _, n := range f.nodes {
+		mostMembers = max(mostMembers, n.members)
 	}
 	var count, sum, squares float64
-	for i, a := range l.accounts {
-		if s.loads[i] = Absent; a.present {
-			load := a.load(mostMembers)
+	for i, n := range f.nodes {
+		s.loads[i] = Absent
+		if n.latest != nil {
+			load := n.load(mostMembers)
 			s.loads[i] = uint8(math.Round(load * FullLoad))
 			count, sum, squares = count+1, sum+load, squares+load*load
 		}
@@ -95,15 +96,15 @@ func (g *gauge) finish(p *Profile) {
 	for i, s := range g.samples {
 		p.At, p.Loads = append(p.At, rounded(min(float64(i)*g.step, g.position))), append(p.Loads, s.loads)
 	}
-	for _, a := range g.ledger.accounts {
-		p.Candidates = append(p.Candidates, a.id)
+	for _, n := range g.fleet.nodes {
+		p.Candidates = append(p.Candidates, n.id)
 	}
 	p.Imbalance = g.course(nil, func(s sample) float64 { return s.imbalance })
 	p.Waiting.Queued = g.course(&g.waiting, func(s sample) float64 { return s.queued })
 	p.Resources = map[string]Resource{}
-	for i, name := range g.ledger.survey.resources {
+	for i, name := range g.fleet.survey.resources {
 		r := Resource{Use: g.course(&g.use[i], func(s sample) float64 { return s.use[i] })}
-		if g.ledger.survey.demands[i] != nil {
+		if g.fleet.survey.demands[i] != nil {
 			r.Stranded = new(g.course(nil, func(s sample) float64 { return s.stranded[i] }))
 		}
 		p.Resources[name] = r
@@ -125,3 +126,44 @@ func (g *gauge) course(exact *integral, value func(sample) float64) Course {
 
 // rounded drops the digits that only show the order of a sum.
 func rounded(x float64) float64 { return math.Round(x*1e6) / 1e6 }
+
+// share returns an amount as a part of a resource's whole capacity.
+func (f *fleet) share(resource int, amount float64) float64 {
+	if f.capacity[resource] < 1 {
+		return 0
+	}
+	return min(max(amount/f.capacity[resource], 0), 1)
+}
+
+// stranded returns, by resource, the share that is free on candidates where no request that demands it would fit.
+func (f *fleet) stranded() []float64 {
+	shares := make([]float64, len(f.capacity))
+	for _, n := range f.nodes {
+		for i := range n.stocks {
+			s := &n.stocks[i]
+			if demands := f.survey.demands[s.resource]; !n.strandedKnown && demands != nil {
+				s.stranded = s.free > 0 && demands.first(0, n.fits) < 0
+			}
+			if s.stranded {
+				shares[s.resource] += float64(s.free)
+			}
+		}
+		n.strandedKnown = true
+	}
+	for resource, amount := range shares {
+		shares[resource] = f.share(resource, amount)
+	}
+	return shares
+}
+
+// load is the share that is taken of the node's fullest resource. For a node without
+// any capacity, it is the node's members as a share of the most that any node has.
+func (n *node) load(mostMembers int) (load float64) {
+	if len(n.stocks) == 0 {
+		return float64(n.members) / float64(max(mostMembers, 1))
+	}
+	for _, s := range n.stocks {
+		load = max(load, 1-float64(s.free)/float64(s.capacity))
+	}
+	return load
+}

@@ -7,23 +7,21 @@ import (
 	"math/big"
 	"slices"
 
-	"github.com/berth-scheduler/berth"
-	"github.com/berth-scheduler/berth/abi"
+	"github.com/berth-scheduler/berth/engine"
 )
 
 // A queue holds the requests that wait, oldest first. One that doesn't fit holds up none behind it.
 //
-// To try each again at each departure would take quadratic time. So requests that
-// differ only in their ids form a line, of which only the head is tried, and that
-// only if what has changed could matter to it.
+// Trying each request again at each departure would take quadratic time. So requests that
+// differ only in their ids form a line. Only the head of a line is tried, and only after
+// a change that could lift its last refusal.
 type queue struct {
-	ledger *ledger
-	// local is set if no filter's verdict on a candidate can depend on another.
-	local   bool
-	lines   map[string]*line
-	shelves map[string]*shelf
-	heads   []*line // by the turn of the head
-	// wants has, by that turn, what must fit on a changed candidate; an empty demand for any change at all.
+	fleet *fleet
+	lines map[string]*line
+	sizes map[string]*gangSize
+	heads []*line // by the turn of the line's head
+	// wants has, by that turn, the demand that must fit on a changed candidate for the head to be tried.
+	// An empty demand means that it is tried after any change.
 	wants *demandTree
 }
 
@@ -31,26 +29,24 @@ type line struct {
 	shape  string
 	visits []*visit
 	demand demand
-	// barred has a bit for each candidate that a filter rejects at any load, as of a value of the ledger's described.
-	barred    big.Int
+	// rejected has a bit for each candidate that a filter rejects at any load.
+	// It is valid while the fleet's described has this value.
+	rejected  big.Int
 	described int
-	shelf     *shelf // nil but for a gang
-	shelved   bool
+	size      *gangSize // nil unless the requests are gangs
+	tooLarge  bool      // it is among its size's lines
 }
 
-// A shelf has the lines of gangs of one count and demand that all the free room is too
-// little for, whatever their labels. The oldest stands for them all.
-type shelf struct{ lines []*line }
+// A gangSize is one count and one demand. It lists the lines of such gangs that all the
+// free room together is too small for. Only the oldest of them needs to be watched.
+type gangSize struct{ tooLarge []*line }
 
 func (l *line) turn() int { return l.visits[0].turn }
 
-func newQueue(l *ledger, plugins []berth.PluginInfo) *queue {
-	looksAround := func(p berth.PluginInfo) bool {
-		return p.Manifest.Class != abi.Pure && slices.Contains(p.Roles, "filter")
-	}
+func newQueue(f *fleet) *queue {
 	return &queue{
-		ledger: l, local: !slices.ContainsFunc(plugins, looksAround), lines: map[string]*line{}, shelves: map[string]*shelf{},
-		heads: make([]*line, l.survey.requests), wants: newDemandTree(l.survey.requests),
+		fleet: f, lines: map[string]*line{}, sizes: map[string]*gangSize{},
+		heads: make([]*line, f.survey.requests), wants: newDemandTree(f.survey.requests),
 	}
 }
 
@@ -60,91 +56,98 @@ func (q *queue) add(v *visit) {
 	shape, _ := json.Marshal(anonymous) // it was read from JSON
 	l := q.lines[string(shape)]
 	if l == nil {
-		l = &line{shape: string(shape), demand: q.ledger.survey.demandOf(v.Demand)}
-		if q.lines[l.shape] = l; v.Count > 1 {
+		l = &line{shape: string(shape), demand: q.fleet.survey.demandOf(v.Demand)}
+		q.lines[l.shape] = l
+		if v.Count > 1 {
 			size := fmt.Sprint(v.Count, l.demand)
-			l.shelf = cmp.Or(q.shelves[size], new(shelf))
-			q.shelves[size] = l.shelf
+			l.size = cmp.Or(q.sizes[size], new(gangSize))
+			q.sizes[size] = l.size
 		}
 	}
-	if l.visits = append(l.visits, v); len(l.visits) == 1 {
-		q.park(l, q.learn(l))
+	l.visits = append(l.visits, v)
+	if len(l.visits) == 1 {
+		q.watch(l, q.learn(l))
 	}
 }
 
-func (q *queue) park(l *line, want demand) {
+// watch sets the demand that wakes a line. With nil, nothing does.
+func (q *queue) watch(l *line, want demand) {
 	q.heads[l.turn()] = l
 	q.wants.set(l.turn(), want)
 }
 
-// lacksRoom reports whether a line is of gangs that cannot fit, and keeps its shelf in step with that.
+// lacksRoom reports whether a line is of gangs that cannot fit, and keeps the list of its size up to date.
 func (q *queue) lacksRoom(l *line) bool {
-	s := l.shelf
+	s := l.size
 	if s == nil {
 		return false
 	}
-	lacks := !q.ledger.hasRoom(l.demand, l.visits[0].Count)
-	switch {
-	case lacks && !l.shelved:
-		i, _ := slices.BinarySearchFunc(s.lines, l.turn(), func(other *line, turn int) int { return other.turn() - turn })
-		s.lines = slices.Insert(s.lines, i, l)
-		if len(s.lines) > 1 {
-			q.park(s.lines[max(i, 1)], nil)
-		}
-	case !lacks && l.shelved:
-		s.lines = s.lines[1:]
-	default:
+	lacks := !q.fleet.hasRoom(l.demand, l.visits[0].Count)
+	if lacks == l.tooLarge {
 		return lacks
 	}
-	if l.shelved = lacks; len(s.lines) > 0 {
-		q.park(s.lines[0], l.demand)
+	l.tooLarge = lacks
+	if lacks {
+		i, _ := slices.BinarySearchFunc(s.tooLarge, l.turn(), func(other *line, turn int) int { return other.turn() - turn })
+		s.tooLarge = slices.Insert(s.tooLarge, i, l)
+		if len(s.tooLarge) > 1 {
+			q.watch(s.tooLarge[max(i, 1)], nil)
+		}
+	} else {
+		s.tooLarge = s.tooLarge[1:]
+	}
+	if len(s.tooLarge) > 0 {
+		q.watch(s.tooLarge[0], l.demand)
 	}
 	return lacks
 }
 
-// learn notes what the refusal of a line's head shows, and returns what the line wants.
+// learn notes what the refusal of a line's head shows, and returns the demand that should wake the line.
 func (q *queue) learn(l *line) demand {
-	v := l.visits[0]
-	eachRejected := q.local && v.Count <= 1 && noneFits.MatchString(v.refusal)
-	atAnyLoad := eachRejected && !v.byLoad
-	if !atAnyLoad || l.described != q.ledger.described {
-		l.barred, l.described = big.Int{}, q.ledger.described
+	refusal := l.visits[0].refusal
+	local := !refusal.LiftedBy().Has(engine.LiftElsewhere)
+	atAnyLoad := local && !slices.ContainsFunc(refusal.Causes, func(c engine.Cause) bool {
+		return c.By != engine.RejectedByCapacity && c.LiftedBy.Has(engine.LiftLoad)
+	})
+	if !atAnyLoad || l.described != q.fleet.described {
+		l.rejected, l.described = big.Int{}, q.fleet.described
 	}
 	if atAnyLoad {
-		for _, a := range q.ledger.accounts {
-			if a.fits(l.demand) {
-				l.barred.SetBit(&l.barred, a.index, 1)
+		for _, n := range q.fleet.nodes {
+			if n.fits(l.demand) {
+				l.rejected.SetBit(&l.rejected, n.index, 1)
 			}
 		}
-	} else if !eachRejected && anyFits(q.ledger.accounts, l.demand) {
+	} else if !local && anyFits(q.fleet.nodes, l.demand) {
 		return demand{}
 	}
 	return l.demand
 }
 
-// isBarred reports whether each changed candidate that has room for a line is known to be rejected.
-func (q *queue) isBarred(l *line, changed []*account) bool {
-	open := func(a *account) bool { return l.barred.Bit(a.index) == 0 && a.fits(l.demand) }
-	return l.barred.Sign() != 0 && l.described == q.ledger.described && !slices.ContainsFunc(changed, open)
+// isRejected reports whether each changed candidate that has room for a line is known to be rejected.
+func (q *queue) isRejected(l *line, changed []*node) bool {
+	open := func(n *node) bool { return l.rejected.Bit(n.index) == 0 && n.fits(l.demand) }
+	return l.rejected.Sign() != 0 && l.described == q.fleet.described && !slices.ContainsFunc(changed, open)
 }
 
-// retry tries those that some changed candidates may now take, and returns how many have left the queue.
-func (q *queue) retry(changed []*account, decide func(*visit) (done bool)) (left int) {
+// retry tries the requests that some changed candidates may now take, and returns how many have left the queue.
+func (q *queue) retry(changed []*node, decide func(*visit) (done bool)) (left int) {
 	fits := func(d demand) bool { return len(d) == 0 || anyFits(changed, d) }
 	for turn := q.wants.first(0, fits); turn >= 0; turn = q.wants.first(turn+1, fits) {
 		l := q.heads[turn]
-		if q.isBarred(l, changed) || q.lacksRoom(l) {
+		if q.isRejected(l, changed) || q.lacksRoom(l) {
 			continue
 		}
 		if !decide(l.visits[0]) {
-			q.park(l, q.learn(l))
+			q.watch(l, q.learn(l))
 			continue
 		}
 		left++
 		q.heads[turn] = nil
 		q.wants.set(turn, nil)
-		if l.visits = l.visits[1:]; len(l.visits) > 0 {
-			q.park(l, demand{}) // its turn comes later in this loop
+		l.visits = l.visits[1:]
+		if len(l.visits) > 0 {
+			q.watch(l, demand{}) // its turn comes later in this loop
 		} else {
 			delete(q.lines, l.shape)
 		}
@@ -152,8 +155,8 @@ func (q *queue) retry(changed []*account, decide func(*visit) (done bool)) (left
 	return left
 }
 
-// left lists those that still wait, oldest first. A nil queue has none.
-func (q *queue) left() (visits []*visit) {
+// waiting lists those that still wait, oldest first. A nil queue has none.
+func (q *queue) waiting() (visits []*visit) {
 	if q == nil {
 		return nil
 	}

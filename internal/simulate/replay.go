@@ -17,15 +17,15 @@ type replay struct {
 	*Simulation
 	profile   string
 	scheduler *berth.Scheduler
-	rival     *rival // nil but for the first of several
+	rival     *rival // nil unless this is the first of several replays
 
 	now        time.Duration
-	ranking    engine.Ranking // of the last decision, if there is a rival or a queue
+	ranking    engine.Ranking // of the last decision, if there is a rival
 	arrived    int
 	visits     map[string]*visit // those that are placed or waiting
 	departures departures
 	queue      *queue // nil unless requests wait
-	ledger     *ledger
+	fleet      *fleet
 	gauge      *gauge
 	tally      tally
 	costs      costs
@@ -36,20 +36,16 @@ type visit struct {
 	*trace.Job
 	turn            int // among the requests
 	arrives, leaves time.Duration
-	charges         []charge
-	// refusal is the latest, and byLoad whether a filter looked at the load for it.
-	refusal string
-	byLoad  bool
+	refusal         *engine.Refusal // the latest, if it has had to wait
 }
 
 func (s *Simulation) newReplay(profile string) *replay {
-	l := newLedger(&s.survey)
-	return &replay{Simulation: s, profile: profile, visits: map[string]*visit{}, ledger: l, gauge: newGauge(l), tally: newTally(), costs: costs{}}
+	return &replay{Simulation: s, profile: profile, visits: map[string]*visit{}, tally: newTally(), costs: costs{}}
 }
 
 func (r *replay) clock() time.Time { return r.trace.Start.Add(r.now) }
 
-// endOfTime is as far as a queue can push a departure, and the engine's clock still count.
+// endOfTime is the latest that a departure may be. Much later, the engine's clock would overflow.
 const endOfTime = 160 * 365 * 24 * time.Hour
 
 func leaving(job *trace.Job, placed time.Duration) time.Duration {
@@ -57,8 +53,10 @@ func leaving(job *trace.Job, placed time.Duration) time.Duration {
 }
 
 func (r *replay) run(ctx context.Context, step func()) (Profile, error) {
+	r.fleet = newFleet(&r.survey, r.scheduler)
+	r.gauge = newGauge(r.fleet)
 	if r.Queue {
-		r.queue = newQueue(r.ledger, r.scheduler.Plugins())
+		r.queue = newQueue(r.fleet)
 	}
 	for _, e := range r.trace.Events {
 		if err := r.passTime(ctx, e.At); err != nil {
@@ -75,8 +73,8 @@ func (r *replay) run(ctx context.Context, step func()) (Profile, error) {
 	for err == nil && len(r.departures) > 0 {
 		err = r.passTime(ctx, r.departures[0].leaves)
 	}
-	for _, v := range r.queue.left() {
-		r.tally.refuse(v.ID, berth.StatusUnschedulable, v.refusal)
+	for _, v := range r.queue.waiting() {
+		r.tally.refuse(v.ID, v.refusal.String(), v.refusal)
 	}
 	p := r.tally.profile(r.profile)
 	p.Plugins = r.costs.of(r.scheduler.Plugins())
@@ -84,36 +82,32 @@ func (r *replay) run(ctx context.Context, step func()) (Profile, error) {
 	return p, err
 }
 
-// passTime lets all leave whose time is up, so that what arrives at that instant finds their room.
+// passTime releases the jobs that end by a time, so that a job that arrives at that instant finds their room.
 func (r *replay) passTime(ctx context.Context, until time.Duration) error {
 	for len(r.departures) > 0 && r.departures[0].leaves <= until {
 		r.setClock(r.departures[0].leaves)
-		var freed []*account
 		for len(r.departures) > 0 && r.departures[0].leaves <= r.now {
 			v, _ := heap.Pop(&r.departures).(*visit)
 			delete(r.visits, v.ID)
-			for _, c := range v.charges {
-				r.ledger.apply(c, -1)
-				freed = append(freed, c.account)
-			}
 			// It is gone already if all its candidates were removed.
 			if err := r.inEach(func(s *berth.Scheduler) error { return s.Release(v.ID) }); err != nil && !errors.Is(err, berth.ErrNotFound) {
 				return err
 			}
 		}
-		r.retry(ctx, freed)
+		r.retry(ctx)
 	}
 	r.setClock(until)
 	return ctx.Err()
 }
 
 func (r *replay) setClock(to time.Duration) {
-	if r.now = to; r.survey.timed() {
+	r.now = to
+	if r.survey.timed() {
 		r.gauge.advance(to.Seconds())
 	}
 }
 
-// inEach keeps the rival's state the same as the replay's own.
+// inEach makes a change in the replay's scheduler and in the rival's, so that both have the same state.
 func (r *replay) inEach(change func(*berth.Scheduler) error) error {
 	err := change(r.scheduler)
 	if r.rival != nil {
@@ -123,7 +117,6 @@ func (r *replay) inEach(change func(*berth.Scheduler) error) error {
 }
 
 func (r *replay) apply(ctx context.Context, e trace.Event) (err error) {
-	var changed []*account
 	switch {
 	case e.Job != nil && e.Job.Running != nil:
 		return r.restore(e.Job)
@@ -131,22 +124,16 @@ func (r *replay) apply(ctx context.Context, e trace.Event) (err error) {
 		r.arrive(ctx, e.Job)
 		return nil
 	case e.Metrics != nil:
-		changed = append(changed, r.ledger.byID[e.Metrics.Candidate])
 		err = r.inEach(func(s *berth.Scheduler) error { return setMetrics(s, e.Metrics) })
 	case e.Remove != "":
-		r.ledger.remove(e.Remove)
 		err = r.inEach(func(s *berth.Scheduler) error {
 			_, err := s.Remove(e.Remove)
 			return err
 		})
 	default:
-		for _, c := range e.Put {
-			changed = append(changed, r.ledger.put(c))
-		}
 		err = r.inEach(func(s *berth.Scheduler) error { return s.Put(e.Put...) })
 	}
-	r.ledger.described++
-	r.retry(ctx, changed)
+	r.retry(ctx)
 	return err
 }
 
@@ -162,17 +149,18 @@ func setMetrics(s *berth.Scheduler, m *trace.Metrics) error {
 	return s.Put(c.Candidate)
 }
 
-// request has no lease: the trace says when each leaves.
+// request returns a job's request without a lease, because the trace says when each job leaves.
 func (r *replay) request(job *trace.Job, profile string) berth.Request {
 	request := job.Request
-	if request.TTL = 0; !keepsProfile(job, r.Profiles[0]) {
+	request.TTL = 0
+	if !keepsProfile(job, r.Profiles[0]) {
 		request.Profile = profile
 	}
 	return request
 }
 
 func (r *replay) restore(job *trace.Job) error {
-	if r.visits[job.ID] != nil { // an earlier try of it fared otherwise here
+	if r.visits[job.ID] != nil { // an earlier try of the same request was placed or queued in this replay
 		return nil
 	}
 	if err := r.scheduler.Restore(berth.Reservation{Request: r.request(job, r.profile), Placements: job.Running}); err != nil {
@@ -184,7 +172,8 @@ func (r *replay) restore(job *trace.Job) error {
 
 func (r *replay) arrive(ctx context.Context, job *trace.Job) {
 	v := &visit{Job: job, turn: r.arrived, arrives: r.now}
-	if r.arrived++; !r.survey.timed() {
+	r.arrived++
+	if !r.survey.timed() {
 		r.gauge.advance(float64(r.arrived))
 	}
 	if r.visits[job.ID] != nil {
@@ -199,7 +188,9 @@ func (r *replay) arrive(ctx context.Context, job *trace.Job) {
 	}
 }
 
-func (r *replay) retry(ctx context.Context, changed []*account) {
+// retry gives the waiting requests a chance at what has changed.
+func (r *replay) retry(ctx context.Context) {
+	changed := r.fleet.refresh()
 	if r.gauge.queued > 0 {
 		r.gauge.queued -= r.queue.retry(changed, func(v *visit) bool { return ctx.Err() == nil && r.decide(ctx, v) })
 	}
@@ -208,7 +199,7 @@ func (r *replay) retry(ctx context.Context, changed []*account) {
 // decide returns false if the request is to wait.
 func (r *replay) decide(ctx context.Context, v *visit) (done bool) {
 	var options []engine.Option
-	if r.rival != nil || r.queue != nil {
+	if r.rival != nil {
 		options = append(options, engine.RankInto(&r.ranking))
 	}
 	if r.tally.wantsExplanation(&v.Request) {
@@ -216,30 +207,31 @@ func (r *replay) decide(ctx context.Context, v *visit) (done bool) {
 	}
 	d, _ := r.scheduler.Schedule(ctx, r.request(v.Job, r.profile), options...) // the status tells of an error
 	r.tally.noteSpec(&v.Request, d)
-	retried := v.refusal != ""
+	retried := v.refusal != nil
 	// A retry that fails again is no new decision.
 	if r.rival != nil && (!retried || d.Status != berth.StatusUnschedulable) {
-		r.rival.compare(ctx, r.request(v.Job, r.rival.to.profile), d, r.ledger)
+		r.rival.compare(ctx, r.request(v.Job, r.rival.to.profile), d, r.fleet)
 	}
 	switch {
 	case d.Status == berth.StatusPlaced:
-		r.tally.place(r.ledger, v, d.Placements, r.now-v.arrives, retried)
+		r.tally.place(r.fleet, v, d.Placements, r.now-v.arrives, retried)
 		r.settle(v, d.Placements)
 	case d.Status == berth.StatusUnschedulable && r.queue != nil:
-		v.refusal, v.byLoad = d.Reason, r.ranking.FilteredByLoad()
+		v.refusal = d.Refusal
 		return false
 	default:
-		r.tally.refuse(v.ID, d.Status, d.Reason)
+		r.tally.refuse(v.ID, d.Reason, d.Refusal)
 		delete(r.visits, v.ID)
 	}
 	return true
 }
 
-// settle follows up placements that the replay's own scheduler holds.
+// settle does what follows once the replay's own scheduler has reserved a job's placements.
 func (r *replay) settle(v *visit, placements []berth.Placement) {
-	r.visits[v.ID], v.charges = v, r.ledger.book(&v.Request, placements)
+	r.visits[v.ID] = v
+	r.fleet.refresh()
 	if r.rival != nil {
-		_ = r.rival.scheduler.Restore(berth.Reservation{Request: r.request(v.Job, r.rival.to.profile), Placements: placements}) // its twin has taken them
+		_ = r.rival.scheduler.Restore(berth.Reservation{Request: r.request(v.Job, r.rival.to.profile), Placements: placements}) // it cannot fail, because both schedulers have the same state
 	}
 	if v.Leaves {
 		v.leaves = leaving(v.Job, r.now)

@@ -17,7 +17,7 @@ const (
 	noise = 1e-9
 )
 
-// A rival is a second profile that is asked, as a dry run, at each state that the first makes.
+// A rival is the second profile. It is asked for a dry run of each decision that the first profile makes, in the same state.
 type rival struct {
 	scheduler *berth.Scheduler
 	from, to  side
@@ -36,33 +36,35 @@ func newRival(from, to string, ranking *engine.Ranking) *rival {
 	return &rival{from: side{profile: from, ranking: ranking}, to: side{profile: to, ranking: new(engine.Ranking)}, causes: map[Culprit]int{}, change: Change{From: from, To: to, Examples: []Difference{}}}
 }
 
-// compare is called with the first profile's ranking filled, before the rival hears of its decision.
-func (r *rival) compare(ctx context.Context, request berth.Request, made berth.Decision, l *ledger) {
+// compare asks the rival about a request that the first profile has just decided.
+// Neither the rival nor the fleet may have heard of that decision yet.
+func (r *rival) compare(ctx context.Context, request berth.Request, made berth.Decision, f *fleet) {
 	r.from.decision = made
 	r.to.decision, _ = r.scheduler.Schedule(ctx, request, berth.DryRun(), engine.RankInto(r.to.ranking)) // the status tells of an error
 	r.change.Decisions++
 	a, b := made.Placements, r.to.decision.Placements
-	dropped, added := parting(a, b)
+	dropped, added := firstDifference(a, b)
 	if made.Status == r.to.decision.Status && maps.Equal(choices(a), choices(b)) {
 		if dropped == "" {
 			return
 		}
 		// Without scorers all totals are equal, which says nothing of the picks.
-		if r.from.asGood(a, b) && r.to.asGood(a, b) && (r.from.scored(added) || r.to.scored(added) || l.alike(dropped, added)) &&
-			(request.Count <= 1 || maps.Equal(l.domains(a), l.domains(b))) {
+		if r.from.asGood(a, b) && r.to.asGood(a, b) && (r.from.scored(added) || r.to.scored(added) || f.alike(dropped, added)) &&
+			(request.Count <= 1 || maps.Equal(f.domains(a), f.domains(b))) {
 			r.change.Ties++
 			return
 		}
 	}
 	cause := r.blame(dropped, added)
 	r.causes[cause]++
-	if r.change.Differ++; len(r.change.Examples) < examples {
+	r.change.Differ++
+	if len(r.change.Examples) < examples {
 		r.change.Examples = append(r.change.Examples, Difference{cause, r.from.explained(dropped, added), r.to.explained(dropped, added)})
 	}
 }
 
-// parting names a candidate that has more members in a, and one that has more in b.
-func parting(a, b []berth.Placement) (dropped, added string) {
+// firstDifference names a candidate that has more members in a, and one that has more in b.
+func firstDifference(a, b []berth.Placement) (dropped, added string) {
 	surplus := make(map[string]int, len(a))
 	for _, p := range a {
 		surplus[p.Candidate] += p.Count
@@ -114,7 +116,8 @@ func (s *side) asGood(a, b []berth.Placement) bool {
 	return slices.EqualFunc(totals(a), totals(b), func(x, y float64) bool { return math.Abs(x-y) <= noise })
 }
 
-// blame finds what makes the rival leave one candidate for another. Either is empty if its side placed nothing.
+// blame finds what makes the rival prefer the added candidate to the dropped one.
+// A candidate is empty if its side placed nothing.
 func (r *rival) blame(dropped, added string) Culprit {
 	from, to := &r.from, &r.to
 	oldByFrom, _ := from.ranking.Verdict(dropped)
@@ -158,7 +161,7 @@ func pulls(first, second engine.Verdict) map[string]float64 {
 	return gaps
 }
 
-// strongest names the scorer that pulls in a direction, and by the most more than it does in the other profile.
+// strongest looks at the scorers that pull in a direction, and names the one whose pull most exceeds its pull in the other profile.
 func strongest(own, other map[string]float64, direction float64) (name string) {
 	most := noise
 	for _, scorer := range slices.Sorted(maps.Keys(own)) {

@@ -43,10 +43,12 @@ func takeSurvey(t trace.Trace, profiles map[string]berth.Profile, current string
 		if e.Job.Leaves {
 			s.departures, s.end = true, max(s.end, leaving(e.Job, e.At))
 		}
-		if maps.Copy(resources, e.Job.Demand); e.Job.Running != nil {
+		maps.Copy(resources, e.Job.Demand)
+		if e.Job.Running != nil {
 			continue
 		}
-		if s.requests++; keepsProfile(e.Job, current) {
+		s.requests++
+		if keepsProfile(e.Job, current) {
 			s.named[e.Job.Profile] = cmp.Or(s.named[e.Job.Profile], e.Job.ID)
 			s.ownProfile++
 		}
@@ -69,7 +71,7 @@ func levelsOf(profiles map[string]berth.Profile) map[string][]string {
 	return paths
 }
 
-// keepsProfile is false for the requests that today's policy decides: they get the one under test.
+// keepsProfile reports whether a job names a profile other than today's. All other jobs get the profile under test.
 func keepsProfile(job *trace.Job, current string) bool {
 	return job.Profile != "" && job.Profile != current
 }

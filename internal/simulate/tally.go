@@ -21,7 +21,7 @@ type tally struct {
 
 	waits   []time.Duration // of each that was placed
 	reasons map[string]*Reason
-	// unread has the keys of spec that an explanation has told of.
+	// unread has each key of spec that an explanation has covered, and whether no plugin read it.
 	unread    map[string]bool
 	explained int
 	gangs     int
@@ -32,19 +32,21 @@ func newTally() tally {
 	return tally{reasons: map[string]*Reason{}, unread: map[string]bool{}, spans: map[string]int{}}
 }
 
-func (t *tally) place(l *ledger, v *visit, placements []berth.Placement, wait time.Duration, queued bool) {
-	if t.waits = append(t.waits, wait); queued {
+func (t *tally) place(f *fleet, v *visit, placements []berth.Placement, wait time.Duration, queued bool) {
+	t.waits = append(t.waits, wait)
+	if queued {
 		t.waited++
 	}
 	if v.Count > 1 {
 		t.gangs++
-		for level, count := range l.domains(placements) {
+		for level, count := range f.domains(placements) {
 			t.spans[level] += count
 		}
 	}
 }
 
-// wantsExplanation reports whether one would show if a new key of spec is read. They are too dear to ask for often.
+// wantsExplanation reports whether to ask for an explanation, to learn if any plugin reads a new key of spec.
+// Explanations are slow, so only a few are asked for.
 func (t *tally) wantsExplanation(r *berth.Request) bool {
 	const most = 32
 	for key := range r.Spec {
@@ -64,13 +66,17 @@ func (t *tally) noteSpec(r *berth.Request, d berth.Decision) {
 	}
 }
 
-func (t *tally) refuse(request string, status engine.Status, reason string) {
-	kind := kindOf(reason)
-	if status == berth.StatusError {
+// refuse counts a request that was not placed. The refusal is nil if it ended in an error.
+func (t *tally) refuse(request, reason string, refusal *engine.Refusal) {
+	kind := withoutDetails(reason)
+	if refusal == nil {
 		t.errors++
 		kind = "error: " + kind
 	} else {
 		t.unschedulable++
+		if refusal.EachRejected() {
+			kind = kindOf(refusal.Causes)
+		}
 	}
 	if t.reasons[kind] == nil {
 		t.reasons[kind] = &Reason{Reason: kind, Request: request, Example: reason}
@@ -78,20 +84,25 @@ func (t *tally) refuse(request string, status engine.Status, reason string) {
 	t.reasons[kind].Count++
 }
 
-var (
-	noneFits = regexp.MustCompile(`0 of \d+ candidates fit: (.*)`)
-	counted  = regexp.MustCompile(`(^|, )\d+ `)
-	number   = regexp.MustCompile(`(^| )\d+\b`)
-)
-
-// kindOf drops what varies between refusals of one kind: the counts, and the order that they give.
-func kindOf(reason string) string {
-	if found := noneFits.FindStringSubmatch(reason); found != nil {
-		causes := counted.Split(found[1], -1)[1:]
-		slices.Sort(causes)
-		return strings.Join(causes, ", ")
+// kindOf names the commonest causes without their counts, in an order that the counts don't change.
+func kindOf(causes []engine.Cause) string {
+	const named = 8
+	var reasons []string
+	for _, c := range causes[:min(len(causes), named)] {
+		reasons = append(reasons, c.Reason)
 	}
-	general, _, _ := strings.Cut(reason, "; ")
+	if len(causes) > named {
+		reasons = append(reasons, "for other reasons")
+	}
+	slices.Sort(reasons)
+	return strings.Join(slices.Compact(reasons), ", ")
+}
+
+var number = regexp.MustCompile(`(^| )\d+\b`)
+
+// withoutDetails makes free text, such as a picker's or an error's, equal to others that differ only in their numbers.
+func withoutDetails(text string) string {
+	general, _, _ := strings.Cut(text, "; ")
 	return number.ReplaceAllString(general, "${1}N")
 }
 

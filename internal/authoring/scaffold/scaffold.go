@@ -29,7 +29,10 @@ var templates embed.FS
 var sdkFolders = map[string]map[string]string{
 	"go": {
 		".": "berth-sdk", "abi": "berth-sdk/abi", "engine": "berth-sdk/engine", "internal/diagnostics/spelling": "berth-sdk/internal/diagnostics/spelling",
-		"sdk": "berth-sdk/sdk", "sdk/sdktest": "berth-sdk/sdk/sdktest",
+		"engine/internal/buffer": "berth-sdk/engine/internal/buffer", "engine/internal/cache": "berth-sdk/engine/internal/cache",
+		"engine/internal/pool": "berth-sdk/engine/internal/pool", "engine/internal/splitmix": "berth-sdk/engine/internal/splitmix",
+		"engine/internal/table": "berth-sdk/engine/internal/table",
+		"sdk":                   "berth-sdk/sdk", "sdk/sdktest": "berth-sdk/sdk/sdktest",
 	},
 	"rust": {".": "berth-sdk", "sdk/rust": "berth-sdk", "sdk/rust/src": "berth-sdk/src"},
 	"c":    {"sdk/c": "."},

@@ -14,7 +14,6 @@ import (
 	"github.com/berth-scheduler/berth/engine"
 	"github.com/berth-scheduler/berth/internal/daemon/metrics"
 	"github.com/berth-scheduler/berth/internal/guard"
-	"github.com/berth-scheduler/berth/internal/state/decisionlog"
 	"github.com/berth-scheduler/berth/internal/state/durable"
 	"github.com/berth-scheduler/berth/internal/state/store"
 )
@@ -28,7 +27,6 @@ type Backend struct {
 	// Journal and Store are nil where Kubernetes holds the state, which can then only be read.
 	Journal  *durable.Journal
 	Store    store.Store
-	Log      *decisionlog.Recorder // may be nil
 	Access   *guard.Access
 	Metrics  *metrics.Metrics
 	Settings berth.ServerConfig

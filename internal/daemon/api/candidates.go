@@ -44,27 +44,18 @@ func (s *server) describe(change func() error) error {
 // so that an agent's next report doesn't undo an operator's drain.
 func (s *server) replace(descriptions ...input.Description) error {
 	return s.describe(func() error {
-		candidates, measured := make([]berth.Candidate, len(descriptions)), []int{}
+		candidates := make([]berth.Candidate, len(descriptions))
 		for i, d := range descriptions {
 			present, err := s.Scheduler.Candidate(d.ID)
 			if err == nil && !d.SetsCordon {
 				d.Cordoned = present.Cordoned
-			}
-			if len(present.Metrics)+len(d.Metrics) > 0 {
-				measured = append(measured, i)
 			}
 			if d.Metrics == nil {
 				d.Metrics = map[string]float64{}
 			}
 			candidates[i] = d.Candidate
 		}
-		if err := s.Scheduler.Put(candidates...); err != nil {
-			return err
-		}
-		for _, i := range measured {
-			s.Log.Metrics(candidates[i].ID, candidates[i].Metrics, true)
-		}
-		return nil
+		return s.Scheduler.Put(candidates...)
 	})
 }
 
@@ -112,16 +103,14 @@ func (s *server) patchCandidate(c call) error {
 	if err != nil {
 		return err
 	}
-	if delete(patch, "metrics"); len(patch) > 0 {
+	delete(patch, "metrics")
+	if len(patch) > 0 {
 		if err := s.describe(func() error { return s.patchDescription(id, patch) }); err != nil {
 			return err
 		}
 	}
 	if err := s.Scheduler.SetMetrics(id, metrics); err != nil {
 		return err
-	}
-	if len(metrics) > 0 {
-		s.Log.Metrics(id, metrics, false)
 	}
 	return s.getCandidate(c)
 }
@@ -143,7 +132,8 @@ func (s *server) patchedMetrics(id string, patch json.RawMessage) (map[string]fl
 		}
 	}
 	for name, value := range values.Metrics {
-		if metrics[name] = math.NaN(); value != nil {
+		metrics[name] = math.NaN()
+		if value != nil {
 			metrics[name] = *value
 		}
 	}

@@ -32,7 +32,7 @@ func (s *server) schedule(c call) error {
 	if err := cmp.Or(explainErr, dryRunErr, err); err != nil {
 		return invalid(err)
 	}
-	if s.Journal == nil { // a mirror that is not whole would give a wrong answer
+	if s.Journal == nil { // the answer would be wrong until the whole cluster has been read
 		if err := s.Ready(); err != nil {
 			return refuse(http.StatusServiceUnavailable, "%v", err)
 		}
@@ -55,9 +55,6 @@ func (s *server) schedule(c call) error {
 	} else {
 		err = s.commit(request.ID, func() (err error) {
 			d, err = s.Scheduler.Schedule(ctx, request, options...)
-			if d.Status != berth.StatusPlaced && !errors.Is(err, berth.ErrInvalid) && !errors.Is(err, berth.ErrConflict) {
-				s.Log.Refused(request, d.Reason)
-			}
 			return err
 		})
 	}
@@ -70,17 +67,18 @@ func (s *server) schedule(c call) error {
 	return reply(c, d)
 }
 
-// A reservation names its request as a decision does, with the request's fields beside it.
+// A reservation is the JSON form of one. Its "request" is an id, as in a decision, and the request's fields are beside it.
 type reservation struct {
 	RequestID string `json:"request"`
 	berth.Request
 	Placements []berth.Placement `json:"placements"`
 	Expires    time.Time         `json:"expires,omitzero"`
 	RenewedFor berth.Duration    `json:"renewed_for,omitzero"`
+	Outside    bool              `json:"outside,omitempty"`
 }
 
 func shown(r berth.Reservation) reservation {
-	return reservation{r.Request.ID, r.Request, r.Placements, r.Expires, r.RenewedFor}
+	return reservation{r.Request.ID, r.Request, r.Placements, r.Expires, r.RenewedFor, r.Outside}
 }
 
 func (s *server) listReservations(c call) error {

@@ -18,14 +18,14 @@ import (
 	"github.com/berth-scheduler/berth/internal/kube/objects"
 )
 
-// catchUpTime is what the mirror is given to see what kube-scheduler has seen. A pod
-// that is refused for want of it would wait for the cluster's next change.
+// catchUpTime is how long to wait for the mirror to see what kube-scheduler has already seen.
+// A pod that is refused only because the mirror is behind would wait until the cluster next changes.
 const catchUpTime = 100 * time.Millisecond
 
 // A podError is the fault of the pod's annotations.
 type podError struct{ error }
 
-// asPod runs a step for a pod's request, and tells the pod of a fault of its own.
+// asPod calls a function with a pod's request. If the pod's annotations are at fault, it records an Event on the pod.
 func (e *Extender) asPod(pod *corev1.Pod, step func(berth.Request) error) error {
 	r, err := objects.Request(pod, e.Mirror.Profiles().Pods)
 	if err == nil {
@@ -95,7 +95,8 @@ func (e *Extender) filter(ctx context.Context, args *wire.ExtenderArgs) (*wire.E
 	kept = e.shorten(kept, outcomes)
 	passed, scored, whole := make([]string, len(kept)), make([]mirror.Outcome, len(kept)), []corev1.Node{}
 	for i, at := range kept {
-		if passed[i], scored[i] = names[at], outcomes[at]; args.NodeNames == nil {
+		passed[i], scored[i] = names[at], outcomes[at]
+		if args.NodeNames == nil {
 			whole = append(whole, args.Nodes.Items[at])
 		}
 	}
@@ -109,7 +110,7 @@ func (e *Extender) filter(ctx context.Context, args *wire.ExtenderArgs) (*wire.E
 	return result, nil
 }
 
-// shorten keeps the best, and of equals the first, as kube-scheduler varies their order.
+// shorten keeps the best nodes. Among equal ones it keeps the first, which is fair because kube-scheduler varies their order.
 func (e *Extender) shorten(kept []int, outcomes []mirror.Outcome) []int {
 	if e.Shortlist == 0 || len(kept) <= e.Shortlist {
 		return kept
@@ -140,7 +141,8 @@ func (e *Extender) prioritize(ctx context.Context, args *wire.ExtenderArgs) (wir
 	}
 	scores := make(wire.HostPriorityList, len(outcomes))
 	for i, o := range outcomes {
-		if scores[i].Host = names[i]; passes(o) && o.Total == best {
+		scores[i].Host = names[i]
+		if passes(o) && o.Total == best {
 			scores[i].Score = wire.MaxExtenderPriority
 		} else if passes(o) {
 			scores[i].Score = min(int64((o.Total-worst)/(best-worst)*float64(wire.MaxExtenderPriority)), wire.MaxExtenderPriority-1)
@@ -163,11 +165,11 @@ func (e *Extender) preempt(ctx context.Context, args *wire.ExtenderPreemptionArg
 					uids = append(uids, types.UID(victim.UID))
 				}
 			}
-			admits, err := e.Mirror.AdmitsWithout(ctx, args.Pod, r, node, uids)
+			outcomes, err := e.Mirror.Judge(ctx, args.Pod, r, []string{node}, uids...)
 			if err != nil {
 				return err
 			}
-			if admits {
+			if passes(outcomes[0]) {
 				kept[node] = victims
 			}
 		}

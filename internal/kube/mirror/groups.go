@@ -2,23 +2,26 @@ package mirror
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/berth-scheduler/berth"
+	"github.com/berth-scheduler/berth/engine"
 	"github.com/berth-scheduler/berth/internal/kube/objects"
 )
 
 type group struct {
 	name types.NamespacedName
 	pods map[*pod]struct{}
-	// anchors carry a plan that seats others too.
+	// anchors has the pods that carry a plan which seats other pods too.
 	anchors   map[*pod]struct{}
 	vacancies map[int]vacancy // by slot
 }
 
-// inGroup takes in a gated pod that names no group, so that it can be told so.
+// inGroup is also true of a gated pod that names no group, so that the controller can tell it so.
 func inGroup(object *corev1.Pod) bool {
 	return object.Labels[objects.GroupLabel] != "" || objects.Gated(object)
 }
@@ -41,7 +44,8 @@ func (m *Mirror) leaveGroup(p *pod) {
 		return
 	}
 	p.group = nil
-	if delete(g.pods, p); len(g.pods) == 0 {
+	delete(g.pods, p)
+	if len(g.pods) == 0 {
 		delete(m.groups, g.name)
 	}
 	m.replan(g, p, objects.Plan{})
@@ -50,9 +54,13 @@ func (m *Mirror) leaveGroup(p *pod) {
 
 // replan brings the holds in line with the plan that a pod now gives its group.
 func (m *Mirror) replan(g *group, p *pod, plan objects.Plan) {
-	if _, anchored := g.anchors[p]; len(plan.Seats) > 1 {
+	_, wasAnchor := g.anchors[p]
+	switch {
+	case len(plan.Seats) > 1:
 		g.anchors[p] = struct{}{}
-	} else if delete(g.anchors, p); !anchored {
+	case wasAnchor:
+		delete(g.anchors, p)
+	default:
 		return
 	}
 	for member := range g.pods {
@@ -60,7 +68,7 @@ func (m *Mirror) replan(g *group, p *pod, plan objects.Plan) {
 	}
 }
 
-// planner is the pod whose plan seats this one: itself if it can be, or nil.
+// planner returns the pod whose plan seats this one, or nil. A pod's own plan comes first.
 func (p *pod) planner() (planner *pod) {
 	if p.group == nil {
 		return nil
@@ -69,7 +77,7 @@ func (p *pod) planner() (planner *pod) {
 		return p
 	}
 	for anchor := range p.group.anchors {
-		// Should two plans seat one pod, every replica must follow the same.
+		// If two plans seat one pod, every replica must follow the same plan.
 		if _, seats := anchor.plan.Seats[p.UID]; seats && (planner == nil || anchor.UID < planner.UID) {
 			planner = anchor
 		}
@@ -102,13 +110,15 @@ type GroupPod struct {
 
 // Unsettled returns the groups that have a live pod without a node.
 func (m *Mirror) Unsettled() (groups []Group) {
+	m.changing.Lock() // the scheduler must have every hold that is shown
+	defer m.changing.Unlock()
 	m.mu.RLock()
 	defer m.mu.RUnlock()
 	for _, g := range m.groups {
 		if !g.unsettled() {
 			continue
 		}
-		snapshot := Group{NamespacedName: g.name, Broken: m.brokenHold(g)}
+		snapshot := Group{NamespacedName: g.name, Broken: m.brokenHold(g, nil)}
 		for p := range g.pods {
 			member := GroupPod{Pod: p.Pod}
 			if planner := p.planner(); planner != nil {
@@ -131,28 +141,27 @@ func (g *group) unsettled() bool {
 }
 
 // brokenHold names the first node, in the order of names, that cannot honour a hold of the group.
-func (m *Mirror) brokenHold(g *group) (err error) {
-	first := ""
+// It takes the reservations of some requests to be gone.
+func (m *Mirror) brokenHold(g *group, without []string) error {
+	holds := map[string][]*berth.Reservation{}
 	for p := range g.pods {
-		b := p.booking
-		if b == nil || !b.held || err != nil && b.node >= first {
-			continue
-		}
-		if n := m.nodes[b.node]; n.object == nil {
-			first, err = b.node, fmt.Errorf("the node %s is gone", b.node)
-		} else if n.lacks(b.footprint, nil) {
-			first, err = b.node, fmt.Errorf("the room held on %s has been taken", b.node)
+		if p.booking != nil && isHold(p.booking) {
+			holds[nodeOf(p.booking)] = append(holds[nodeOf(p.booking)], p.booking)
 		}
 	}
-	return err
-}
-
-// lacks reports whether, with so much more taken, the node is short of a resource that a footprint names.
-func (n *node) lacks(footprint, more berth.Resources) bool {
-	for resource := range footprint {
-		if n.free(resource) < more[resource].Milli() {
-			return true
+	nodes := slices.Sorted(maps.Keys(holds))
+	rooms, _ := m.scheduler.Room(nodes, engine.Overlay{Without: without}) // only With can be invalid
+	for _, name := range nodes {
+		room, exists := rooms[name]
+		if !exists {
+			return fmt.Errorf("the node %s is gone", name)
+		}
+		for _, stock := range room.Resources {
+			needs := func(r *berth.Reservation) bool { return r.Request.Demand[stock.Resource].Milli() > 0 }
+			if stock.Overbooked.Milli() > 0 && slices.ContainsFunc(holds[name], needs) {
+				return fmt.Errorf("the room held on %s has been taken", name)
+			}
 		}
 	}
-	return false
+	return nil
 }

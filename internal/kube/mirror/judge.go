@@ -2,7 +2,6 @@ package mirror
 
 import (
 	"context"
-	"slices"
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
@@ -19,6 +18,7 @@ type Outcome struct {
 	// Rejection is empty if the pod may go there.
 	Rejection string
 	// Doubtful marks a rejection that kube-scheduler would have made itself, had it seen the same cluster.
+	// So the mirror may only be behind.
 	Doubtful bool
 }
 
@@ -26,40 +26,34 @@ const heldForGang = "its room is held for a gang"
 
 var rankings = sync.Pool{New: func() any { return new(engine.Ranking) }}
 
-// Judge runs a pod's filters and scorers over some nodes. An error of the kind
-// [berth.ErrInvalid] is the pod's own fault.
-func (m *Mirror) Judge(ctx context.Context, object *corev1.Pod, r berth.Request, nodes []string) ([]Outcome, error) {
-	m.mu.RLock()
-	defer m.mu.RUnlock()
-	return m.judge(ctx, object, r, nodes)
-}
-
-func (m *Mirror) judge(ctx context.Context, object *corev1.Pod, r berth.Request, nodes []string) ([]Outcome, error) {
-	if seat, seated := m.seatOf(object); seated {
-		return m.judgeMember(object.UID, seat, nodes), nil
+// Judge runs a pod's filters and scorers over some nodes, as if some other pods had left.
+// An error of the kind [berth.ErrInvalid] is the pod's own fault.
+func (m *Mirror) Judge(ctx context.Context, object *corev1.Pod, r berth.Request, nodes []string, victims ...types.UID) ([]Outcome, error) {
+	without := m.reservationsOf(victims)
+	if outcomes, seated := m.judgeSeated(object, nodes, without); seated {
+		return outcomes, nil
 	}
 	ranking, _ := rankings.Get().(*engine.Ranking)
 	defer rankings.Put(ranking)
 	r.Only = append([]string{}, nodes...)
-	// kube-scheduler has seen to cordons, and lets the pods that tolerate them pass.
-	if err := m.scheduler.Rank(ctx, r, ranking, engine.PastCordons()); err != nil {
+	// kube-scheduler has already applied cordons, and lets the pods that tolerate them pass.
+	if err := m.scheduler.Rank(ctx, r, ranking, engine.PastCordons(), engine.WhatIf(engine.Overlay{Without: without})); err != nil {
 		return nil, err
 	}
-	outcomes, beside := make([]Outcome, len(nodes)), m.besideHolds(object)
+
+	held, promised := m.heldAndPromised(object.UID, nodes, victims)
+	besideHolds, err := m.scheduler.Room(held, engine.Overlay{Without: without, With: promised})
+	if err != nil {
+		return nil, err
+	}
+	outcomes, footprint := make([]Outcome, len(nodes)), objects.Footprint(object)
 	for i, name := range nodes {
+		room, hasHolds := besideHolds[name]
 		total, survived := ranking.Total(name)
-		n := m.nodes[name]
 		switch {
-		case n == nil || n.object == nil:
-			outcomes[i] = Outcome{Rejection: "Berth has not seen the node yet", Doubtful: true}
 		case !survived:
-			verdict, _ := ranking.Verdict(name)
-			if outcomes[i].Rejection = verdict.Reason; verdict.RejectedBy == engine.RejectedByCapacity {
-				if outcomes[i].Doubtful = true; len(n.held) > 0 {
-					outcomes[i].Rejection += ", as " + heldForGang
-				}
-			}
-		case len(n.held) > 0 && !beside.fits(name, n):
+			outcomes[i] = rejectionOf(ranking, name, hasHolds)
+		case hasHolds && !room.Fits(footprint):
 			outcomes[i].Rejection = heldForGang
 		default:
 			outcomes[i].Total = total
@@ -68,7 +62,41 @@ func (m *Mirror) judge(ctx context.Context, object *corev1.Pod, r berth.Request,
 	return outcomes, nil
 }
 
-// seatOf also believes the pod itself, which kube-scheduler may have seen pinned first.
+func rejectionOf(ranking *engine.Ranking, node string, hasHolds bool) Outcome {
+	verdict, seen := ranking.Verdict(node)
+	switch {
+	case !seen:
+		return Outcome{Rejection: "Berth has not seen the node yet", Doubtful: true}
+	case verdict.RejectedBy != engine.RejectedByCapacity:
+		return Outcome{Rejection: verdict.Reason}
+	case hasHolds:
+		return Outcome{Rejection: verdict.Reason + ", as " + heldForGang, Doubtful: true}
+	}
+	return Outcome{Rejection: verdict.Reason, Doubtful: true}
+}
+
+func (m *Mirror) reservationsOf(pods []types.UID) (requests []string) {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	for _, uid := range pods {
+		if p := m.pods[uid]; p != nil && p.booking != nil {
+			requests = append(requests, p.booking.Request.ID)
+		}
+	}
+	return requests
+}
+
+// heldAndPromised returns those of some nodes that have holds, and the room that other pods may be about to take there.
+func (m *Mirror) heldAndPromised(own types.UID, nodes []string, victims []types.UID) (held []string, promised []berth.Reservation) {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	if held = m.withHolds(nodes); len(held) == 0 {
+		return nil, nil
+	}
+	return held, m.promisedBesides(own, victims)
+}
+
+// seatOf also reads the pod's own plan, because kube-scheduler may see a pinned pod before the mirror does.
 func (m *Mirror) seatOf(object *corev1.Pod) (objects.Seat, bool) {
 	if p := m.pods[object.UID]; p != nil {
 		if seat, seated := p.seat(); seated {
@@ -80,14 +108,20 @@ func (m *Mirror) seatOf(object *corev1.Pod) (objects.Seat, bool) {
 	return seat, seated && inGroup(object)
 }
 
-// judgeMember asks no filter: the plan has passed them, and they would count the
-// member's own hold against it. No more of a group starts once its plan is broken.
-func (m *Mirror) judgeMember(uid types.UID, seat objects.Seat, nodes []string) []Outcome {
-	var broken error
-	if p := m.pods[uid]; p != nil && p.group != nil {
-		broken = m.brokenHold(p.group)
+// judgeSeated answers for a pod that a plan has seated. It asks no filter: the plan has passed them,
+// and they would count the pod's own hold against it. Once a plan is broken, no more of its pods start.
+func (m *Mirror) judgeSeated(object *corev1.Pod, nodes, without []string) (outcomes []Outcome, seated bool) {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	seat, seated := m.seatOf(object)
+	if !seated {
+		return nil, false
 	}
-	outcomes := make([]Outcome, len(nodes))
+	var broken error
+	if p := m.pods[object.UID]; p != nil && p.group != nil {
+		broken = m.brokenHold(p.group, without)
+	}
+	outcomes = make([]Outcome, len(nodes))
 	for i, name := range nodes {
 		if name != seat.Node {
 			outcomes[i].Rejection = "the pod's gang has it on another node"
@@ -95,19 +129,5 @@ func (m *Mirror) judgeMember(uid types.UID, seat objects.Seat, nodes []string) [
 			outcomes[i] = Outcome{Rejection: "the gang cannot start whole: " + broken.Error(), Doubtful: true}
 		}
 	}
-	return outcomes
-}
-
-// AdmitsWithout reports whether a pod could go to a node once some pods have left it.
-func (m *Mirror) AdmitsWithout(ctx context.Context, object *corev1.Pod, r berth.Request, node string, victims []types.UID) (bool, error) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	for _, uid := range slices.Compact(slices.Sorted(slices.Values(victims))) {
-		if p := m.pods[uid]; p != nil && p.booking != nil {
-			m.unbook(p.booking)
-			defer m.book(p.booking)
-		}
-	}
-	outcomes, err := m.judge(ctx, object, r, []string{node})
-	return err == nil && outcomes[0].Rejection == "", err
+	return outcomes, true
 }

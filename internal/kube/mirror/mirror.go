@@ -1,9 +1,11 @@
-// Package mirror keeps a scheduler's candidates in step with a cluster.
+// Package mirror keeps a scheduler's candidates and reservations in step with a cluster.
 //
-// A node is a candidate. A bound pod is part of the node's used, and a member
-// without demand, so that plugins can count it. A gang's member that has a seat
-// and is not yet bound is a hold: a reservation of its footprint. Each pod is
-// exactly one of these at a time, as the lock covers the step from one to the other.
+// A node is a candidate. A pod that takes room is a reservation of its footprint. That is either a
+// bound pod, which counts as used, or a hold: a gang's pod that has a seat and is not yet bound.
+// The step from one to the other is one exchange, so each pod counts exactly once at any moment.
+//
+// The mirror keeps no account of room. It asks the scheduler, and passes room that is only expected
+// to be taken as an overlay.
 package mirror
 
 import (
@@ -22,20 +24,26 @@ type Mirror struct {
 	profiles  Profiles
 	logger    hclog.Logger
 
-	mu       sync.RWMutex
-	nodes    map[string]*node
-	pods     map[types.UID]*pod
-	groups   map[types.NamespacedName]*group
-	promises promises
-	// nominated have preempted others, and wait for them to go.
+	// changing is held from the start of a change until the scheduler has it too.
+	// Whoever has this lock therefore sees the same cluster in both.
+	changing sync.Mutex
+	pending  pending
+
+	// mu guards the rest. It is never held while a plugin runs.
+	mu     sync.RWMutex
+	nodes  map[string]*node
+	pods   map[types.UID]*pod
+	groups map[types.NamespacedName]*group
+	// nominated has the pods that have preempted others, and wait for those to go.
 	nominated map[*pod]struct{}
+	promises  promises
 
 	synced  atomic.Bool
 	room    atomic.Uint64
 	changed chan struct{}
 }
 
-// Profiles names those for pods that name none.
+// Profiles names the profiles for pods that name none.
 type Profiles struct{ Pods, Gangs string }
 
 // New returns the mirror of an empty cluster. Nothing else may change the scheduler's candidates.
@@ -52,7 +60,7 @@ func (m *Mirror) Profiles() Profiles { return m.profiles }
 // Synced reports whether every node and pod has been read once.
 func (m *Mirror) Synced() bool { return m.synced.Load() }
 
-// Room is a number that rises whenever a request that didn't fit now might.
+// Room is a number that rises whenever a request that didn't fit before might fit now.
 func (m *Mirror) Room() uint64 { return m.room.Load() }
 
 // NoteRoom raises [Mirror.Room].

@@ -14,18 +14,19 @@ import (
 
 // A vacancy is the room of a member that has failed or gone, and may soon be replaced.
 type vacancy struct {
-	room  *booking
+	room  *berth.Reservation
 	since time.Time
 }
 
 func (p *pod) vacate() {
-	if seat, seated := p.seat(); seated && p.booking != nil && !p.booking.held {
+	if seat, seated := p.seat(); seated && p.booking != nil && !isHold(p.booking) {
 		p.group.vacancies[seat.Slot] = vacancy{p.booking, time.Now()}
 	}
 }
 
-// keptRoom forgets the vacancies that are filled, too old, or of a group that no longer runs, and lists the rest.
-func (g *group) keptRoom(keptFor time.Duration) (rooms []*booking) {
+// keptRoom returns the room of the group's vacancies. It first forgets those that
+// have been filled or are too old, and all of them if the group no longer runs.
+func (g *group) keptRoom(keptFor time.Duration) (rooms []*berth.Reservation) {
 	if len(g.vacancies) == 0 {
 		return nil
 	}
@@ -43,30 +44,26 @@ func (g *group) keptRoom(keptFor time.Duration) (rooms []*booking) {
 	return rooms
 }
 
-// Place decides where a group's pods would go, beside all bound pods and holds. It also leaves the
-// room that a preemption is freeing, and for a while that of other groups' lost members. Only a
-// plan on its pods makes the decision a hold.
+// Place decides where a group's pods would go, beside all bound pods and holds. It leaves alone the
+// room that a preemption is freeing, and for a while the room of other groups' lost members.
+// The decision reserves nothing. It becomes a hold only when a plan is written on the pods.
 func (m *Mirror) Place(ctx context.Context, r berth.Request, own types.NamespacedName, keptFor time.Duration) (berth.Decision, error) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	var spokenFor []*booking
-	for p := range m.nominated {
-		if p.booking == nil {
-			spokenFor = append(spokenFor, &booking{node: p.Status.NominatedNodeName, footprint: objects.Footprint(p.Pod)})
+	var spokenFor []berth.Reservation
+	m.exclusively(func() { // this waits until the scheduler has every hold that the mirror has shown
+		for p := range m.nominated {
+			if p.booking == nil {
+				spokenFor = append(spokenFor, expectedOn(objects.Identity(p.Pod, "").ID, objects.Footprint(p.Pod), p.Status.NominatedNodeName)...)
+			}
 		}
-	}
-	for name, g := range m.groups {
-		if name != own {
-			spokenFor = append(spokenFor, g.keptRoom(keptFor)...)
+		for name, g := range m.groups {
+			if name == own {
+				continue
+			}
+			for _, lost := range g.keptRoom(keptFor) {
+				// Its own id may belong to a new pod by now.
+				spokenFor = append(spokenFor, expectedOn("vacancy of "+lost.Request.ID, lost.Request.Demand, nodeOf(lost))...)
+			}
 		}
-	}
-	for _, b := range spokenFor {
-		if n := m.nodes[b.node]; n != nil {
-			n.bookings[b] = struct{}{}
-			m.recount(n)
-			defer m.recount(n)
-			defer delete(n.bookings, b)
-		}
-	}
-	return m.scheduler.Schedule(ctx, r, berth.DryRun(), berth.Explain(), engine.OfferedSpec())
+	})
+	return m.scheduler.Schedule(ctx, r, engine.WhatIf(engine.Overlay{With: spokenFor}), berth.Explain(), engine.OfferedSpec())
 }

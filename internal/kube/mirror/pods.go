@@ -6,20 +6,21 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/berth-scheduler/berth"
 	"github.com/berth-scheduler/berth/internal/kube/objects"
 )
 
 type pod struct {
 	*corev1.Pod
-	plan    objects.Plan // that it carries
-	group   *group       // nil for an ordinary pod
-	booking *booking     // nil if it takes no room
+	plan    objects.Plan       // the one that it carries
+	group   *group             // nil for an ordinary pod
+	booking *berth.Reservation // nil if it takes no room
 }
 
 // PutPod adds a pod, or brings it up to date.
-func (m *Mirror) PutPod(object *corev1.Pod) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
+func (m *Mirror) PutPod(object *corev1.Pod) { m.change(func() { m.putPod(object) }) }
+
+func (m *Mirror) putPod(object *corev1.Pod) {
 	p := m.pods[object.UID]
 	if p == nil {
 		p = &pod{Pod: new(corev1.Pod)}
@@ -28,13 +29,15 @@ func (m *Mirror) PutPod(object *corev1.Pod) {
 	if object.Status.Phase == corev1.PodFailed {
 		p.vacate()
 	}
-	if delete(m.nominated, p); object.Status.NominatedNodeName != "" && object.Spec.NodeName == "" && objects.Live(object) {
+	delete(m.nominated, p)
+	if object.Status.NominatedNodeName != "" && object.Spec.NodeName == "" && objects.Live(object) {
 		m.nominated[p] = struct{}{}
 	}
 	replanned := p.Annotations[objects.PlanAnnotation] != object.Annotations[objects.PlanAnnotation]
 	regrouped := p.Labels[objects.GroupLabel] != object.Labels[objects.GroupLabel] || inGroup(p.Pod) != inGroup(object)
-	if p.Pod = object; replanned {
-		p.plan, _ = objects.ReadPlan(object) // the leader tells the pod of a faulty one
+	p.Pod = object
+	if replanned {
+		p.plan, _ = objects.ReadPlan(object) // the leader tells the pod if its plan is faulty
 	}
 	if regrouped {
 		m.leaveGroup(p)
@@ -51,15 +54,15 @@ func (m *Mirror) PutPod(object *corev1.Pod) {
 
 // RemovePod removes a pod.
 func (m *Mirror) RemovePod(object *corev1.Pod) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if p := m.pods[object.UID]; p != nil {
-		p.vacate()
-		delete(m.pods, object.UID)
-		delete(m.nominated, p)
-		m.leaveGroup(p)
-		m.rebook(p, nil)
-	}
+	m.change(func() {
+		if p := m.pods[object.UID]; p != nil {
+			p.vacate()
+			delete(m.pods, object.UID)
+			delete(m.nominated, p)
+			m.leaveGroup(p)
+			m.rebook(p, nil)
+		}
+	})
 }
 
 // Pod returns a pod, which is not to be changed, or nil.
@@ -72,31 +75,35 @@ func (m *Mirror) Pod(uid types.UID) *corev1.Pod {
 	return nil
 }
 
-func (m *Mirror) bookingOf(p *pod) *booking {
-	b, profile := booking{node: p.Spec.NodeName}, m.profiles.Pods
+// bookingOf returns the reservation that a pod should have, or nil.
+func (m *Mirror) bookingOf(p *pod) *berth.Reservation {
+	node, profile := p.Spec.NodeName, m.profiles.Pods
 	if seat, seated := p.seat(); seated {
-		if profile = m.profiles.Gangs; b.node == "" && objects.Live(p.Pod) {
-			b.node, b.held = seat.Node, true
+		profile = m.profiles.Gangs
+		if node == "" && objects.Live(p.Pod) {
+			node = seat.Node
 		}
 	}
-	if b.node == "" || objects.Ended(p.Pod) {
+	if node == "" || objects.Ended(p.Pod) {
 		return nil
 	}
-	b.identity, b.footprint = objects.Identity(p.Pod, profile), objects.Footprint(p.Pod)
-	return &b
+	r := reservationOn(objects.Identity(p.Pod, profile), objects.Footprint(p.Pod), node)
+	r.Outside = p.Spec.NodeName != ""
+	return &r
 }
 
-func (m *Mirror) rebook(p *pod, next *booking) {
+func (m *Mirror) rebook(p *pod, next *berth.Reservation) {
 	before := p.booking
-	if before != nil && next != nil && before.node == next.node && before.held == next.held &&
-		maps.Equal(before.footprint, next.footprint) && maps.Equal(before.identity.Labels, next.identity.Labels) {
+	if before != nil && next != nil && nodeOf(before) == nodeOf(next) && before.Outside == next.Outside &&
+		maps.Equal(before.Request.Demand, next.Request.Demand) && maps.Equal(before.Request.Labels, next.Request.Labels) {
 		return
 	}
 	if before != nil {
 		m.unbook(before)
-		defer m.NoteRoom()
+		m.NoteRoom()
 	}
-	if p.booking = next; next != nil {
+	p.booking = next
+	if next != nil {
 		m.book(next)
 	}
 }

@@ -2,6 +2,7 @@ package mirror
 
 import (
 	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -12,71 +13,64 @@ import (
 	"github.com/berth-scheduler/berth/internal/kube/objects"
 )
 
-// promiseLasts is far longer than a bind takes to show.
+// promiseLasts is far longer than it takes for a bind to be seen.
 const promiseLasts = 5 * time.Second
 
-// kube-scheduler asks about the next pod before the last one shows as bound, and
-// never says which node won. So a pod that was let onto nodes with holds counts on
-// each of them until it is seen; otherwise a burst would take the held room.
+// kube-scheduler asks about the next pod before the last one is seen as bound, and
+// never says which node won. So a pod that was let onto nodes with holds is expected on
+// each of them until it is seen. Otherwise a burst of pods would take the held room.
 type promises struct {
-	mu    sync.Mutex
+	mu    sync.Mutex // readers of the mirror write here
 	byPod map[types.UID]promise
 }
 
 type promise struct {
-	footprint berth.Resources
-	nodes     map[string]bool
-	until     time.Time
+	// expected has the pod's own id, so it stops counting as soon as the scheduler has the bound pod.
+	expected []berth.Reservation
+	until    time.Time
 }
 
 // Promise notes that a pod may be about to land on one of some nodes.
 func (m *Mirror) Promise(object *corev1.Pod, nodes []string) {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
-	held := map[string]bool{}
+	var held []string
 	if _, seated := m.seatOf(object); !seated {
-		for _, name := range nodes {
-			if n := m.nodes[name]; n != nil && len(n.held) > 0 {
-				held[name] = true
-			}
-		}
+		held = m.withHolds(nodes)
 	}
 	m.promises.mu.Lock()
 	defer m.promises.mu.Unlock()
-	if delete(m.promises.byPod, object.UID); len(held) == 0 {
+	delete(m.promises.byPod, object.UID)
+	if len(held) == 0 {
 		return
 	}
 	if m.promises.byPod == nil {
 		m.promises.byPod = map[types.UID]promise{}
 	}
-	m.promises.byPod[object.UID] = promise{objects.Footprint(object), held, time.Now().Add(promiseLasts)}
+	m.promises.byPod[object.UID] = promise{expectedOn(objects.Identity(object, "").ID, objects.Footprint(object), held...), time.Now().Add(promiseLasts)}
 }
 
-// A newcomer is a pod, and the others that may be about to land.
-type newcomer struct {
-	footprint berth.Resources
-	others    []promise
+// withHolds returns those of some nodes that have a hold, each once.
+func (m *Mirror) withHolds(nodes []string) (held []string) {
+	for _, name := range nodes {
+		if n := m.nodes[name]; n != nil && n.holds > 0 {
+			held = append(held, name)
+		}
+	}
+	slices.Sort(held)
+	return slices.Compact(held)
 }
 
-func (m *Mirror) besideHolds(object *corev1.Pod) newcomer {
-	c, now := newcomer{footprint: objects.Footprint(object)}, time.Now()
+// promisedBesides returns the room that pods other than one may be about to take.
+func (m *Mirror) promisedBesides(own types.UID, victims []types.UID) (expected []berth.Reservation) {
+	now := time.Now()
 	m.promises.mu.Lock()
 	defer m.promises.mu.Unlock()
 	maps.DeleteFunc(m.promises.byPod, func(_ types.UID, p promise) bool { return now.After(p.until) })
 	for uid, promised := range m.promises.byPod {
-		if p := m.pods[uid]; uid != object.UID && p != nil && p.Spec.NodeName == "" {
-			c.others = append(c.others, promised)
+		if p := m.pods[uid]; p != nil && !objects.Ended(p.Pod) && uid != own && !slices.Contains(victims, uid) {
+			expected = append(expected, promised.expected...)
 		}
 	}
-	return c
-}
-
-func (c newcomer) fits(name string, n *node) bool {
-	coming := maps.Clone(c.footprint)
-	for _, other := range c.others {
-		if other.nodes[name] {
-			add(coming, other.footprint)
-		}
-	}
-	return !n.lacks(c.footprint, coming)
+	return expected
 }

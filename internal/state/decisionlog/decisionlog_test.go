@@ -68,7 +68,7 @@ func TestABadLogIsRefusedByLine(t *testing.T) {
 
 func recorded(t *testing.T, path string, maxSize int64) (*Recorder, *berth.Scheduler) {
 	r := New(path, maxSize, hclog.NewNullLogger())
-	s, err := berth.New(t.Context(), berth.Config{Profiles: map[string]berth.Profile{"default": {}}}, berth.WithJournal(r.Note))
+	s, err := berth.New(t.Context(), berth.Config{Profiles: map[string]berth.Profile{"default": {}}})
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, s.Close()) })
 	require.NoError(t, s.Put(berth.Candidate{ID: "n"}))
@@ -107,15 +107,13 @@ func TestAWriterThatFallsBehindHoldsUpNoDecisionAndLeavesAGap(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "decisions")
 	r, s := recorded(t, path, 1<<30)
 	// Nothing takes what is pending, as if the disk hung.
-	r.started, r.file.scheduler, r.file.now = true, s, r.stamp()
-	require.NoError(t, r.file.catchUp())
-	r.weight = maxPending - 4
+	require.NoError(t, r.follow(s, 4<<10))
 	visit(t, s, 10)
 	_, err := s.Schedule(t.Context(), berth.Request{ID: "unseen"})
 	require.NoError(t, err)
 
-	r.file.mended = time.Time{}
-	r.file.write(r.take())
+	r.file.caughtUp = time.Time{}
+	r.file.write(r.events.Take())
 	require.NoError(t, r.Close())
 	read := readFile(t, path)
 	assert.Equal(t, &trace.Log{Gaps: 1, Lost: 17, Placed: 2}, read.Log)
@@ -126,14 +124,13 @@ func TestAWriterThatFallsBehindHoldsUpNoDecisionAndLeavesAGap(t *testing.T) {
 func TestAFailedWriteIsAGapAndTheLogGoesOn(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "decisions")
 	r, s := recorded(t, path, 1<<30)
-	r.started, r.file.scheduler, r.file.now = true, s, r.stamp()
-	require.NoError(t, r.file.catchUp())
+	require.NoError(t, r.follow(s, maxPendingBytes))
 	require.NoError(t, r.file.out.Close())
 	visit(t, s, 3)
-	r.file.write(r.take())
-	r.file.mended = time.Time{}
+	r.file.write(r.events.Take())
+	r.file.caughtUp = time.Time{}
 	visit(t, s, 1)
-	r.file.write(r.take())
+	r.file.write(r.events.Take())
 	require.NoError(t, r.Close())
 	assert.Equal(t, &trace.Log{Gaps: 1, Lost: 6, Placed: 1}, readFile(t, path).Log)
 }

@@ -16,16 +16,13 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/berth-scheduler/berth"
+	"github.com/berth-scheduler/berth/engine"
 )
 
-// mendAfter keeps a disk that is failing, or too slow, from being given the whole state again and again.
-const mendAfter = 5 * time.Second
+// catchUpEvery keeps a disk that is failing, or too slow, from being given the whole state again and again.
+const catchUpEvery = 5 * time.Second
 
-// pageSize is how much of the state is read at a time, so that no decision waits for all of it.
-// A change meanwhile may then be in it and also follow it, which a reader allows for.
-const pageSize = 4096
-
-// A file is the log on disk. At its cap it becomes PATH.1, and a new one begins.
+// A file is the log on disk. When it is full, it is renamed to PATH.1 and a new one begins.
 type file struct {
 	path      string
 	maxSize   int64
@@ -33,37 +30,33 @@ type file struct {
 	scheduler *berth.Scheduler
 	lost      *atomic.Int64
 
-	// held is the reservations as of the last record, which the scheduler is ahead of.
-	held    map[string]record
-	out     *os.File // nil after a failure
-	size    int64
-	now     time.Time // of the last record
-	untold  int       // records lost since the last gap was written
-	stale   bool      // a gap has not yet been followed by the whole state
-	mended  time.Time
-	failing bool
+	// state is as of the last record, so that the next file can begin where this one ends. The scheduler is further on.
+	state      *engine.Snapshot
+	out        *os.File // nil after a failure
+	size       int64
+	now        time.Time // of the last record
+	unreported int       // records lost since the last gap was written
+	stale      bool      // a gap has not yet been followed by the whole state
+	caughtUp   time.Time
+	failing    bool
 }
 
 var errTooSmall = errors.New("want a decision_log_size of at least twice that")
 
-// catchUp begins anew from the scheduler's own state.
+// catchUp begins anew from the scheduler's own state. Events that the state
+// already includes may still be written after it, which a reader allows for.
 func (f *file) catchUp() error {
-	f.mended, f.held = time.Now(), map[string]record{}
-	for page := f.scheduler.Reservations("", berth.Page{Limit: pageSize}); len(page) > 0; page = f.scheduler.Reservations("", berth.Page{After: page[len(page)-1].Request.ID, Limit: pageSize}) {
-		for _, r := range page {
-			f.held[r.Request.ID] = record{Request: &r.Request, Placements: r.Placements}
-		}
-	}
-	f.stale = false
+	f.caughtUp, f.state, f.stale = time.Now(), f.scheduler.Snapshot(), false
 	return f.begin(false)
 }
 
-// begin opens the file, or the next one, and writes the whole state, unless the file is another's.
+// begin opens the file, or the next one if this one is full, and writes the whole state.
+// It leaves alone a file that is not a decision log.
 func (f *file) begin(full bool) error {
-	state := f.state()
+	state := f.encodeState()
 	err := errors.Join(f.close(), f.open())
 	if err == nil && 2*int64(len(state)) > f.maxSize {
-		err, f.mended = fmt.Errorf("the candidates and reservations alone take %d bytes; %w", len(state), errTooSmall), time.Now().Add(time.Minute)
+		err, f.caughtUp = fmt.Errorf("the candidates and reservations alone take %d bytes; %w", len(state), errTooSmall), time.Now().Add(time.Minute)
 	}
 	if err == nil && (full || f.size+int64(len(state)) >= f.maxSize) {
 		err = f.rotate()
@@ -88,7 +81,8 @@ func (f *file) open() (err error) {
 	if err != nil {
 		return err
 	}
-	if f.size = info.Size(); !info.Mode().IsRegular() || f.size > 0 && !Is(bufio.NewReader(f.out)) {
+	f.size = info.Size()
+	if !info.Mode().IsRegular() || f.size > 0 && !Is(bufio.NewReader(f.out)) {
 		return fmt.Errorf("%s is not a decision log; name another file", f.path)
 	}
 	return nil
@@ -110,22 +104,22 @@ func (f *file) close() (err error) {
 
 func (f *file) append(lines []byte) error {
 	n, err := f.out.Write(lines)
-	if f.size += int64(n); err != nil {
+	f.size += int64(n)
+	if err != nil {
 		return errors.Join(err, f.close())
 	}
 	return nil
 }
 
-func (f *file) state() []byte {
+func (f *file) encodeState() []byte {
 	var lines bytes.Buffer
 	encode(&lines, record{Event: kindStart, Time: f.now, Version: version})
-	for page := f.scheduler.Candidates(berth.Page{Limit: pageSize}); len(page) > 0; page = f.scheduler.Candidates(berth.Page{After: page[len(page)-1].ID, Limit: pageSize}) {
-		for _, c := range page {
-			encode(&lines, record{Event: kindCandidate, Time: f.now, Candidate: &c.Candidate})
-		}
+	for _, id := range slices.Sorted(maps.Keys(f.state.Candidates)) {
+		encode(&lines, record{Event: kindCandidate, Time: f.now, Candidate: new(f.state.Candidates[id])})
 	}
-	for _, id := range slices.Sorted(maps.Keys(f.held)) {
-		encode(&lines, record{Event: kindHeld, Time: f.now, Request: f.held[id].Request, Placements: f.held[id].Placements})
+	for _, id := range slices.Sorted(maps.Keys(f.state.Reservations)) {
+		r := f.state.Reservations[id]
+		encode(&lines, record{Event: kindHeld, Time: f.now, Request: &r.Request, Placements: r.Placements})
 	}
 	encode(&lines, record{Event: kindReady, Time: f.now})
 	return lines.Bytes()
@@ -137,26 +131,38 @@ func encode(lines *bytes.Buffer, r record) {
 	_ = encoder.Encode(r) // the engine has checked all that is in it
 }
 
-// write appends records, and a gap for those that were dropped after them.
-func (f *file) write(records []record, dropped int) {
+// write appends the records of events, and a gap for those that were missed after them.
+func (f *file) write(events []engine.Event, missed int) {
 	var err error
-	if f.out == nil && time.Since(f.mended) >= mendAfter {
+	if f.out == nil && time.Since(f.caughtUp) >= catchUpEvery {
 		err = f.catchUp()
 	}
-	for len(records) > 0 && f.out != nil && err == nil {
-		records, err = f.fill(records)
+	for len(events) > 0 && f.out != nil && err == nil {
+		events, err = f.fill(events)
 	}
-	f.lose(len(records) + dropped)
-	if f.untold > 0 && f.out != nil && err == nil {
-		gap := record{Event: kindGap, Time: f.now, Lost: f.untold}
-		if _, err = f.fill([]record{gap}); err == nil {
-			f.untold, f.stale = 0, true
-		}
+	f.lose(len(events) + missed)
+	if f.unreported > 0 && f.out != nil && err == nil {
+		err = f.writeGap()
 	}
-	if f.stale && f.out != nil && err == nil && time.Since(f.mended) >= mendAfter {
+	if f.stale && f.out != nil && err == nil && time.Since(f.caughtUp) >= catchUpEvery {
 		err = f.catchUp()
 	}
 	f.report(err)
+}
+
+func (f *file) writeGap() error {
+	var line bytes.Buffer
+	encode(&line, record{Event: kindGap, Time: f.now, Lost: f.unreported})
+	if f.size+int64(line.Len()) > f.maxSize {
+		if err := f.begin(true); err != nil {
+			return err
+		}
+	}
+	if err := f.append(line.Bytes()); err != nil {
+		return err
+	}
+	f.unreported, f.stale = 0, true
+	return nil
 }
 
 func (f *file) report(err error) {
@@ -166,27 +172,23 @@ func (f *file) report(err error) {
 	f.failing = err != nil || f.out == nil
 }
 
-func (f *file) follow(r record) {
-	switch f.now = r.Time; r.Event {
-	case kindPlaced:
-		f.held[r.Request.ID] = r
-	case kindRelease:
-		delete(f.held, r.ID)
-	}
-}
-
 func (f *file) lose(records int) {
-	f.untold += records
+	f.unreported += records
 	f.lost.Add(int64(records))
 }
 
-// fill writes as many records as the file has room for, and begins the next file if some remain.
-func (f *file) fill(records []record) (rest []record, err error) {
+// fill writes as many events as the file has room for, and begins the next file if some remain.
+func (f *file) fill(events []engine.Event) (rest []engine.Event, err error) {
 	var lines bytes.Buffer
 	taken := 0
-	for ; taken < len(records); taken++ {
+	for ; taken < len(events); taken++ {
+		r := recordOf(&events[taken])
+		r.Time = events[taken].Time
+		if !r.Time.After(f.now) { // times never repeat or go back, so that they alone give the order
+			r.Time = f.now.Add(time.Nanosecond)
+		}
 		before := lines.Len()
-		encode(&lines, records[taken])
+		encode(&lines, r)
 		if length := int64(lines.Len() - before); length > min(f.maxSize/2, maxLineSize) {
 			lines.Truncate(before)
 			f.lose(1)
@@ -194,13 +196,14 @@ func (f *file) fill(records []record) (rest []record, err error) {
 			lines.Truncate(before)
 			break
 		}
-		f.follow(records[taken])
+		f.now = r.Time
+		f.state.Apply(events[taken])
 	}
 	if err := f.append(lines.Bytes()); err != nil {
-		return records, err
+		return events, err
 	}
-	if taken == len(records) {
+	if taken == len(events) {
 		return nil, nil
 	}
-	return records[taken:], f.begin(true)
+	return events[taken:], f.begin(true)
 }

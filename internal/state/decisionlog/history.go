@@ -12,21 +12,21 @@ import (
 	"github.com/berth-scheduler/berth/internal/input/trace"
 )
 
-// A history makes events of records. A release becomes the length of its request's stay,
-// so that a policy that places the request earlier or later holds it as long.
+// A history turns records into the events of a trace. A release becomes the length of time that its
+// request ran. So under a policy that places the request earlier or later, it runs for just as long.
 type history struct {
 	trace.Trace
 	now        time.Duration
 	candidates map[string]bool
 	lives      map[string]*life
 	ended      map[string]bool
-	// unlisted is what a whole state that is being read has not yet shown to remain; nil outside one.
+	// unlisted is set while a whole state is being read. It has what existed before, and that state has not listed yet.
 	unlisted *unlisted
 }
 
 type unlisted struct{ candidates, held map[string]bool }
 
-// A life is all that was asked under an id until its release.
+// A life is every request that came under one id, up to the release of that id.
 type life struct {
 	id       string // in the trace
 	jobs     []*trace.Job
@@ -51,7 +51,8 @@ func (h *history) noteGap(lost int) {
 func (h *history) add(r record) error {
 	const longest = 100 * 365 * 24 * time.Hour
 	if h.Start.IsZero() {
-		if h.Start = r.Time; r.Event != kindStart {
+		h.Start = r.Time
+		if r.Event != kindStart {
 			return errors.New(`a decision log begins with the event "start"; give the whole file`)
 		}
 	}
@@ -108,8 +109,10 @@ func (h *history) put(c *berth.Candidate) error {
 	if c == nil {
 		return errors.New("candidate is missing")
 	}
-	if h.candidates[c.ID] = true; h.unlisted != nil {
-		if delete(h.unlisted.candidates, c.ID); c.Metrics == nil {
+	h.candidates[c.ID] = true
+	if h.unlisted != nil {
+		delete(h.unlisted.candidates, c.ID)
+		if c.Metrics == nil {
 			c.Metrics = map[string]float64{}
 		}
 	}
@@ -120,7 +123,8 @@ func (h *history) put(c *berth.Candidate) error {
 func (h *history) setMetrics(r record) error {
 	values := make(map[string]float64, len(r.Metrics))
 	for name, value := range r.Metrics {
-		if values[name] = math.NaN(); value != nil {
+		values[name] = math.NaN()
+		if value != nil {
 			values[name] = *value
 		}
 	}
@@ -145,7 +149,8 @@ func (h *history) ask(r record) error {
 	l := h.lives[id]
 	if l == nil {
 		l = &life{id: id}
-		if h.lives[id] = l; h.ended[id] { // under another policy, the last of this id may still be there
+		h.lives[id] = l
+		if h.ended[id] { // under another policy, the earlier request of this id may still be running
 			l.id = fmt.Sprintf("%.200s#%d", id, len(h.Events))
 		}
 	}
@@ -156,7 +161,8 @@ func (h *history) ask(r record) error {
 		return nil
 	}
 	job := &trace.Job{Request: *r.Request}
-	switch job.ID = l.id; r.Event {
+	job.ID = l.id
+	switch r.Event {
 	case kindHeld:
 		job.Running = slices.DeleteFunc(r.Placements, func(p berth.Placement) bool { return !h.candidates[p.Candidate] })
 		if len(job.Running) == 0 {

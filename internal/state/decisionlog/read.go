@@ -42,7 +42,8 @@ func Read(r io.Reader) (trace.Trace, error) {
 		if cut != nil && rec.Event != kindStart {
 			return trace.Trace{}, cut
 		}
-		if cut = nil; err != nil && isCutShort(line) {
+		cut = nil
+		if err != nil && isCutShort(line) {
 			cut = input.AtLine(number, err)
 			h.noteGap(1)
 			continue

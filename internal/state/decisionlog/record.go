@@ -3,9 +3,11 @@
 package decisionlog
 
 import (
+	"math"
 	"time"
 
 	"github.com/berth-scheduler/berth"
+	"github.com/berth-scheduler/berth/engine"
 )
 
 const version = 1
@@ -42,4 +44,35 @@ type record struct {
 	Placements []berth.Placement   `json:"placements,omitempty"`
 	Reason     string              `json:"reason,omitempty"`
 	Lost       int                 `json:"lost,omitempty"`
+}
+
+// recordedEvents has the kinds of event that become records.
+var recordedEvents = []engine.EventKind{
+	engine.EventDescribed, engine.EventMetricsSet, engine.EventMetricsReplaced, engine.EventRemoved,
+	engine.EventPlaced, engine.EventRestored, engine.EventRenewed, engine.EventRefused, engine.EventFailed,
+	engine.EventReleased, engine.EventAborted, engine.EventExpired, engine.EventLost,
+}
+
+// recordOf returns an event's record, without its time.
+func recordOf(e *engine.Event) record {
+	switch {
+	case e.Kind == engine.EventDescribed:
+		return record{Event: kindCandidate, Candidate: e.Candidate}
+	case e.Kind == engine.EventRemoved:
+		return record{Event: kindRemove, ID: e.CandidateID}
+	case e.CandidateID != "":
+		values := make(map[string]*float64, len(e.Metrics))
+		for name, value := range e.Metrics {
+			values[name] = nil
+			if !math.IsNaN(value) && !math.IsInf(value, 0) {
+				values[name] = &value
+			}
+		}
+		return record{Event: kindMetrics, ID: e.CandidateID, Metrics: values, Whole: e.Kind == engine.EventMetricsReplaced}
+	case e.Request != nil:
+		return record{Event: kindRefused, Request: e.Request, Reason: e.Reason}
+	case e.Reservation != nil:
+		return record{Event: kindPlaced, Request: &e.Reservation.Request, Placements: e.Reservation.Placements}
+	}
+	return record{Event: kindRelease, ID: e.RequestID}
 }

@@ -8,7 +8,7 @@ import (
 // A batch is the changes that go into one write.
 type batch struct {
 	store.Records
-	operations []engine.Operation
+	events []engine.Event // to take back if the write fails
 	// expired names the requests whose leases ran out. That stays so even if the write fails.
 	expired map[string]bool
 
@@ -20,19 +20,24 @@ func newBatch() *batch {
 	return &batch{Records: store.NewRecords(), expired: map[string]bool{}, done: make(chan struct{})}
 }
 
-func (b *batch) note(operation engine.Operation) {
-	b.operations = append(b.operations, operation)
-	for _, c := range operation.Changes {
-		if c.CandidateID != "" {
-			b.Candidates[c.CandidateID] = c.Candidate
-			continue
+func (b *batch) note(events []engine.Event) {
+	b.events = append(b.events, events...)
+	for _, e := range events {
+		switch {
+		case !needsWrite(e):
+		case e.CandidateID != "":
+			b.Candidates[e.CandidateID] = e.Candidate
+		default:
+			b.Reservations[e.RequestID] = e.Reservation
 		}
-		b.Reservations[c.RequestID] = c.Reservation
-		if operation.Expiry {
-			b.expired[c.RequestID] = true
+		if e.Kind == engine.EventExpired {
+			b.expired[e.RequestID] = true
 		}
 	}
 }
+
+// needsWrite is false for metrics, which are not stored.
+func needsWrite(e engine.Event) bool { return e.Kind != engine.EventMetricsReplaced }
 
 // merged returns the latest state of each record of the batches, some of which may be nil.
 func merged(batches ...*batch) *batch {

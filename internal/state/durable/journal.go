@@ -3,14 +3,13 @@
 // A change is made in the engine first, and acknowledged once the store has it.
 // Changes that arrive during one write go together into the next. If a write
 // fails, the engine takes its changes back, so a failure changes nothing.
-//
-// Locks are taken in this order: a subject's claim, changing, the engine's own, mu.
 package durable
 
 import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -35,8 +34,6 @@ type Journal struct {
 	// inDoubt is set while the store may hold changes that were taken back.
 	inDoubt atomic.Bool
 	failing atomic.Bool
-	// restoring is set while the engine's changes come from the store itself.
-	restoring atomic.Bool
 	// owed holds what the store lacks since a write failed. Only the writer uses it.
 	owed *batch
 
@@ -62,44 +59,43 @@ type subject struct {
 }
 
 // A claim lets one call at a time change a subject. That is how the journal
-// knows whose operation the engine reports.
+// knows which call the engine's events belong to.
 type claim struct {
 	released chan struct{}
 	changed  bool
 	batch    *batch // that holds the change; nil if it needs no write
 }
 
-// New returns a journal, to be given to an engine, restored and then started.
+// New returns a journal. It is to restore an engine, and then to be started.
 func New(s store.Store, written func(Write)) *Journal {
 	return &Journal{store: s, written: written, claims: map[subject]*claim{}, wake: make(chan struct{}, 1), stop: make(chan struct{})}
 }
 
-// Note is the engine's function for operations.
-func (j *Journal) Note(operation engine.Operation) {
-	if j.restoring.Load() {
-		return
-	}
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	if len(operation.Changes) > 0 {
-		j.open()
-	}
-	// New metrics cost no write, but they fall with the changes that came before them.
-	b := j.latest()
-	if b != nil {
-		b.note(operation)
-	}
-	if c := j.claims[subjectOf(operation)]; c != nil && !operation.Expiry {
-		c.changed, c.batch = true, b
-	}
+// journaled has the kinds of event that change what is stored, or that must be taken back with those.
+var journaled = []engine.EventKind{
+	engine.EventDescribed, engine.EventMetricsReplaced, engine.EventRemoved,
+	engine.EventPlaced, engine.EventRestored, engine.EventRenewed,
+	engine.EventReleased, engine.EventAborted, engine.EventExpired, engine.EventLost,
 }
 
-// subjectOf goes by the last change, because a candidate's removal begins with its reservations.
-func subjectOf(operation engine.Operation) subject {
-	if last := len(operation.Changes) - 1; last >= 0 && operation.Changes[last].RequestID != "" {
-		return subject{request: operation.Changes[last].RequestID}
+// note takes the events of one step of the engine.
+func (j *Journal) note(events []engine.Event) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if slices.ContainsFunc(events, needsWrite) {
+		j.open()
 	}
-	return subject{candidates: true}
+	// New metrics alone cost no write. They are still taken back if the changes before them are.
+	b := j.latest()
+	if b != nil {
+		b.note(events)
+	}
+	// The last event tells whose step it is. Leases that have run out come before the call's
+	// own changes, and the reservations on a candidate come before its removal.
+	last := events[len(events)-1]
+	if c := j.claims[subject{request: last.RequestID, candidates: last.CandidateID != ""}]; c != nil && last.Kind != engine.EventExpired {
+		c.changed, c.batch = true, b
+	}
 }
 
 // open returns the batch that takes new changes. The caller holds mu.
@@ -120,8 +116,8 @@ func (j *Journal) latest() *batch { return cmp.Or(j.next, j.writing) }
 // CommitRequest runs one operation on the reservation of a request, and returns
 // once it is durable. If the error is [ErrNotStored], that operation was taken back.
 //
-// It waits even if nothing changed, or the change was refused: what the caller saw
-// may be another's change that is not yet stored.
+// It waits even if nothing changed, or if the change was refused, because what the
+// caller saw may be another caller's change that is not yet stored.
 func (j *Journal) CommitRequest(id string, change func() error) error {
 	return j.commit(subject{request: id}, change)
 }
@@ -153,7 +149,7 @@ func (j *Journal) apply(s subject, change func() error) (*batch, error) {
 		return nil, fmt.Errorf("%w: the disk is still failing, and nothing has changed; try again", ErrNotStored)
 	}
 	j.mu.Lock()
-	c.changed = false // what was reported while the call waited was a failed write being taken back
+	c.changed = false // any events while the call waited came from taking back a failed write
 	j.mu.Unlock()
 	err := change()
 	j.mu.Lock()

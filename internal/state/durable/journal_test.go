@@ -36,7 +36,7 @@ func (f *flaky) Write(r store.Records) error {
 
 func start(t *testing.T, s store.Store, options ...berth.Option) (*berth.Scheduler, *durable.Journal) {
 	j := durable.New(s, func(durable.Write) {})
-	e, err := berth.New(t.Context(), berth.Config{Profiles: map[string]berth.Profile{"default": {}}}, append(options, berth.WithOperations(j.Note))...)
+	e, err := berth.New(t.Context(), berth.Config{Profiles: map[string]berth.Profile{"default": {}}}, options...)
 	require.NoError(t, err)
 	require.NoError(t, j.Restore(e, nil, hclog.NewNullLogger()))
 	j.Start()

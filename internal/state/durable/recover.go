@@ -29,6 +29,7 @@ func (j *Journal) Restore(e *berth.Scheduler, seeds []input.Description, logger 
 	if err := j.restore(stored, logger); err != nil {
 		return fmt.Errorf("the stored state is not sound (%w); restore it from a backup", err)
 	}
+	e.Subscribe(j.note, journaled...)
 	if err := j.seed(seeds, stored); err != nil {
 		return err
 	}
@@ -40,8 +41,6 @@ func (j *Journal) Restore(e *berth.Scheduler, seeds []input.Description, logger 
 }
 
 func (j *Journal) restore(stored store.Records, logger hclog.Logger) error {
-	j.restoring.Store(true)
-	defer j.restoring.Store(false)
 	for _, id := range slices.Sorted(maps.Keys(stored.Candidates)) {
 		if err := j.engine.Put(*stored.Candidates[id]); err != nil {
 			return err

@@ -125,7 +125,7 @@ func (j *Journal) takeBack(failed *batch, err error) {
 		undone = append(undone, later)
 	}
 	for _, b := range slices.Backward(undone) {
-		j.engine.Revert(b.operations...)
+		j.engine.Revert(b.events...)
 	}
 	touched := merged(slices.Concat([]*batch{j.owed}, undone, []*batch{j.take()})...)
 	j.settle()

@@ -1,0 +1,129 @@
+package engine
+
+import (
+	"context"
+
+	"github.com/berth-scheduler/berth/engine/internal/cache"
+	"github.com/berth-scheduler/berth/engine/internal/table"
+	"github.com/berth-scheduler/berth/sdk"
+)
+
+// A cycle decides one request. Cycles are reused for the sake of their buffers,
+// so that a decision's allocations don't grow with the number of candidates.
+type cycle struct {
+	requestState
+
+	// The attempt under way.
+	grants       []grant
+	limits       map[uint32]limit // by row
+	refusedPicks int
+	premises     premises
+
+	// The round under way.
+	allRows     int
+	rejections  rejections
+	loadFilters []loadFilter
+	scored      []scored // only while explaining
+
+	// Parts that keep buffers of their own.
+	ownView  table.View
+	source   source
+	cache    cache.Session
+	totals   weightedSum
+	verdicts sdk.Verdicts
+	picks    sdk.Picks
+	buffers  struct {
+		demands               table.Amounts
+		rows, limits, dropped []uint32
+		standings             []table.Standing
+		scores, rawScores     []float64
+		picked                []bool
+	}
+}
+
+// requestState holds one request's inputs and results. It is cleared before the cycle is reused.
+type requestState struct {
+	subject
+	engine   *Engine
+	ctx      context.Context
+	asked    Request // what subject.request points to
+	options  Option
+	whatIf   table.WhatIf
+	profiles *profileSet
+	profile  *profile
+
+	runsAlone bool
+	lostRaces int
+	skipped   []*step
+	onTrial   []*Plugin // those whose rest is over, and that this cycle gets to try
+	informed  []*Plugin // those that have yet to hear of the reservation
+
+	placements   []Placement
+	fallbacks    []string
+	warnings     []string
+	specWarnings []string // apart from the others, because each attempt finds them anew
+	explanation  *Explanation
+}
+
+// withCycle calls a function with a fresh cycle for a request.
+func (e *Engine) withCycle(ctx context.Context, r Request, use func(*cycle)) {
+	e.withProfiles(func(profiles *profileSet) {
+		c, _ := e.cycles.Get().(*cycle)
+		defer e.recycle(c)
+		c.engine, c.ctx, c.asked, c.profiles = e, ctx, r, profiles
+		c.view, c.request, c.now = &c.ownView, &c.asked, e.now()
+		use(c)
+	})
+}
+
+func (e *Engine) recycle(c *cycle) {
+	c.requestState = requestState{}
+	c.ownView.Close()
+	c.source.forget()
+	c.cache.Begin(cache.Settings{}, cache.Request{})
+	e.cycles.Put(c)
+}
+
+// prepare takes the options, checks the request, and finds its profile.
+func (c *cycle) prepare(options []Option) (err error) {
+	for _, o := range options {
+		c.options = c.options.with(o)
+	}
+	if c.options.ranking != nil {
+		c.options.ranking.clear()
+	}
+	if c.profiles.closed {
+		return ErrClosed
+	}
+	if err := c.request.Validate(); err != nil {
+		return err
+	}
+	if c.profile, err = c.profiles.find(c.request.profile()); err != nil {
+		return err
+	}
+	for _, o := range options {
+		if o.overlay != nil {
+			if err := o.overlay.addTo(&c.whatIf); err != nil {
+				return err
+			}
+		}
+	}
+	c.demands = table.AppendDemands(c.buffers.demands[:0], c.request.Demand)
+	c.buffers.demands = c.demands
+	c.cache.Begin(
+		cache.Settings{Cache: &c.profiles.cache, View: c.view, MaxBytes: c.engine.cacheBytes.Load(), MetricsExpire: c.engine.metricsTTL.Load() > 0},
+		cache.Request{Count: c.request.count(), Demands: c.demands, Labels: c.request.Labels, Spec: c.request.Spec},
+	)
+	return c.engine.expireBy(c.ctx, c.now)
+}
+
+func (c *cycle) beginAttempt() {
+	c.view.Open(c.engine.table, c.whatIf)
+	c.remaining, c.round = c.request.count(), 0
+	clear(c.grants)
+	c.grants, c.limits, c.refusedPicks = c.grants[:0], nil, 0
+	c.premises.reset()
+}
+
+// placed is the number of members that the attempt holds.
+func (c *cycle) placed() int { return c.request.count() - c.remaining }

@@ -1,0 +1,173 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/berth-scheduler/berth/abi"
+	"github.com/berth-scheduler/berth/engine/internal/table"
+)
+
+// An Exchange is changes to be made in one step. They apply in the order of the fields,
+// so a request may be released and then get a new reservation under the same id.
+type Exchange struct {
+	// Put has candidates to add or replace, as [Engine.Put] does.
+	Put []Candidate
+	// Release names requests whose reservations end. Each must have one.
+	Release []string
+	// Restore has work that is already running, which is booked as [Engine.Restore] does.
+	Restore []Reservation
+	// Reserve has new work, usually the placements of a [WhatIf] decision. Its candidates
+	// must not be cordoned, and must have room for it once the whole exchange has been made.
+	// If a request has a ttl and Expires is zero, its lease begins now.
+	Reserve []Reservation
+}
+
+// Exchange makes all of the changes, or none of them. No decision, subscriber or
+// snapshot sees a state in between, so no other request can take the room that is freed.
+//
+// It checks room, but it asks no plugin. The error tells what has happened since the
+// exchange was planned: it is an [ErrNotFound], an [ErrConflict] or an [ErrNoRoom].
+// For an exchange that could never be made, it is an [ErrInvalid].
+func (e *Engine) Exchange(x Exchange) error {
+	puts, err := newCandidates(x.Put, e.now())
+	if err != nil {
+		return err
+	}
+	restores, err := newReservations(x.Restore)
+	if err != nil {
+		return err
+	}
+	reserves, err := newReservations(x.Reserve)
+	if err != nil {
+		return err
+	}
+	return e.change(context.Background(), func(tx *table.Tx, now int64) error {
+		planned := plannedExchange{
+			puts: puts, releases: x.Release,
+			restores: withLeases(restores, x.Restore, now, tx.LeasesPaused()),
+			reserves: withLeases(reserves, x.Reserve, now, tx.LeasesPaused()),
+		}
+		if err := planned.check(tx.Reader); err != nil {
+			return err
+		}
+		planned.apply(tx, now)
+		return nil
+	})
+}
+
+// Restore books work that is already running, as [Engine.Reservation] gave it.
+//
+// Running work is a fact, so Restore asks no filter and heeds no cordon or capacity.
+// A candidate that is then over its capacity takes nothing more. Stateful
+// plugins of the request's profile hear of the placements. A lease that has
+// run out is not restored, unless leases are paused, and that is no error.
+func (e *Engine) Restore(r Reservation) error { return e.Exchange(Exchange{Restore: []Reservation{r}}) }
+
+// withLeases gives converted reservations the leases of their originals, and drops those that have run out.
+func withLeases(converted []*table.Reservation, originals []Reservation, now int64, paused bool) []*table.Reservation {
+	live := converted[:0]
+	for i, res := range converted {
+		if r := &originals[i]; !r.Expires.IsZero() {
+			remaining := r.Expires.Sub(time.Unix(0, now))
+			if remaining <= 0 && !paused {
+				continue
+			}
+			res.Lease = leaseFor(Duration(max(remaining, 1)), now)
+			res.Lease.RenewedFor = int64(r.RenewedFor)
+		}
+		live = append(live, res)
+	}
+	return live
+}
+
+// A plannedExchange is an [Exchange] in the table's form.
+type plannedExchange struct {
+	puts               []newCandidate
+	releases           []string
+	restores, reserves []*table.Reservation
+}
+
+// check tries the whole exchange on a draft.
+func (x *plannedExchange) check(t table.Reader) error {
+	if len(x.releases)+len(x.restores)+len(x.reserves) == 0 {
+		return nil
+	}
+	draft := t.Draft()
+	for _, c := range x.puts {
+		draft.Put(c.ID, c.Facts)
+	}
+	released := map[string]bool{}
+	for _, request := range x.releases {
+		res := t.Reservation(request)
+		if released[request] {
+			return failure(ErrInvalid, "the request %.100q is to be released twice", request)
+		}
+		if res == nil {
+			return noReservation(request)
+		}
+		draft.Release(res)
+		released[request] = true
+	}
+	added := map[string]bool{}
+	for _, list := range [...][]*table.Reservation{x.restores, x.reserves} {
+		for _, res := range list {
+			request := res.Request.ID()
+			if added[request] {
+				return failure(ErrInvalid, "the request %.100q is to get two reservations", request)
+			}
+			if t.Reservation(request) != nil && !released[request] {
+				return conflict(request)
+			}
+			draft.Add(res)
+			added[request] = true
+			if err := obstacleError(res, draft.CheckBounds(res)); err != nil {
+				return err
+			}
+		}
+	}
+	for _, res := range x.reserves {
+		if err := obstacleError(res, draft.CheckRoom(res)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func obstacleError(res *table.Reservation, o table.Obstacle) error {
+	var err error
+	switch o.Kind {
+	case table.NoObstacle:
+		return nil
+	case table.Missing:
+		err = noCandidate(o.Candidate)
+	case table.TooMuch:
+		err = failure(ErrInvalid, "over 8Pi of %s would be reserved on %.100q", o.Resource, o.Candidate)
+	case table.TooManyMembers:
+		err = failure(ErrInvalid, "%.100q holds too many members", o.Candidate)
+	case table.Cordoned:
+		err = failure(ErrNoRoom, "%.100q is cordoned", o.Candidate)
+	case table.Overbooked:
+		err = failure(ErrNoRoom, "insufficient %s on %.100q", o.Resource, o.Candidate)
+	}
+	return fmt.Errorf("reservation %.100q: %w", res.Request.ID(), err)
+}
+
+func (x *plannedExchange) apply(tx *table.Tx, now int64) {
+	for i := range x.puts {
+		x.puts[i].put(tx, now)
+	}
+	for _, request := range x.releases {
+		tx.Release(tx.Reservation(request), abi.CauseReleased)
+	}
+	for _, res := range x.restores {
+		tx.Restore(res)
+	}
+	for _, res := range x.reserves {
+		if res.Lease.Expires == 0 {
+			res.Lease = leaseFor(requestOf(res).request.TTL, now)
+		}
+		tx.Add(res)
+	}
+}

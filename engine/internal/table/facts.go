@@ -1,0 +1,100 @@
+package table
+
+import (
+	"math"
+	"slices"
+
+	"github.com/berth-scheduler/berth/sdk"
+)
+
+// A Description is what a caller says of a candidate, apart from its metrics.
+type Description struct {
+	Labels         map[string]string
+	Sets           map[string][]string
+	Capacity, Used map[string]sdk.Amount
+	Cordoned       bool
+}
+
+// Facts are a [Description] in compact form. They never change, so they may be read without the lock.
+type Facts struct {
+	labels         list[string]
+	sets           list[[]string]
+	capacity, used Amounts
+	cordoned       bool
+}
+
+// NewFacts copies a description.
+func NewFacts(d Description) *Facts {
+	sortedSet := func(elements []string) []string { return slices.Compact(slices.Sorted(slices.Values(elements))) }
+	return &Facts{
+		labels:   listOf(d.Labels, unchanged),
+		sets:     listOf(d.Sets, sortedSet),
+		capacity: Amounts(listOf(d.Capacity, sdk.Amount.Milli)),
+		used:     Amounts(listOf(d.Used, sdk.Amount.Milli)),
+		cordoned: d.Cordoned,
+	}
+}
+
+// Description returns a copy of the facts.
+func (f *Facts) Description() Description {
+	return Description{
+		Labels:   mapOf(f.labels, unchanged),
+		Sets:     mapOf(f.sets, slices.Clone),
+		Capacity: mapOf(f.capacity, sdk.Milli),
+		Used:     mapOf(f.used, sdk.Milli),
+		Cordoned: f.cordoned,
+	}
+}
+
+// WithCordon returns the same facts with the cordon set or lifted.
+func (f *Facts) WithCordon(cordoned bool) *Facts {
+	changed := *f
+	changed.cordoned = cordoned
+	return &changed
+}
+
+func (f *Facts) sameLabelsAndSets(other *Facts) bool {
+	return slices.Equal(f.labels, other.labels) && slices.EqualFunc(f.sets, other.sets, func(a, b named[[]string]) bool {
+		return a.Name == b.Name && slices.Equal(a.Value, b.Value)
+	})
+}
+
+func (f *Facts) sameAmounts(other *Facts) bool {
+	return slices.Equal(f.capacity, other.capacity) && slices.Equal(f.used, other.used)
+}
+
+// Metrics are the metrics of one candidate.
+type Metrics list[reading]
+
+// A reading is a metric's value, and the time at which it came, in nanoseconds since 1970.
+type reading struct {
+	value float64
+	at    int64
+}
+
+// NewMetrics copies values that came at one time. It leaves out those that are not finite.
+func NewMetrics(values map[string]float64, now int64) Metrics {
+	all := listOf(values, func(value float64) reading { return reading{value, now} })
+	return Metrics(slices.DeleteFunc(all, func(m named[reading]) bool { return !IsFinite(m.Value.value) }))
+}
+
+// Values returns a copy of the values, or nil if there are none.
+func (m Metrics) Values() map[string]float64 {
+	return mapOf(m, func(r reading) float64 { return r.value })
+}
+
+// set deletes the metric if the value is not finite.
+func (m *Metrics) set(name string, r reading) {
+	i, exists := list[reading](*m).find(name)
+	switch {
+	case exists && IsFinite(r.value):
+		(*m)[i].Value = r
+	case exists:
+		*m = slices.Delete(*m, i, i+1)
+	case IsFinite(r.value):
+		*m = slices.Insert(*m, i, named[reading]{name, r})
+	}
+}
+
+// IsFinite reports whether a number is neither infinite nor NaN.
+func IsFinite(x float64) bool { return math.Abs(x) <= math.MaxFloat64 }

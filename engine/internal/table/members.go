@@ -1,0 +1,118 @@
+package table
+
+import (
+	"slices"
+
+	"github.com/berth-scheduler/berth/abi"
+	"github.com/berth-scheduler/berth/engine/internal/buffer"
+)
+
+// Members counts, for each row, the members that a query asks for. The view's own
+// holds count if countHolds is set, which the caller decides from its request's labels.
+func (v *View) Members(q abi.MemberQuery, countHolds bool, rows, dst []uint32) {
+	if q.Over == "" {
+		v.membersOnCandidates(q, countHolds, rows, dst)
+	} else {
+		v.membersInDomains(q, countHolds, rows, dst)
+	}
+}
+
+func (v *View) membersOnCandidates(q abi.MemberQuery, countHolds bool, rows, dst []uint32) {
+	if q.Label == "" {
+		v.table.Read(func(Reader) { gather(dst, v.grid.members, rows) })
+		for row, copied := range v.assumed {
+			if i, ok := slices.BinarySearch(rows, row); ok {
+				dst[i] = uint32(copied.members)
+			}
+		}
+	} else {
+		clear(dst)
+		v.eachInGroup(q, func(r *record, members int) {
+			if row, ok := v.grid.rowOf(r); ok {
+				if i, ok := slices.BinarySearch(rows, row); ok {
+					dst[i] += uint32(members)
+				}
+			}
+		})
+	}
+	if held := v.holds.members; countHolds && len(v.holds.all) > 0 {
+		for i, row := range rows {
+			if int(row) < len(held) {
+				dst[i] += held[row]
+			}
+		}
+	}
+}
+
+func (v *View) membersInDomains(q abi.MemberQuery, countHolds bool, rows, dst []uint32) {
+	var domains *labelColumn
+	v.readCoded(abi.ColumnLabel, q.Over, func(found codedColumn) { domains, _ = found.(*labelColumn) })
+
+	v.readGroups(q.Label, func(index *groupIndex) {
+		counts := buffer.Resized(v.byDomain, len(domains.texts)+1)
+		v.byDomain = counts
+		clear(counts)
+		if q.Label == "" {
+			for row, code := range domains.codes {
+				counts[code] += v.grid.members[row]
+			}
+			for row, copied := range v.assumed {
+				counts[domains.codes[row]] += uint32(copied.members) - v.grid.members[row]
+			}
+		} else {
+			v.eachInIndex(index, q, func(r *record, members int) {
+				if i, ok := r.labels.find(q.Over); ok {
+					counts[domains.codeOf[r.labels[i].Value]] += uint32(members)
+				}
+			})
+		}
+		if countHolds {
+			for _, h := range v.holds.all {
+				counts[domains.codes[h.row]] += uint32(h.members)
+			}
+		}
+		counts[0] = 0 // candidates without the label share no domain
+		for i, row := range rows {
+			dst[i] = counts[domains.codes[row]]
+		}
+	})
+}
+
+// readGroups calls a function on the index of a label, with the table locked. The empty label has no index.
+func (v *View) readGroups(label string, read func(*groupIndex)) {
+	v.table.readOrBuild(func(mayBuild bool) bool {
+		index := v.table.groups[label]
+		if index == nil && label != "" {
+			if !mayBuild {
+				return false
+			}
+			index = v.table.indexGroups(label)
+		}
+		read(index)
+		return true
+	})
+}
+
+func (v *View) eachInGroup(q abi.MemberQuery, visit func(r *record, members int)) {
+	v.readGroups(q.Label, func(index *groupIndex) { v.eachInIndex(index, q, visit) })
+}
+
+// eachInIndex visits the members whose requests have the query's label and value. A record may be
+// visited more than once, and the members that the what-if takes away come as a negative number.
+func (v *View) eachInIndex(index *groupIndex, q abi.MemberQuery, visit func(r *record, members int)) {
+	if g := index.byValue[q.Value]; g != nil {
+		for r, members := range g.members {
+			visit(r, members)
+		}
+	}
+	v.whatIf.eachDifference(v.table, func(res *Reservation, sign int) {
+		if value, ok := res.Request.Labels()[q.Label]; !ok || value != q.Value {
+			return
+		}
+		for _, p := range res.Parts {
+			if r := v.table.records[p.Candidate]; r != nil {
+				visit(r, sign*p.Count)
+			}
+		}
+	})
+}

@@ -1,0 +1,174 @@
+package table
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/berth-scheduler/berth/abi"
+)
+
+// A Layout gives each candidate a row. Its row numbers stay valid whatever happens to the table.
+type Layout struct {
+	table *Table
+	grid  *grid
+}
+
+// Row returns the row of a candidate, if the candidate exists and has one in this layout.
+func (l Layout) Row(id string) (uint32, bool) {
+	if l.table == nil {
+		return 0, false
+	}
+	l.table.mu.RLock()
+	defer l.table.mu.RUnlock()
+	return l.rowOf(id)
+}
+
+func (l Layout) rowOf(id string) (uint32, bool) {
+	if r := l.table.records[id]; r != nil {
+		return l.grid.rowOf(r)
+	}
+	return 0, false
+}
+
+// ID returns the id of a row's candidate.
+func (l Layout) ID(row uint32) string {
+	l.table.mu.RLock()
+	defer l.table.mu.RUnlock()
+	return l.grid.records[row].id
+}
+
+// A View is the table as one cycle sees it. It is not a snapshot: each read sees the
+// latest state. On top of that state it lays two kinds of tentative room, which no one else sees:
+//
+//   - the assumptions of a [WhatIf];
+//   - the holds, which are members that the cycle has placed and not yet reserved.
+//
+// A view is for one goroutine at a time. It may be opened again, and keeps its buffers.
+type View struct {
+	Layout
+	openedAt stamp
+
+	whatIf WhatIf
+	// assumed has, by row, a copy of each record that the what-if changes, made when the view was opened.
+	assumed  map[uint32]*record
+	holds    holds
+	overlays map[string]*overlay // by resource
+
+	pinned   []pin
+	byDomain []uint32 // scratch for counting members
+}
+
+// Open starts the view afresh on a table.
+func (v *View) Open(t *Table, w WhatIf) {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	v.OpenAt(Layout{t, t.grid})
+	v.openedAt, v.whatIf = t.clock, w
+	if w.IsEmpty() {
+		return
+	}
+	v.assumed = map[uint32]*record{}
+	for _, copied := range w.draft(t).copies {
+		v.assumed[copied.row] = copied
+	}
+}
+
+// OpenAt starts the view afresh on an earlier layout, to read rows that were noted then.
+func (v *View) OpenAt(l Layout) {
+	v.Layout, v.whatIf, v.assumed = l, WhatIf{}, nil
+	v.holds.reset()
+	clear(v.overlays)
+	v.BeginCall()
+}
+
+// Close lets go of the table.
+func (v *View) Close() { v.OpenAt(Layout{}) }
+
+// record returns a row's record, as the what-if would have it. The table must be locked.
+func (v *View) record(row uint32) *record {
+	if copied := v.assumed[row]; copied != nil {
+		return copied
+	}
+	return v.grid.records[row]
+}
+
+// A Standing says whether a row takes part in a cycle.
+type Standing uint8
+
+// The standings. A later one overrides an earlier one.
+const (
+	RowOpen Standing = iota
+	RowCordoned
+	RowUnlisted // it is not among a request's only
+	RowExcluded // it is among a request's exclude
+	RowRemoved
+)
+
+// Rows writes the number of every row into one buffer, and the standing of each into another.
+// It leaves the standings empty if all rows are open. Only lists the candidates to consider, unless it is nil.
+func (v *View) Rows(rows []uint32, standings []Standing, only, exclude []string) ([]uint32, []Standing) {
+	v.table.mu.RLock()
+	defer v.table.mu.RUnlock()
+	g := v.grid
+	rows = append(rows[:0], g.rows...)
+	if g.notOpen == 0 && only == nil && len(exclude) == 0 {
+		return rows, standings[:0]
+	}
+	standings = append(standings[:0], g.standings...)
+	if only != nil {
+		for row, standing := range standings {
+			standings[row] = max(standing, RowUnlisted)
+		}
+	}
+	for _, id := range only {
+		if row, ok := v.rowOf(id); ok {
+			standings[row] = g.standings[row]
+		}
+	}
+	for _, id := range exclude {
+		if row, ok := v.rowOf(id); ok {
+			standings[row] = RowExcluded
+		}
+	}
+	return rows, standings
+}
+
+// Resources returns, sorted, the resources with a prefix that the capacity of some candidate lists.
+func (v *View) Resources(prefix string) (names []string) {
+	v.table.Read(func(Reader) {
+		for name := range v.table.resources {
+			if strings.HasPrefix(name, prefix) {
+				names = append(names, name)
+			}
+		}
+	})
+	slices.Sort(names)
+	return names
+}
+
+// LoadChanged reports whether a row's capacity, use or members have changed since the view was opened.
+func (v *View) LoadChanged(row uint32) bool {
+	v.table.mu.RLock()
+	defer v.table.mu.RUnlock()
+	return v.grid.records[row].loadedAt > v.openedAt
+}
+
+// Premises are what a decision relies on, besides the labels, the sets and the room of its candidates.
+type Premises struct {
+	// Load is set if it relies on the exact load of its candidates.
+	Load bool
+	// Domains has the counts of members by domain that it relies on.
+	Domains []abi.MemberQuery
+}
+
+// StillAllows reports whether a view's holds may be reserved: their candidates are
+// open, have the room, and have not changed in any way that the decision relies on.
+func (tx *Tx) StillAllows(v *View, premises Premises) bool {
+	for _, h := range v.holds.all {
+		r := v.grid.records[h.row]
+		if r.removed || r.cordoned || r.describedAt > v.openedAt || premises.Load && r.loadedAt > v.openedAt || !r.hasRoomFor(h.takes) {
+			return false
+		}
+	}
+	return !slices.ContainsFunc(premises.Domains, func(q abi.MemberQuery) bool { return tx.table.domainChangedAt(q) > v.openedAt })
+}

@@ -1,0 +1,95 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/berth-scheduler/berth/engine/internal/cache"
+)
+
+// A profileSet is the profiles that one call of [Engine.SetProfiles] gave.
+type profileSet struct {
+	// inUse is locked for reading by each cycle that runs on the set.
+	// Once the set has been replaced, it is locked for writing, and stays so.
+	inUse  sync.RWMutex
+	byName map[string]*profile
+	closed bool
+	cache  cache.Cache // ends with the set, so a reload empties it
+}
+
+// SetProfiles replaces all profiles at once, or none if one is invalid. Cycles
+// under way finish on the old ones, and it returns when they have, so the
+// caller may then close the plugins that are no longer used.
+//
+// A stateful plugin that is new to a profile first hears of that profile's reservations.
+// Decisions go on meanwhile.
+func (e *Engine) SetProfiles(profiles map[string]Profile) error {
+	return e.SetProfilesContext(context.Background(), profiles)
+}
+
+// SetProfilesContext is [Engine.SetProfiles], but keeps the old profiles if the
+// context ends while a new plugin still hears of the reservations.
+func (e *Engine) SetProfilesContext(ctx context.Context, profiles map[string]Profile) error {
+	next := &profileSet{byName: map[string]*profile{}}
+	for name, p := range profiles {
+		if err := p.Validate(); err != nil {
+			return fmt.Errorf("profile %s: %w", name, err)
+		}
+		next.byName[name] = p.compile(e, name)
+	}
+	if e.profiles.Load().closed {
+		return ErrClosed
+	}
+	for _, p := range e.notifier.introduce(next.byName) {
+		if err := p.pool.DeliverBacklog(ctx); err != nil {
+			e.notifier.introduce(e.profiles.Load().byName)
+			return err
+		}
+	}
+	return e.replaceProfiles(next)
+}
+
+// Close waits for the cycles under way, and makes later ones fail with
+// [ErrClosed]. The plugins are the caller's to close.
+func (e *Engine) Close() {
+	_ = e.replaceProfiles(&profileSet{closed: true}) // it fails only if the engine is already closed
+	e.notifier.detach()
+}
+
+func (e *Engine) replaceProfiles(next *profileSet) error {
+	for {
+		old := e.profiles.Load()
+		if old.closed {
+			return ErrClosed
+		}
+		if e.profiles.CompareAndSwap(old, next) {
+			old.inUse.Lock()
+			return nil
+		}
+	}
+}
+
+// withProfiles calls a function with the present profiles. Their plugins stay open until it returns.
+func (e *Engine) withProfiles(use func(*profileSet)) {
+	set := e.profiles.Load()
+	for !set.inUse.TryRLock() { // only a set that has been replaced refuses the lock
+		set = e.profiles.Load()
+	}
+	defer set.inUse.RUnlock()
+	use(set)
+}
+
+func (set *profileSet) find(name string) (*profile, error) {
+	if p := set.byName[name]; p != nil {
+		return p, nil
+	}
+	names := slices.Sorted(maps.Keys(set.byName))
+	if len(names) == 0 {
+		names = []string{"none"}
+	}
+	return nil, failure(ErrInvalid, "there is no profile %.100q; the profiles are: %s", name, strings.Join(names, ", "))
+}

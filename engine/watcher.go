@@ -1,0 +1,73 @@
+package engine
+
+import (
+	"context"
+	"sync"
+)
+
+// A Watcher keeps events for a reader that takes them at its own pace. It never holds up the engine.
+// If the reader falls too far behind, the watcher drops new events and counts them.
+type Watcher struct {
+	stop     func()
+	maxBytes int
+	ready    chan struct{} // has a token after events have come
+
+	mu     sync.Mutex
+	events []Event
+	bytes  int
+	missed int
+}
+
+// Watch returns a watcher of all later events, or of those of some kinds. It keeps
+// about maxBytes of them, and an ordinary event takes one KiB. It must be closed.
+func (e *Engine) Watch(maxBytes int, kinds ...EventKind) *Watcher {
+	w := &Watcher{maxBytes: maxBytes, ready: make(chan struct{}, 1)}
+	w.stop = e.Subscribe(w.keep, kinds...)
+	return w
+}
+
+func (w *Watcher) keep(step []Event) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.bytes >= w.maxBytes {
+		w.missed += len(step)
+	} else { // a step is kept whole, so that the reader sees no state in between
+		for i := range step {
+			w.bytes += step[i].size()
+		}
+		w.events = append(w.events, step...)
+	}
+	select {
+	case w.ready <- struct{}{}:
+	default:
+	}
+}
+
+// Take returns the events that have come since it was last called, oldest first. It does not wait.
+// Missed counts the events that were dropped after those. A reader that needs the whole
+// state then starts again from a new [Snapshot].
+func (w *Watcher) Take() (events []Event, missed int) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	select {
+	case <-w.ready:
+	default:
+	}
+	events, missed = w.events, w.missed
+	w.events, w.bytes, w.missed = nil, 0, 0
+	return events, missed
+}
+
+// Next is like [Watcher.Take], but waits until there is an event or the context ends.
+func (w *Watcher) Next(ctx context.Context) (events []Event, missed int, err error) {
+	select {
+	case <-w.ready:
+		events, missed = w.Take()
+		return events, missed, nil
+	case <-ctx.Done():
+		return nil, 0, ctx.Err()
+	}
+}
+
+// Close stops the watcher. The events that it has kept can still be taken.
+func (w *Watcher) Close() { w.stop() }

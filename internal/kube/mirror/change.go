@@ -1,0 +1,123 @@
+package mirror
+
+import (
+	"slices"
+
+	"github.com/berth-scheduler/berth"
+	"github.com/berth-scheduler/berth/engine"
+)
+
+// pending is what the scheduler has yet to be told of the change under way.
+type pending struct {
+	put     []berth.Candidate
+	remove  string // a node
+	release []string
+	restore []*berth.Reservation
+}
+
+// change edits the mirror, and then tells the scheduler. Stateful plugins
+// hear of it during that second part, so it must not be under mu.
+func (m *Mirror) change(edit func()) {
+	m.exclusively(edit, func() {
+		p := m.pending
+		m.pending = pending{}
+		if p.remove != "" {
+			_, _ = m.scheduler.Remove(p.remove) // it may never have been a candidate
+		}
+		x := engine.Exchange{Put: p.put, Release: p.release}
+		for _, r := range p.restore {
+			x.Restore = append(x.Restore, *r)
+		}
+		if len(x.Put)+len(x.Release)+len(x.Restore) > 0 && m.scheduler.Exchange(x) != nil {
+			m.exchangeInParts(x)
+		}
+	})
+}
+
+// exclusively calls a function under both locks, and then any others under changing alone.
+func (m *Mirror) exclusively(first func(), then ...func()) {
+	m.changing.Lock()
+	defer m.changing.Unlock()
+	func() {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		first()
+	}()
+	for _, next := range then {
+		next()
+	}
+}
+
+// exchangeInParts keeps one pod that the scheduler refuses from blocking the rest of a change.
+func (m *Mirror) exchangeInParts(x engine.Exchange) {
+	_ = m.scheduler.Put(x.Put...) // they have been validated
+	for _, id := range x.Release {
+		_ = m.scheduler.Release(id) // it may have been refused before
+	}
+	for _, r := range x.Restore {
+		refused := m.scheduler.Restore(r)
+		if refused == nil {
+			continue
+		}
+		r.Request.Labels = nil
+		if m.scheduler.Restore(r) == nil {
+			m.logger.Warn("plugins will not count a pod by its labels", "error", refused)
+		} else {
+			m.logger.Warn("a pod is not counted on its node", "error", refused)
+		}
+	}
+}
+
+// book counts a pod's reservation on its node. The scheduler gets it once the node is a candidate.
+func (m *Mirror) book(r *berth.Reservation) {
+	n := m.node(nodeOf(r))
+	n.bookings[r] = struct{}{}
+	if isHold(r) {
+		n.holds++
+	}
+	if n.object != nil {
+		m.pending.restore = append(m.pending.restore, r)
+	}
+}
+
+func (m *Mirror) unbook(r *berth.Reservation) {
+	n := m.nodes[nodeOf(r)]
+	delete(n.bookings, r)
+	if isHold(r) {
+		n.holds--
+	}
+	if n.object == nil {
+		m.forgetIfUnused(nodeOf(r))
+	} else if i := slices.Index(m.pending.restore, r); i >= 0 {
+		m.pending.restore = slices.Delete(m.pending.restore, i, i+1)
+	} else {
+		m.pending.release = append(m.pending.release, r.Request.ID)
+	}
+}
+
+// reservationOn returns a reservation of one member on each of some nodes.
+func reservationOn(r berth.Request, footprint berth.Resources, nodes ...string) berth.Reservation {
+	r.Demand = footprint
+	if len(nodes) > 1 {
+		r.Count = len(nodes)
+	}
+	placements := make([]berth.Placement, len(nodes))
+	for i, name := range nodes {
+		placements[i] = berth.Placement{Candidate: name, Count: 1}
+	}
+	return berth.Reservation{Request: r, Placements: placements}
+}
+
+// expectedOn returns a reservation for an overlay. It has no labels, so plugins count it in no group.
+// There is none if the scheduler would refuse it, so that one odd pod cannot fail the decisions of all others.
+func expectedOn(id string, footprint berth.Resources, nodes ...string) []berth.Reservation {
+	r := reservationOn(berth.Request{ID: id}, footprint, nodes...)
+	if r.Request.Validate() != nil {
+		return nil
+	}
+	return []berth.Reservation{r}
+}
+
+func nodeOf(r *berth.Reservation) string { return r.Placements[0].Candidate }
+
+func isHold(r *berth.Reservation) bool { return !r.Outside }
