@@ -12,57 +12,60 @@ import (
 	"github.com/berth-scheduler/berth/sdk"
 )
 
-// A Config is berth.toml as Go values; docs/configuration.md explains each key.
+// A Config holds the settings of berth.toml as Go values. docs/configuration.md explains each
+// key.
 type Config struct {
 	// PluginDir holds the .wasm files; default: "plugins".
 	PluginDir string
-	// CacheDir keeps compiled code; default: [DefaultCacheDir].
+	// CacheDir is the folder in which compiled plugins are cached; default: [DefaultCacheDir].
 	CacheDir string
 	// MetricsTTL, if set, is the age past which a metric counts as missing.
 	MetricsTTL time.Duration
-	// ResultCache bounds, in bytes, the results of pure plugins that are kept for
-	// requests that repeat; default: 32 MiB. A negative value turns that off.
+	// ResultCache is the size, in bytes, of the cache that lets a repeated request reuse the
+	// results of pure plugins; default: 32 MiB. A negative value turns the cache off.
 	ResultCache int64
-	// Limits holds the defaults for every entry.
+	// Limits applies to every entry that does not set its own.
 	Limits     Limits
 	Profiles   map[string]Profile
 	Server     ServerConfig
 	Gateway    *GatewayConfig
 	Kubernetes *KubernetesConfig
 
-	path string // of the file that it was read from, for messages
+	path string // the file that the configuration was read from, for error messages
 }
 
-// A Profile is a policy. The zero profile places on any candidate with room.
+// A Profile is a scheduling policy: its filters, scorers and picker. The zero Profile places a
+// request on any candidate that has room.
 type Profile struct {
 	Filters []Entry
 	Scorers []Entry
 	// Picker, if nil, is builtin:max-score.
 	Picker *Entry
-	// StrictSpec makes a key of a request's spec that no plugin reads an error, and not a warning.
+	// StrictSpec decides what happens when a request's spec has a key that no plugin reads. If
+	// it is true, that is an error. Otherwise it is a warning.
 	StrictSpec bool
 }
 
-// An Entry puts a plugin in a profile. It sets one of Plugin, Wasm and Native.
-// Entries of one name in a profile are one plugin, configured once.
+// An Entry adds a plugin to a profile. Set exactly one of Plugin, Wasm and Native. Entries
+// with the same name in a profile share one plugin, which is configured once.
 type Entry struct {
 	// Plugin is "x" for x.wasm in the PluginDir, or "builtin:x".
 	Plugin string
-	// Wasm is a module's bytes. It needs a Name.
+	// Wasm is the bytes of a WebAssembly module. An entry that sets it must also set Name.
 	Wasm []byte
-	// Native runs in the program itself, without a sandbox or a deadline.
+	// Native is a plugin that runs as ordinary Go code, without a sandbox or a deadline.
 	Native *sdk.Plugin
 
-	// Name stands for the plugin in explanations and metrics; default: its own.
+	// Name identifies the plugin in explanations and metrics; default: the plugin's own name.
 	Name string
 	// Config holds the plugin's settings as a JSON object.
 	Config sdk.Config
 	Limits Limits
-	// SHA256, in hexadecimal, refuses a module with any other digest.
+	// SHA256, if set, is the digest that the module must have, in hexadecimal.
 	SHA256  string
 	OnError engine.OnError
 
-	// The rest is for scorers, and is documented on [engine.Scoring].
+	// The remaining fields apply only to scorers. [engine.Scoring] documents them.
 	Weight     *float64
 	Normalize  abi.Normalizer
 	Range      *abi.Range
@@ -87,9 +90,11 @@ func ReadConfig(path string) (Config, error) {
 	return ParseConfig(file, path)
 }
 
-// ParseConfig reads TOML. The path names it in errors, and relative paths in it
-// start from the path's folder. The error tells of every key that is wrong, a
-// line each; the configuration then holds the rest.
+// ParseConfig reads a configuration in TOML. The path appears in error messages, and relative
+// paths in the configuration are resolved against its folder.
+//
+// The error lists every wrong key, one per line. The returned Config then still holds the keys
+// that were valid.
 func ParseConfig(r io.Reader, path string) (Config, error) {
 	text, err := io.ReadAll(io.LimitReader(r, MaxConfigSize+1))
 	if err != nil {
@@ -105,13 +110,14 @@ func ParseConfig(r io.Reader, path string) (Config, error) {
 	return config, found.err()
 }
 
-// problems collects all that is wrong with a configuration.
+// problems collects the errors in a configuration, so that they can be reported together.
 type problems struct {
 	path string
 	errs []error
 }
 
-// add notes an error, or each of several that are joined, under a key.
+// add records an error, prefixed with the file's path and the key. Joined errors are recorded
+// one by one, so that each line gets the prefix. A nil error is ignored.
 func (p *problems) add(key string, err error) {
 	if joined, ok := err.(interface{ Unwrap() []error }); ok {
 		for _, each := range joined.Unwrap() {

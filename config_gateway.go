@@ -6,8 +6,8 @@ import (
 	"time"
 )
 
-// GatewayConfig is the [gateway] table, which docs/inference.md explains. It is
-// for the daemon; a [Scheduler] makes no use of it.
+// GatewayConfig is the [gateway] table, which docs/inference.md explains. Only the daemon uses
+// it; a [Scheduler] ignores it.
 type GatewayConfig struct {
 	Listen       string `toml:"listen"`
 	ExtProc      string `toml:"ext_proc"`
@@ -33,7 +33,8 @@ type GatewayConfig struct {
 	Endpoints    []EndpointsConfig `toml:"endpoints"`
 }
 
-// EndpointsConfig is one [[gateway.endpoints]]: model servers that are alike.
+// EndpointsConfig is one [[gateway.endpoints]] table: a group of model servers that share
+// their settings.
 type EndpointsConfig struct {
 	Addresses   []string
 	DNS         string
@@ -50,8 +51,9 @@ type EndpointsConfig struct {
 
 const gatewayProfile = "gateway"
 
-// defaultGatewayProfile gives in-flight more weight than the rest together, so
-// that the busiest server never beats the idlest, whatever it has cached.
+// defaultGatewayProfile gives the in-flight scorer more weight than all the other scorers
+// together. The busiest server then never beats the idlest one, however much of the prompt it
+// has cached.
 func defaultGatewayProfile() Profile {
 	scorer := func(name string, weight float64) Entry { return Entry{Plugin: builtinPrefix + name, Weight: &weight} }
 	return Profile{

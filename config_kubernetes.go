@@ -11,8 +11,8 @@ import (
 	"github.com/berth-scheduler/berth/engine"
 )
 
-// KubernetesConfig is the [kubernetes] table, which docs/kubernetes.md explains.
-// It is for the daemon; a [Scheduler] makes no use of it.
+// KubernetesConfig is the [kubernetes] table, which docs/kubernetes.md explains. Only the
+// daemon uses it; a [Scheduler] ignores it.
 type KubernetesConfig struct {
 	Kubeconfig  string `toml:"kubeconfig"`
 	Context     string `toml:"context"`
@@ -46,7 +46,8 @@ func readKubernetes(t *table, profiles map[string]Profile) *KubernetesConfig {
 		QPS:         cmp.Or(t.count("qps"), 200),
 		GatewayOnly: t.boolean("gateway_only"),
 	}
-	if k.GatewayOnly { // the other keys would have no effect
+	// The other keys would have no effect. They are left unread, so that finish reports them.
+	if k.GatewayOnly {
 		return k
 	}
 	k.Listen = cmp.Or(t.text("listen"), "127.0.0.1:7071")

@@ -5,15 +5,16 @@ import (
 	"strings"
 )
 
-// maxNesting is checked before parsing, as the parser's time and memory grow
-// with the square of the depth.
+// maxNesting limits how deeply tables and lists may be nested. It is checked before parsing,
+// because the parser's time and memory grow with the square of the depth.
 const maxNesting = 64
 
-// tomlToken matches strings and comments, so as to pass over them, and the
-// characters that open, close or end a level.
+// tomlToken matches the characters that change the depth. It also matches whole strings and
+// comments, so that the brackets and dots inside them are skipped.
 var tomlToken = regexp.MustCompile(`(?s:""".*?"""|'''.*?''')|"(?:[^"\\\n]|\\.)*"|'[^'\n]*'|#.*|[][{}.,\n]`)
 
-// tooDeep counts open brackets, and the dots of the keys that lead to them.
+// tooDeep reports whether the text is nested deeper than maxNesting, and on which line. Each
+// open bracket is one level, and so is each dot in a key: a.b = [[1]] is three deep.
 func tooDeep(text string) (line int, deep bool) {
 	var outer []int // the depth at each open bracket
 	base, depth := 0, 0

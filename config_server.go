@@ -5,8 +5,8 @@ import (
 	"time"
 )
 
-// ServerConfig is the [server] table, which docs/daemon.md explains. It is for
-// the daemon; a [Scheduler] makes no use of it.
+// ServerConfig is the [server] table, which docs/daemon.md explains. Only the daemon uses it;
+// a [Scheduler] ignores it.
 type ServerConfig struct {
 	Listen          string        `toml:"listen"`
 	StateDir        string        `toml:"state_dir"`

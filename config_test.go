@@ -17,7 +17,7 @@ import (
 	"github.com/berth-scheduler/berth/internal/testkit/plugintest"
 )
 
-// both is a guest that is a filter and a scorer.
+// both returns a module that is both a filter and a scorer.
 func both(t *testing.T) []byte {
 	return plugintest.Guest(t, `"hooks": ["configure", "filter", "score"]`, `
 		(func (export "berth_configure") (result i32) (i32.const 0))

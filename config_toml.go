@@ -18,8 +18,9 @@ import (
 	"github.com/berth-scheduler/berth/sdk"
 )
 
-// A table reads the keys of a TOML table by type. Unlike decoding into a struct,
-// it goes on after an error, matches keys exactly, and knows each one's path.
+// A table reads the keys of one TOML table, with a method for each type of value. Unlike
+// decoding into a struct, it continues after an error, matches keys case-sensitively, and
+// knows each key's full path for error messages.
 type table struct {
 	key    string
 	values map[string]any // nil if the table is absent
@@ -56,7 +57,8 @@ func (t *table) wrong(name, want string) {
 	t.found.add(t.keyOf(name), fmt.Errorf("found %.60s; want %s", spelled, want))
 }
 
-// read converts a key's value. It gives the zero value if the key is absent or wrong.
+// read converts a key's value, and marks the key as known. It returns the zero value if the
+// key is absent or its value is wrong. A wrong value is also recorded as an error.
 func read[T any](t *table, name, want string, convert func(any) (T, bool)) (result T) {
 	t.known = append(t.known, name)
 	if value, present := t.values[name]; present {
@@ -116,7 +118,7 @@ func (t *table) texts(name string) []string {
 	})
 }
 
-// entries reads a table whose keys are the user's own.
+// entries reads a table whose keys the user chooses, such as a table of labels.
 func entries[T any](t *table, readOne func(*table, string) T) map[string]T {
 	all := map[string]T{}
 	for _, name := range slices.Sorted(maps.Keys(t.values)) {
@@ -152,7 +154,7 @@ func (t *table) size(name string) int64 {
 	})
 }
 
-// sizeOrOff gives −1 for false, or for a size of 0.
+// sizeOrOff reads a size that can be turned off. It returns -1 for false, "off" and 0.
 func (t *table) sizeOrOff(name string) int64 {
 	if slices.Contains([]string{"false", "off", "0"}, fmt.Sprint(t.values[name])) {
 		t.known = append(t.known, name)
@@ -161,7 +163,8 @@ func (t *table) sizeOrOff(name string) int64 {
 	return t.size(name)
 }
 
-// path resolves a path against the folder of the file.
+// path reads a file path. It expands a leading "~/", and resolves a relative path against the
+// configuration file's folder.
 func (t *table) path(name, fallback string) string {
 	path := t.text(name)
 	if path == "" {
@@ -205,7 +208,7 @@ func asTables(value any) (tables []map[string]any, ok bool) {
 	return tables, true
 }
 
-// json gives a table as a JSON object.
+// json returns a nested table encoded as a JSON object.
 func (t *table) json(name string) []byte {
 	inner := t.table(name)
 	if inner.values == nil {
@@ -242,7 +245,7 @@ func findNonFinite(key string, value any) (string, bool) {
 	return "", false
 }
 
-// finish reports the keys that nobody read.
+// finish reports each key that was never read as unknown. Call it after reading the table.
 func (t *table) finish() {
 	for _, name := range slices.Sorted(maps.Keys(t.values)) {
 		switch {
