@@ -1,4 +1,5 @@
-// Package catalog finds the plugins that are on hand, and reads their manifests.
+// Package catalog lists the available plugins, both .wasm files and built-in ones, and reads
+// their manifests.
 package catalog
 
 import (
@@ -16,9 +17,10 @@ import (
 	"github.com/berth-scheduler/berth/host"
 )
 
-// An Item is a plugin. It has a manifest, or an error.
+// An Item describes one plugin. It has a Manifest if the plugin could be loaded, and an Error
+// otherwise.
 type Item struct {
-	// Plugin is how a configuration names it.
+	// Plugin is the name to use for it in a configuration.
 	Plugin string `json:"plugin"`
 	*abi.Manifest
 	Path   string `json:"path,omitempty"`
@@ -27,7 +29,8 @@ type Item struct {
 	Error  string `json:"error,omitempty"`
 }
 
-// Inspect loads a file. It allows the most memory, as no configuration says otherwise.
+// Inspect loads a .wasm file to read its manifest. There is no configuration to take a memory
+// limit from, so it uses the highest limit.
 func Inspect(ctx context.Context, h *host.Host, path string) (Item, error) {
 	item := Item{Plugin: strings.TrimSuffix(filepath.Base(path), ".wasm"), Path: path}
 	binary, err := host.ReadFile(path)
@@ -68,7 +71,7 @@ func Folder(ctx context.Context, h *host.Host, dir string) ([]Item, error) {
 	return items, loading.Wait()
 }
 
-// Builtins lists the plugins that are linked natively.
+// Builtins lists the plugins that are compiled into Berth.
 func Builtins() (items []Item) {
 	for _, p := range berth.Builtins() {
 		items = append(items, Item{Plugin: "builtin:" + p.Manifest.Name, Manifest: &p.Manifest})

@@ -14,12 +14,12 @@ import (
 )
 
 const (
-	thousands = 5000
-	some      = 100
+	manyCandidates = 5000
+	fewCandidates  = 100
 )
 
 func (s *suite) withoutColumns() []engine.Candidate {
-	all := s.seen.candidates(some)
+	all := s.usage.candidates(fewCandidates)
 	for i, c := range all {
 		all[i] = engine.Candidate{ID: c.ID, Capacity: c.Capacity}
 	}
@@ -27,16 +27,17 @@ func (s *suite) withoutColumns() []engine.Candidate {
 }
 
 func (s *suite) withoutCapacity() []engine.Candidate {
-	all := s.seen.candidates(some)
+	all := s.usage.candidates(fewCandidates)
 	for i := range all {
-		if all[i].Capacity = nil; i%2 == 0 {
+		all[i].Capacity = nil
+		if i%2 == 0 {
 			all[i].Used = nil
 		}
 	}
 	return all
 }
 
-func (s *suite) bareRequest() engine.Request {
+func (s *suite) requestWithoutLabels() engine.Request {
 	r := s.request()
 	r.Labels = nil
 	return r
@@ -48,13 +49,14 @@ func (s *suite) requestWithoutDemand() engine.Request {
 	return r
 }
 
-// decides wants a decision for one member, and for a gang. A plugin may call a
-// request bad unless it is complete.
-func (s *suite) decides(candidates []engine.Candidate, r engine.Request, complete bool) (string, error) {
-	return "", s.try(s.module.Plugin(), candidates, func(t *trial) error {
+// checkDecides checks that the request gets a decision, first as it is and then as a gang of
+// three times the size. The plugin may reject the request as invalid, unless mustAccept is
+// set.
+func (s *suite) checkDecides(candidates []engine.Candidate, r engine.Request, mustAccept bool) (string, error) {
+	return "", s.runTrial(s.module.Plugin(), candidates, func(t *trial) error {
 		for _, count := range []int{r.Count, min(3*max(r.Count, 1), engine.MaxCount)} {
 			r.Count = count
-			if err := s.place(t, r); errors.Is(err, engine.ErrInvalid) && complete {
+			if err := s.place(t, r); errors.Is(err, engine.ErrInvalid) && mustAccept {
 				return fmt.Errorf("%w (a request that it accepts goes in --request)", err)
 			} else if err != nil && !errors.Is(err, engine.ErrInvalid) {
 				return err
@@ -64,30 +66,32 @@ func (s *suite) decides(candidates []engine.Candidate, r engine.Request, complet
 	})
 }
 
-// checkRange lets a score be NaN only where a metric is missing, which is how a plugin says so.
+// checkRange checks that scores stay within their range. NaN is allowed only when columns are
+// missing, because NaN is how a plugin reports a missing metric.
 func (s *suite) checkRange() (string, error) {
 	if !s.module.Plugin().Manifest.Has(abi.HookScore) {
 		return "", notApplicable("it is no scorer")
 	}
 	scored := 0
-	for _, world := range []struct {
+	for _, scenario := range []struct {
 		name       string
 		candidates []engine.Candidate
 		request    engine.Request
 		missing    bool
 	}{
-		{"with every column", s.seen.candidates(thousands), s.request(), false},
+		{"with every column", s.usage.candidates(manyCandidates), s.request(), false},
 		{"with zero capacity", s.withoutCapacity(), s.requestWithoutDemand(), false},
-		{"with missing columns", s.withoutColumns(), s.bareRequest(), true},
+		{"with missing columns", s.withoutColumns(), s.requestWithoutLabels(), true},
 	} {
-		err := s.try(s.module.Plugin(), world.candidates, func(t *trial) error {
-			e, err := t.Evaluate(s.ctx, world.request)
+		err := s.runTrial(s.module.Plugin(), scenario.candidates, func(t *trial) error {
+			e, err := t.Evaluate(s.ctx, scenario.request)
 			raw, notFinite := rawScores(e)
-			if scored += len(raw); world.missing {
+			scored += len(raw)
+			if scenario.missing {
 				t.clamps -= notFinite
 			}
 			if t.clamps > 0 {
-				return fmt.Errorf("%s, %d scores are out of range: %s; keep to the manifest's range, or ask for a normalizer", world.name, t.clamps, describe(raw, notFinite))
+				return fmt.Errorf("%s, %d scores are out of range: %s; keep to the manifest's range, or ask for a normalizer", scenario.name, t.clamps, describeScores(raw, notFinite))
 			}
 			return err
 		})
@@ -114,20 +118,21 @@ func rawScores(e engine.Evaluation) (finite []float64, notFinite int) {
 	return finite, notFinite
 }
 
-func describe(raw []float64, notFinite int) string {
+func describeScores(raw []float64, notFinite int) string {
 	if notFinite > 0 {
 		return fmt.Sprintf("%d are NaN or infinite", notFinite)
 	}
 	return fmt.Sprintf("raw scores run from %.4g to %.4g", slices.Min(raw), slices.Max(raw))
 }
 
-// checkRepeatability compares two fresh instances. Unless the plugin is
-// stateful, one of them has a history.
+// checkRepeatability checks that two instances make the same decisions. Unless the plugin is
+// declared stateful, the second instance handles some other requests first, which must not
+// change its answers.
 func (s *suite) checkRepeatability() (string, error) {
 	p := s.module.Plugin()
 	var runs [2][]engine.Decision
 	for run := range runs {
-		err := s.try(p, s.seen.candidates(some), func(t *trial) error {
+		err := s.runTrial(p, s.usage.candidates(fewCandidates), func(t *trial) error {
 			r := s.request()
 			if run == 1 && p.Manifest.Class != abi.Stateful {
 				_ = s.place(t, s.requestWithoutDemand())
@@ -150,19 +155,21 @@ func (s *suite) checkRepeatability() (string, error) {
 	return "", nil
 }
 
-// judgements gives each candidate's rejection or raw score, which a pure plugin's class fixes.
-func (s *suite) judgements(candidates []engine.Candidate) (map[string]string, error) {
-	judged := map[string]string{}
-	return judged, s.try(s.module.Plugin(), candidates, func(t *trial) error {
+// resultsByCandidate returns each candidate's rejection reason or raw score, as text. For a
+// pure plugin these must not depend on the other candidates in the batch, or on their order.
+func (s *suite) resultsByCandidate(candidates []engine.Candidate) (map[string]string, error) {
+	results := map[string]string{}
+	return results, s.runTrial(s.module.Plugin(), candidates, func(t *trial) error {
 		e, _ := t.Evaluate(s.ctx, s.request())
 		for _, v := range e.Candidates {
-			judged[v.ID] = "no score"
+			results[v.ID] = "no score"
 			if v.RejectedBy != "" {
-				judged[v.ID] = fmt.Sprintf("%q", v.Reason)
+				results[v.ID] = fmt.Sprintf("%q", v.Reason)
 			}
 			for _, score := range v.Scores {
-				if judged[v.ID] = "NaN"; score.Raw != nil {
-					judged[v.ID] = fmt.Sprint(*score.Raw)
+				results[v.ID] = "NaN"
+				if score.Raw != nil {
+					results[v.ID] = fmt.Sprint(*score.Raw)
 				}
 			}
 		}
@@ -175,21 +182,21 @@ func (s *suite) checkPurity() (string, error) {
 	if s.module.Plugin().Manifest.Class != abi.Pure {
 		return "", notApplicable("it doesn't call itself pure")
 	}
-	if s.seen.impure != "" {
-		return "", fmt.Errorf("it reads %s; %s", s.seen.impure, advice)
+	if s.usage.impureRead != "" {
+		return "", fmt.Errorf("it reads %s; %s", s.usage.impureRead, advice)
 	}
-	all, r := s.seen.candidates(some), rand.New(rand.NewPCG(3, 4))
-	want, err := s.judgements(all)
+	all, r := s.usage.candidates(fewCandidates), rand.New(rand.NewPCG(3, 4))
+	want, err := s.resultsByCandidate(all)
 	if err != nil {
 		return "", err
 	}
-	for _, size := range []int{some, some / 2, 7, 2, 1} {
+	for _, size := range []int{fewCandidates, fewCandidates / 2, 7, 2, 1} {
 		r.Shuffle(len(all), func(i, j int) { all[i], all[j] = all[j], all[i] })
-		got, err := s.judgements(all[:size])
+		got, err := s.resultsByCandidate(all[:size])
 		if err != nil {
 			return "", err
 		}
-		for _, id := range sorted(got) {
+		for _, id := range sortedKeys(got) {
 			if got[id] != want[id] {
 				return "", fmt.Errorf("%s got %s in one batch, and %s among %d of the same in another order; %s", id, want[id], got[id], size, advice)
 			}
@@ -198,19 +205,22 @@ func (s *suite) checkPurity() (string, error) {
 	return "", nil
 }
 
-// checkMemory allows for a garbage collector, whose heap grows for a while and then stays.
+// checkMemory checks that the plugin's memory stops growing. A garbage-collected heap grows
+// for a while before it levels off. So the check fails only if memory grew in the second half
+// of the run, and ended at well over three times its first size.
 func (s *suite) checkMemory() (detail string, err error) {
-	const decisions, patience, slack = 20_000, 5 * time.Second, 256 << 10
-	err = s.try(s.module.Plugin(), s.seen.candidates(some), func(t *trial) error {
+	const decisions, timeLimit, allowedGrowth = 20_000, 5 * time.Second, 256 << 10
+	err = s.runTrial(s.module.Plugin(), s.usage.candidates(fewCandidates), func(t *trial) error {
 		var sizes []int64
 		r, began := s.request(), time.Now()
-		for i := 0; i < decisions && t.fault == nil && (i == 0 || time.Since(began) < patience); i++ {
+		for i := 0; i < decisions && t.fault == nil && (i == 0 || time.Since(began) < timeLimit); i++ {
 			r.ID, t.calls = fmt.Sprint("request-", i), t.calls[:0]
 			_ = s.place(t, r)
 			sizes = append(sizes, s.module.Memory())
 		}
 		first, middle, last := sizes[0], sizes[len(sizes)/2], sizes[len(sizes)-1]
-		if detail = fmt.Sprintf("%d KiB after one decision, and %d KiB after %d", first>>10, last>>10, len(sizes)); last > middle && last > 3*first+slack {
+		detail = fmt.Sprintf("%d KiB after one decision, and %d KiB after %d", first>>10, last>>10, len(sizes))
+		if last > middle && last > 3*first+allowedGrowth {
 			return errors.New("it keeps growing: " + detail)
 		}
 		return nil
@@ -220,23 +230,24 @@ func (s *suite) checkMemory() (detail string, err error) {
 
 func (s *suite) measureCost() (detail string, err error) {
 	const decisions = 21
-	err = s.try(s.module.Plugin(), s.seen.candidates(thousands), func(t *trial) error {
+	err = s.runTrial(s.module.Plugin(), s.usage.candidates(manyCandidates), func(t *trial) error {
 		for range decisions {
 			_ = s.place(t, s.request())
 		}
 		var costs []string
 		for _, hook := range abi.Hooks() {
-			var each []float64
+			var perCandidate []float64
 			for _, call := range t.calls {
 				if call.Hook == hook {
-					each = append(each, float64(call.Duration)/float64(call.Candidates))
+					perCandidate = append(perCandidate, float64(call.Duration)/float64(call.Candidates))
 				}
 			}
-			if slices.Sort(each); len(each) > 0 {
-				costs = append(costs, fmt.Sprintf("%s %.1f ns", hook, each[len(each)/2]))
+			slices.Sort(perCandidate)
+			if len(perCandidate) > 0 {
+				costs = append(costs, fmt.Sprintf("%s %.1f ns", hook, perCandidate[len(perCandidate)/2]))
 			}
 		}
-		detail = fmt.Sprintf("%s per candidate, over %d", strings.Join(costs, ", "), thousands)
+		detail = fmt.Sprintf("%s per candidate, over %d", strings.Join(costs, ", "), manyCandidates)
 		return nil
 	})
 	return detail, err

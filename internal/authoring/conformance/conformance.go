@@ -16,7 +16,8 @@ import (
 // Options say how to run the plugin.
 type Options struct {
 	Config sdk.Config
-	// Request is a sample, for a plugin that needs a spec, labels or a demand of its own.
+	// Request is a sample request, for a plugin that acts only on a particular spec, labels or
+	// demand.
 	Request engine.Request
 	Limits  host.Limits
 }
@@ -31,16 +32,16 @@ const (
 	Skipped Outcome = "skip"
 )
 
-// A Result is one check.
+// A Result reports on one check.
 type Result struct {
 	Check   string  `json:"check"`
 	Outcome Outcome `json:"outcome"`
 	Detail  string  `json:"detail,omitempty"`
-	// Stack is that of the plugin's fault, if it had one.
+	// Stack is the plugin's stack trace, if the check failed because of a fault.
 	Stack string `json:"stack,omitempty"`
 }
 
-// notApplicable is the error of a check that has nothing to check.
+// notApplicable is the error that a check returns in order to be skipped. Its text says why.
 type notApplicable string
 
 func (n notApplicable) Error() string { return string(n) }
@@ -49,12 +50,12 @@ type suite struct {
 	Options
 	ctx    context.Context
 	module *host.Module
-	seen   *interests
+	usage  *usage
 }
 
-// Run makes every check. If the plugin cannot be loaded or configured, it stops there.
+// Run runs every check. It stops early if the plugin cannot be loaded or configured.
 func Run(ctx context.Context, h *host.Host, binary []byte, o Options) []Result {
-	s := &suite{Options: o, ctx: ctx, seen: newInterests()}
+	s := &suite{Options: o, ctx: ctx, usage: newUsage()}
 	var err error
 	if s.module, err = h.Load(ctx, "plugin", binary, o.Limits); err != nil {
 		return []Result{result("manifest and imports", "", err)}
@@ -69,10 +70,10 @@ func Run(ctx context.Context, h *host.Host, binary []byte, o Options) []Result {
 		name string
 		run  func() (detail string, err error)
 	}{
-		{"one candidate", func() (string, error) { return s.decides(s.seen.candidates(1), s.request(), true) }},
-		{"thousands of candidates", func() (string, error) { return s.decides(s.seen.candidates(thousands), s.request(), true) }},
-		{"missing columns", func() (string, error) { return s.decides(s.withoutColumns(), s.bareRequest(), false) }},
-		{"zero capacity", func() (string, error) { return s.decides(s.withoutCapacity(), s.requestWithoutDemand(), false) }},
+		{"one candidate", func() (string, error) { return s.checkDecides(s.usage.candidates(1), s.request(), true) }},
+		{"thousands of candidates", func() (string, error) { return s.checkDecides(s.usage.candidates(manyCandidates), s.request(), true) }},
+		{"missing columns", func() (string, error) { return s.checkDecides(s.withoutColumns(), s.requestWithoutLabels(), false) }},
+		{"zero capacity", func() (string, error) { return s.checkDecides(s.withoutCapacity(), s.requestWithoutDemand(), false) }},
 		{"range", s.checkRange},
 		{"repeatability", s.checkRepeatability},
 		{"purity", s.checkPurity},
@@ -80,27 +81,28 @@ func Run(ctx context.Context, h *host.Host, binary []byte, o Options) []Result {
 		{"cost", s.measureCost},
 	} {
 		detail, err := c.run()
-		if err == nil && !s.seen.answered {
+		if err == nil && !s.usage.answered {
 			err = notApplicable("it abstained")
 		}
 		results = append(results, result(c.name, detail, err))
 	}
-	for _, warning := range s.warningsOfSample() {
+	for _, warning := range s.sampleWarnings() {
 		results = append(results, result("sample request", "", notApplicable(warning)))
 	}
-	if !s.seen.answered {
+	if !s.usage.answered {
 		const advice = "nothing was tested, because the plugin abstained every time; give --request a request that the plugin acts on"
 		results = append(results, result("sample request", "", notApplicable(advice)))
 	}
 	return results
 }
 
-// warningsOfSample names the keys of the sample's spec that the plugin doesn't read.
-func (s *suite) warningsOfSample() (warnings []string) {
+// sampleWarnings returns a warning for each key in the sample request's spec that the plugin
+// doesn't read.
+func (s *suite) sampleWarnings() (warnings []string) {
 	if len(s.Request.Spec) == 0 {
 		return nil
 	}
-	_ = s.try(s.module.Plugin(), s.seen.candidates(1), func(t *trial) error { // the checks have reported its failures
+	_ = s.runTrial(s.module.Plugin(), s.usage.candidates(1), func(t *trial) error { // the checks have already reported any failure
 		if d, err := t.Schedule(s.ctx, s.request()); err == nil && t.fault == nil {
 			warnings = d.Warnings
 		}
@@ -126,11 +128,13 @@ func result(check, detail string, err error) Result {
 type trial struct {
 	*engine.Engine
 	clamps int
-	fault  error // the first, also of a hook whose failure no decision shows
+	fault  error // the first fault in any hook, even one that does not fail the decision
 	calls  []engine.CallEvent
 }
 
-func (s *suite) try(p sdk.Plugin, candidates []engine.Candidate, use func(*trial) error) error {
+// runTrial calls use with a new engine that has only this plugin and these candidates. If the
+// plugin faults, the fault is returned instead of use's error.
+func (s *suite) runTrial(p sdk.Plugin, candidates []engine.Candidate, use func(*trial) error) error {
 	plugin, err := engine.NewPlugin(s.ctx, p.Manifest.Name, p, s.Config)
 	if err != nil {
 		return err
@@ -155,23 +159,24 @@ func (s *suite) try(p sdk.Plugin, candidates []engine.Candidate, use func(*trial
 	return errors.Join(err, plugin.Close())
 }
 
-// discover learns what the plugin reads. What it asks for may depend on what it got.
+// discover runs the plugin to learn which names it reads. It does so several times, because a
+// plugin may read more names once the first ones have values.
 func (s *suite) discover() error {
-	watched := s.seen.watch(s.module.Plugin())
-	plugin, err := engine.NewPlugin(s.ctx, watched.Manifest.Name, watched, s.Config)
+	recorded := s.usage.record(s.module.Plugin())
+	plugin, err := engine.NewPlugin(s.ctx, recorded.Manifest.Name, recorded, s.Config)
 	if err != nil {
 		return fmt.Errorf("%w (settings go in --config)", err)
 	}
 	for range 4 {
 		request := s.request()
-		_ = s.try(watched, s.seen.candidates(50), func(t *trial) error { return s.place(t, request) }) // the checks report its failures
+		_ = s.runTrial(recorded, s.usage.candidates(50), func(t *trial) error { return s.place(t, request) }) // the checks will report any failure
 	}
 	return plugin.Close()
 }
 
-func (s *suite) request() engine.Request { return s.seen.request(s.Request) }
+func (s *suite) request() engine.Request { return s.usage.request(s.Request) }
 
-// place runs every hook: it schedules, and releases what was placed.
+// place schedules a request and then releases it, so that every hook runs.
 func (s *suite) place(t *trial, r engine.Request) error {
 	d, err := t.Schedule(s.ctx, r)
 	if d.Status == engine.StatusPlaced {

@@ -13,8 +13,10 @@ import (
 	"github.com/berth-scheduler/berth/internal/testkit/plugintest"
 )
 
-// scorer runs some instructions, and then scores each candidate by an expression of
-// $x, its element of a column (1: the capacity of cpu; 5: the metric "cpu"), and $i.
+// scorer builds a module that runs the instructions in first, and then gives each candidate
+// the value of the expression in score. The expression can use $i, the candidate's index, and
+// $x, its value in the column. Column 1 is the capacity of cpu, and column 5 is the metric
+// "cpu".
 func scorer(t *testing.T, class string, column int, first, score string) []byte {
 	return plugintest.Guest(t, fmt.Sprintf(`"hooks": ["score"], "class": %q`, class), fmt.Sprintf(`
 		(import "wasi_snapshot_preview1" "random_get" (func $random (param i32 i32) (result i32)))

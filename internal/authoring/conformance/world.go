@@ -14,53 +14,55 @@ import (
 	"github.com/berth-scheduler/berth/sdk"
 )
 
-// interests is what a plugin has been seen to ask for. Candidates are generated
-// with those very names, so that any plugin gets something to work on.
-type interests struct {
+// usage records which columns and request fields a plugin has read. Candidates and requests
+// are generated with the same names, so that any plugin finds the data that it looks for.
+type usage struct {
 	resources, metrics, requestLabels map[string]bool
-	labels, sets                      map[string][]string // the texts that it looked up
-	// impure is something that a filter or a scorer read, and a pure one may not.
-	impure string
-	// answered means that some hook has done other than abstain.
+	labels, sets                      map[string][]string // by name, the values that the plugin looked up
+	// impureRead names something that the filter or score hook read and that a pure plugin may
+	// not read, such as the time. It is empty if there was no such read.
+	impureRead string
+	// answered is true once any hook has returned something other than [sdk.ErrAbstain].
 	answered bool
 }
 
-func newInterests() *interests {
-	return &interests{
+func newUsage() *usage {
+	return &usage{
 		resources: map[string]bool{"cpu": true, "memory": true}, metrics: map[string]bool{}, requestLabels: map[string]bool{},
 		labels: map[string][]string{}, sets: map[string][]string{},
 	}
 }
 
-const maxNames = 64 // of each kind
+// maxNames limits how many names of each kind, and how many values of each name, are recorded.
+const maxNames = 64
 
-func note[V any](names map[string]V, name string, value V) {
+func recordName[V any](names map[string]V, name string, value V) {
 	if _, known := names[name]; known || name != "" && len(name) <= abi.MaxName && len(names) < maxNames {
 		names[name] = value
 	}
 }
 
-// A spy passes on what a plugin asks of its source, and takes notes.
-type spy struct {
+// A recordingSource forwards a plugin's reads to the real source, and records them.
+type recordingSource struct {
 	abi.Source
-	*interests
-	judging bool // the hook is filter or score
+	*usage
+	filterOrScore bool // which hook is reading; purity restricts only these two
 }
 
-func (s spy) column(c abi.Column, name string, texts ...string) {
+func (s recordingSource) recordColumn(c abi.Column, name string, texts ...string) {
 	switch c {
 	case abi.ColumnCapacity, abi.ColumnTaken, abi.ColumnExactCapacity, abi.ColumnExactTaken:
-		note(s.resources, name, true)
+		recordName(s.resources, name, true)
 	case abi.ColumnMetric:
-		note(s.metrics, name, true)
+		recordName(s.metrics, name, true)
 	case abi.ColumnLabel, abi.ColumnLabelOrder:
-		note(s.labels, name, withTexts(s.labels[name], texts))
+		recordName(s.labels, name, appendNewTexts(s.labels[name], texts))
 	case abi.ColumnSet:
-		note(s.sets, name, withTexts(s.sets[name], texts))
+		recordName(s.sets, name, appendNewTexts(s.sets[name], texts))
 	}
 }
 
-func withTexts(known, more []string) []string {
+func appendNewTexts(known, more []string) []string {
 	for _, text := range more {
 		if !slices.Contains(known, text) && len(known) < maxNames && len(text) <= abi.MaxName {
 			known = append(known, text)
@@ -69,96 +71,100 @@ func withTexts(known, more []string) []string {
 	return known
 }
 
-func (s spy) Float64s(c abi.Column, name string, dst []float64) bool {
-	s.column(c, name)
+func (s recordingSource) Float64s(c abi.Column, name string, dst []float64) bool {
+	s.recordColumn(c, name)
 	return s.Source.Float64s(c, name, dst)
 }
 
-func (s spy) Int64s(c abi.Column, name string, dst []int64) bool {
-	s.column(c, name)
+func (s recordingSource) Int64s(c abi.Column, name string, dst []int64) bool {
+	s.recordColumn(c, name)
 	return s.Source.Int64s(c, name, dst)
 }
 
-func (s spy) Uint32s(c abi.Column, name string, dst []uint32) int {
-	s.column(c, name)
+func (s recordingSource) Uint32s(c abi.Column, name string, dst []uint32) int {
+	s.recordColumn(c, name)
 	return s.Source.Uint32s(c, name, dst)
 }
 
-func (s spy) Code(c abi.Column, name, text string) (uint32, bool) {
-	s.column(c, name, text)
+func (s recordingSource) Code(c abi.Column, name, text string) (uint32, bool) {
+	s.recordColumn(c, name, text)
 	return s.Source.Code(c, name, text)
 }
 
-func (s spy) Members(q abi.MemberQuery, dst []uint32) {
-	if s.column(abi.ColumnLabel, q.Over); q.Over != "" && s.judging {
-		s.impure = "the members of a domain"
+func (s recordingSource) Members(q abi.MemberQuery, dst []uint32) {
+	s.recordColumn(abi.ColumnLabel, q.Over)
+	if q.Over != "" && s.filterOrScore {
+		s.impureRead = "the members of a domain"
 	}
 	s.Source.Members(q, dst)
 }
 
-func (s spy) AppendField(dst []byte, f abi.Field, name string) ([]byte, bool) {
-	if what, ok := map[abi.Field]string{abi.FieldID: "the request's id", abi.FieldTime: "the time", abi.FieldSeed: "random numbers"}[f]; ok && s.judging {
-		s.impure = what
+func (s recordingSource) AppendField(dst []byte, f abi.Field, name string) ([]byte, bool) {
+	if what, ok := map[abi.Field]string{abi.FieldID: "the request's id", abi.FieldTime: "the time", abi.FieldSeed: "random numbers"}[f]; ok && s.filterOrScore {
+		s.impureRead = what
 	}
 	switch f {
 	case abi.FieldLabel:
-		note(s.requestLabels, name, true)
+		recordName(s.requestLabels, name, true)
 	case abi.FieldResources:
-		note(s.resources, name+"0", true)
+		recordName(s.resources, name+"0", true)
 	}
 	return s.Source.AppendField(dst, f, name)
 }
 
-// A watched instance has a spy in each batch of the hooks that shape a decision.
-type watched struct {
+// A recordingInstance wraps a plugin's instance, so that its filter, score, pick and allocate
+// hooks read through a recordingSource.
+type recordingInstance struct {
 	sdk.Instance
-	*interests
+	*usage
 	batch sdk.Batch
 }
 
-func (i *interests) watch(p sdk.Plugin) sdk.Plugin {
+// record returns a copy of the plugin whose reads are recorded in u.
+func (u *usage) record(p sdk.Plugin) sdk.Plugin {
 	return sdk.Plugin{Manifest: p.Manifest, Start: func(ctx context.Context, c sdk.Config) (*sdk.Instance, error) {
 		in, err := p.Start(ctx, c)
 		if err != nil {
 			return nil, err
 		}
-		w := &watched{Instance: *in, interests: i}
+		w := &recordingInstance{Instance: *in, usage: u}
 		in.Filter, in.Scorer, in.Picker, in.Allocator = w, w, w, w
 		return in, nil
 	}}
 }
 
-func (w *watched) spyOn(b *sdk.Batch, judging bool) *sdk.Batch {
-	w.batch.Reset(spy{b.Source(), w.interests, judging}, b.Len())
+func (w *recordingInstance) recordingBatch(b *sdk.Batch, filterOrScore bool) *sdk.Batch {
+	w.batch.Reset(recordingSource{b.Source(), w.usage, filterOrScore}, b.Len())
 	return &w.batch
 }
 
-func (w *watched) Filter(b *sdk.Batch, v *sdk.Verdicts) error {
-	return w.note(w.Instance.Filter.Filter(w.spyOn(b, true), v))
+func (w *recordingInstance) Filter(b *sdk.Batch, v *sdk.Verdicts) error {
+	return w.recordOutcome(w.Instance.Filter.Filter(w.recordingBatch(b, true), v))
 }
-func (w *watched) Score(b *sdk.Batch, s []float64) error {
-	return w.note(w.Scorer.Score(w.spyOn(b, true), s))
-}
-
-func (w *watched) Pick(b *sdk.Batch, p *sdk.Picks) error {
-	return w.note(w.Picker.Pick(w.spyOn(b, false), p))
+func (w *recordingInstance) Score(b *sdk.Batch, s []float64) error {
+	return w.recordOutcome(w.Scorer.Score(w.recordingBatch(b, true), s))
 }
 
-func (w *watched) Allocate(b *sdk.Batch) ([]sdk.Allocation, error) {
-	allocations, err := w.Allocator.Allocate(w.spyOn(b, false))
-	return allocations, w.note(err)
+func (w *recordingInstance) Pick(b *sdk.Batch, p *sdk.Picks) error {
+	return w.recordOutcome(w.Picker.Pick(w.recordingBatch(b, false), p))
 }
 
-func (w *watched) note(outcome error) error {
+func (w *recordingInstance) Allocate(b *sdk.Batch) ([]sdk.Allocation, error) {
+	allocations, err := w.Allocator.Allocate(w.recordingBatch(b, false))
+	return allocations, w.recordOutcome(err)
+}
+
+func (w *recordingInstance) recordOutcome(outcome error) error {
 	w.answered = w.answered || !errors.Is(outcome, sdk.ErrAbstain)
 	return outcome
 }
 
-func sorted[V any](names map[string]V) []string { return slices.Sorted(maps.Keys(names)) }
+func sortedKeys[V any](names map[string]V) []string { return slices.Sorted(maps.Keys(names)) }
 
-// candidates generates the same candidates each time. Metrics lie from 0 to 1,
-// with many near 0; a label is a small number or a text that the plugin looked up.
-func (i *interests) candidates(n int) []engine.Candidate {
+// candidates generates n candidates, the same ones on every call. Metrics are between 0 and 1,
+// and mostly near 0. A label's value is a small number, or a value that the plugin has looked
+// up.
+func (u *usage) candidates(n int) []engine.Candidate {
 	r := rand.New(rand.NewPCG(1, 2))
 	text := func(asked []string) string {
 		if k := r.IntN(4 + 4*len(asked)); k >= 4 {
@@ -172,19 +178,19 @@ func (i *interests) candidates(n int) []engine.Candidate {
 			ID: fmt.Sprint("candidate-", k), Capacity: engine.Resources{}, Used: engine.Resources{},
 			Metrics: map[string]float64{}, Labels: map[string]string{}, Sets: map[string][]string{},
 		}
-		for _, name := range sorted(i.resources) {
+		for _, name := range sortedKeys(u.resources) {
 			capacity := int64(16) << r.IntN(4)
 			c.Capacity[name], c.Used[name] = sdk.Units(capacity), sdk.Milli(r.Int64N(capacity*500))
 		}
-		for _, name := range sorted(i.metrics) {
+		for _, name := range sortedKeys(u.metrics) {
 			c.Metrics[name] = r.Float64() * r.Float64() * r.Float64()
 		}
-		for _, name := range sorted(i.labels) {
-			c.Labels[name] = text(i.labels[name])
+		for _, name := range sortedKeys(u.labels) {
+			c.Labels[name] = text(u.labels[name])
 		}
-		for _, name := range sorted(i.sets) {
+		for _, name := range sortedKeys(u.sets) {
 			for range r.IntN(3) {
-				c.Sets[name] = append(c.Sets[name], text(i.sets[name]))
+				c.Sets[name] = append(c.Sets[name], text(u.sets[name]))
 			}
 		}
 		all[k] = c
@@ -192,16 +198,17 @@ func (i *interests) candidates(n int) []engine.Candidate {
 	return all
 }
 
-// request fills in a sample with what it lacks.
-func (i *interests) request(sample engine.Request) engine.Request {
+// request completes the user's sample request. It adds an id, a default demand if there is
+// none, and each missing label that the plugin has read.
+func (u *usage) request(sample engine.Request) engine.Request {
 	r := engine.Request{ID: "request", Count: sample.Count, Demand: sample.Demand, Spec: sample.Spec, Labels: map[string]string{}}
 	if r.Demand == nil {
 		r.Demand = engine.Resources{"cpu": sdk.Milli(1500), "memory": sdk.Units(2)}
 	}
 	for name := range r.Demand {
-		note(i.resources, name, true)
+		recordName(u.resources, name, true)
 	}
-	for name := range i.requestLabels {
+	for name := range u.requestLabels {
 		r.Labels[name] = "1"
 	}
 	maps.Copy(r.Labels, sample.Labels)

@@ -1,4 +1,5 @@
-// Package scaffold writes a new plugin's folder.
+// Package scaffold creates the folder of a new plugin: its source, a test, sample inputs and a
+// copy of the SDK.
 package scaffold
 
 import (
@@ -19,13 +20,14 @@ import (
 	"github.com/berth-scheduler/berth"
 )
 
-// Each file is a template, whose name ends in .tmpl so that no tool takes it for
-// source. A plugin gets those of common, of its language, and of its kind there.
+// The templates' names end in .tmpl, so that no tool mistakes them for source code. A new
+// plugin gets the files of three folders: common, LANGUAGE/common and LANGUAGE/KIND.
 //
 //go:embed all:templates
 var templates embed.FS
 
-// sdkFolders maps, for each language, a folder of the SDKs' source to its place in a new plugin.
+// sdkFolders lists, for each language, the folders of the SDK source to copy. Each maps to its
+// destination in the new plugin's folder.
 var sdkFolders = map[string]map[string]string{
 	"go": {
 		".": "berth-sdk", "abi": "berth-sdk/abi", "engine": "berth-sdk/engine", "internal/diagnostics/spelling": "berth-sdk/internal/diagnostics/spelling",
@@ -40,24 +42,24 @@ var sdkFolders = map[string]map[string]string{
 
 var kinds = []string{"filter", "scorer", "picker"}
 
-// A name goes into source code, TOML and commands as it is.
+// plainName matches the names that need no escaping in source code, TOML or a command.
 var plainName = regexp.MustCompile(`^[A-Za-z0-9]([A-Za-z0-9._-]{0,62}[A-Za-z0-9])?$`)
 
-// A Plugin is what to write.
+// A Plugin describes the plugin to create. The templates read its fields and methods.
 type Plugin struct{ Name, Language, Kind string }
 
-// Ident is the name as package managers take it.
+// Ident returns the plugin's name in a form that package managers accept.
 func (p Plugin) Ident() string {
 	return "plugin-" + strings.ToLower(strings.ReplaceAll(p.Name, ".", "-"))
 }
 
-// TestCommand runs the plugin's unit test.
+// TestCommand returns the command that runs the plugin's unit test.
 func (p Plugin) TestCommand() string {
 	return map[string]string{"go": "go test", "rust": "cargo test", "c": "make test"}[p.Language]
 }
 
-// New writes a plugin that is named after its folder. If any of its files is
-// there already, it writes none.
+// New creates a plugin in dir, and names it after that folder. If any of the files already
+// exists, nothing is written.
 func New(dir, language, kind string) (Plugin, error) {
 	absolute, err := filepath.Abs(dir)
 	p := Plugin{filepath.Base(absolute), language, kind}

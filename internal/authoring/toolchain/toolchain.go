@@ -22,36 +22,38 @@ const rustTarget = "wasm32-unknown-unknown"
 // A Toolchain builds one language.
 type Toolchain struct {
 	Language string
-	// marks reports whether a folder with this file holds the language.
-	marks   func(file string) bool
-	present func(ctx context.Context, dir string) bool
-	install string
-	build   func(j job) (module string, err error)
+	// isSource reports whether a file's name shows that its folder is written in this
+	// language.
+	isSource    func(file string) bool
+	installed   func(ctx context.Context, dir string) bool
+	installHelp string
+	build       func(j buildJob) (module string, err error)
 }
 
-// All lists the toolchains. C is last, as other languages' folders may hold some.
+// All lists the toolchains in the order in which [For] tries them. C is last, because a Go or
+// Rust project may also contain C files.
 var All = []Toolchain{
 	{
-		Language: "go",
-		marks:    func(file string) bool { return filepath.Ext(file) == ".go" },
-		present:  func(context.Context, string) bool { return onPath("go") },
-		install:  "Go is not installed; get 1.26 or later from https://go.dev/dl",
-		build:    buildGo,
+		Language:    "go",
+		isSource:    func(file string) bool { return filepath.Ext(file) == ".go" },
+		installed:   func(context.Context, string) bool { return onPath("go") },
+		installHelp: "Go is not installed; get 1.26 or later from https://go.dev/dl",
+		build:       buildGo,
 	},
 	{
-		Language: "rust",
-		marks:    func(file string) bool { return file == "Cargo.toml" },
-		present:  hasRustTarget,
-		install: "Rust with its target " + rustTarget + " is not installed; get Rust from https://rustup.rs, and run: rustup target add " + rustTarget +
+		Language:  "rust",
+		isSource:  func(file string) bool { return file == "Cargo.toml" },
+		installed: hasRustTarget,
+		installHelp: "Rust with its target " + rustTarget + " is not installed; get Rust from https://rustup.rs, and run: rustup target add " + rustTarget +
 			" (conda-forge's packages are rust and rust-std-" + rustTarget + ")",
 		build: buildRust,
 	},
 	{
-		Language: "c",
-		marks:    isCSource,
-		present:  hasWasmLinker,
-		install:  "clang and lld are not both installed; run: apt-get install clang lld, or on macOS: brew install llvm lld, and put them on the PATH",
-		build:    buildC,
+		Language:    "c",
+		isSource:    isCSource,
+		installed:   hasWasmLinker,
+		installHelp: "clang and lld are not both installed; run: apt-get install clang lld, or on macOS: brew install llvm lld, and put them on the PATH",
+		build:       buildC,
 	},
 }
 
@@ -61,7 +63,7 @@ func onPath(program string) bool {
 }
 
 // ask returns what a program prints, or nothing if it fails.
-func ask(ctx context.Context, dir, program string, args ...string) string {
+func outputOf(ctx context.Context, dir, program string, args ...string) string {
 	cmd := exec.CommandContext(ctx, program, args...)
 	cmd.Dir = dir
 	output, _ := cmd.Output()
@@ -69,12 +71,12 @@ func ask(ctx context.Context, dir, program string, args ...string) string {
 }
 
 func hasRustTarget(ctx context.Context, dir string) bool {
-	_, err := os.Stat(ask(ctx, dir, "rustc", "--print", "target-libdir", "--target", rustTarget))
+	_, err := os.Stat(outputOf(ctx, dir, "rustc", "--print", "target-libdir", "--target", rustTarget))
 	return err == nil && onPath("cargo")
 }
 
 func hasWasmLinker(ctx context.Context, dir string) bool {
-	return onPath(ask(ctx, dir, "clang", "--target=wasm32", "-print-prog-name=wasm-ld"))
+	return onPath(outputOf(ctx, dir, "clang", "--target=wasm32", "-print-prog-name=wasm-ld"))
 }
 
 func isCSource(file string) bool {
@@ -89,62 +91,63 @@ func fileNames(dir string) (names []string, err error) {
 	return names, err
 }
 
-// For finds the toolchain of a folder's source.
+// For returns the toolchain for the source code in dir.
 func For(dir string) (Toolchain, error) {
 	names, err := fileNames(dir)
 	if err != nil {
 		return Toolchain{}, err
 	}
 	for _, t := range All {
-		if slices.ContainsFunc(names, t.marks) {
+		if slices.ContainsFunc(names, t.isSource) {
 			return t, nil
 		}
 	}
 	return Toolchain{}, fmt.Errorf("%s holds no plugin: want .go files, a Cargo.toml or .c files; berth plugin new makes one", dir)
 }
 
-// Check says how to install the toolchain, if it is missing.
+// Check returns an error with installation instructions if the toolchain is missing.
 func (t Toolchain) Check(ctx context.Context, dir string) error {
-	if !t.present(ctx, dir) {
-		return errors.New(t.install)
+	if !t.installed(ctx, dir) {
+		return errors.New(t.installHelp)
 	}
 	return nil
 }
 
-// Build returns the module of a folder's source. The compiler's messages go to the log.
+// Build compiles the source code in dir, and returns the module's bytes. The compiler's
+// messages go to log.
 func (t Toolchain) Build(ctx context.Context, dir string, log io.Writer) ([]byte, error) {
 	scratch, err := os.MkdirTemp("", "berth-build")
 	if err != nil {
 		return nil, err
 	}
 	defer os.RemoveAll(scratch)
-	module, err := t.build(job{ctx, dir, filepath.Join(scratch, "plugin.wasm"), log})
+	module, err := t.build(buildJob{ctx, dir, filepath.Join(scratch, "plugin.wasm"), log})
 	if err != nil {
 		return nil, fmt.Errorf("building %s: %w", dir, err)
 	}
 	return host.ReadFile(module)
 }
 
-type job struct {
+type buildJob struct {
 	ctx      context.Context
 	dir, out string
 	log      io.Writer
 }
 
-func (j job) command(program string, args ...string) *exec.Cmd {
+func (j buildJob) command(program string, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(j.ctx, program, args...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr = j.dir, j.log, j.log
 	return cmd
 }
 
-func buildGo(j job) (string, error) {
+func buildGo(j buildJob) (string, error) {
 	cmd := j.command("go", "build", "-buildmode=c-shared", "-trimpath", "-buildvcs=false", "-o", j.out, ".")
 	cmd.Env = append(cmd.Environ(), "GOOS=wasip1", "GOARCH=wasm")
 	return j.out, cmd.Run()
 }
 
-func buildRust(j job) (module string, err error) {
-	// The linker demangles, so that a panic's stack can be read.
+func buildRust(j buildJob) (module string, err error) {
+	// The linker demangles function names, so that a panic's stack trace is readable.
 	const flags = `target.` + rustTarget + `.rustflags = ["-Ctarget-feature=+simd128", "-Clink-arg=--demangle"]`
 	var messages bytes.Buffer
 	cmd := j.command("cargo", "build", "--release", "--target", rustTarget, "--config", flags, "--message-format=json-render-diagnostics")
@@ -165,8 +168,8 @@ func buildRust(j job) (module string, err error) {
 	return module, nil
 }
 
-func buildC(j job) (string, error) {
-	// With the stack first in memory, running out of it traps.
+func buildC(j buildJob) (string, error) {
+	// The stack goes first in memory, so that an overflow traps instead of overwriting data.
 	args := []string{
 		"--target=wasm32", "-O3", "-msimd128", "-mbulk-memory", "-ffreestanding", "-nostdlib", "-Wall",
 		"-Wl,--no-entry,--stack-first,-z,stack-size=262144", "-o", j.out,
@@ -174,7 +177,7 @@ func buildC(j job) (string, error) {
 	names, err := fileNames(j.dir)
 	for _, name := range names {
 		if isCSource(name) {
-			args = append(args, "./"+name) // never taken for a flag
+			args = append(args, "./"+name) // "./" keeps a name that starts with "-" from being read as a flag
 		}
 	}
 	if err != nil {
