@@ -1,4 +1,4 @@
-// Package progress shows, on a terminal, how far a long run has got.
+// Package progress shows a progress bar on a terminal during a long run.
 package progress
 
 import (
@@ -11,12 +11,13 @@ import (
 	"golang.org/x/term"
 )
 
-// patience is how long a run takes before it counts as long.
-const patience = 300 * time.Millisecond
+// showAfter delays the bar, so that a short run shows none.
+const showAfter = 300 * time.Millisecond
 
-// A Bar counts steps, from any goroutine. It draws nothing unless it writes to a terminal.
+// A Bar counts finished steps. Step may be called from any goroutine. A Bar draws nothing
+// unless its writer is a terminal.
 type Bar struct {
-	w           io.Writer // nil if it is not to be drawn
+	w           io.Writer // nil if the output is not a terminal
 	mu          sync.Mutex
 	title       string
 	done, total int
@@ -30,7 +31,7 @@ func IsTerminal(w io.Writer) bool {
 	return ok && term.IsTerminal(int(file.Fd()))
 }
 
-// New returns a bar for so many steps.
+// New returns a bar for a run of total steps.
 func New(w io.Writer, title string, total int) *Bar {
 	if !IsTerminal(w) {
 		w = nil
@@ -45,7 +46,8 @@ func (b *Bar) Step() {
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.done++; b.drawn == nil && time.Since(b.began) < patience {
+	b.done++
+	if b.drawn == nil && time.Since(b.began) < showAfter {
 		return
 	}
 	if b.drawn == nil {

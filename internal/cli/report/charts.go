@@ -21,9 +21,9 @@ import (
 )
 
 var (
-	ink  = color.NRGBA{0x57, 0x60, 0x6a, 0xff}
-	rule = color.NRGBA{0xe3, 0xe7, 0xeb, 0xff}
-	// Okabe and Ito's colours, which the colour-blind can tell apart.
+	textColour = color.NRGBA{0x57, 0x60, 0x6a, 0xff}
+	gridColour = color.NRGBA{0xe3, 0xe7, 0xeb, 0xff}
+	// The Okabe-Ito palette, whose colours colour-blind readers can tell apart.
 	lineColours = []color.NRGBA{{0x00, 0x72, 0xb2, 0xff}, {0xd5, 0x5e, 0x00, 0xff}, {0x00, 0x9e, 0x73, 0xff}, {0xcc, 0x79, 0xa7, 0xff}, {0xe6, 0x9f, 0x00, 0xff}, {0x56, 0xb4, 0xe9, 0xff}}
 )
 
@@ -33,13 +33,15 @@ func cssColour(c color.NRGBA) template.CSS {
 	return template.CSS(fmt.Sprintf("#%02x%02x%02x", c.R, c.G, c.B))
 }
 
-// newPlot has the replay's course along its foot, in units of the length that it returns.
+// newPlot returns a plot whose x axis spans the replay, in time or in requests. Divide x
+// values by unit before plotting them: for an axis in hours, unit is 3600.
 func (c comparison) newPlot() (p *plot.Plot, unit float64) {
 	p, unit = plot.New(), 1
 	for _, profile := range c.Profiles {
 		p.X.Max = max(p.X.Max, slices.Max(profile.At))
 	}
-	if p.X.Label.Text = "requests"; c.Timed {
+	p.X.Label.Text = "requests"
+	if c.Timed {
 		unit, p.X.Label.Text = timeUnit(p.X.Max)
 		p.X.Label.Text = "time (" + p.X.Label.Text + ")"
 	}
@@ -47,13 +49,13 @@ func (c comparison) newPlot() (p *plot.Plot, unit float64) {
 	p.X.Tick.Marker, p.Y.Tick.Marker = roundTicks(""), roundTicks("")
 	sans := font.Font{Typeface: "Liberation", Variant: "Sans", Size: 9}
 	for _, axis := range []*plot.Axis{&p.X, &p.Y} {
-		axis.Padding, axis.Color, axis.Tick.Color, axis.Tick.Length = 0, rule, rule, 4
-		axis.Label.TextStyle.Font, axis.Label.TextStyle.Color, axis.Tick.Label.Font, axis.Tick.Label.Color = sans, ink, sans, ink
+		axis.Padding, axis.Color, axis.Tick.Color, axis.Tick.Length = 0, gridColour, gridColour, 4
+		axis.Label.TextStyle.Font, axis.Label.TextStyle.Color, axis.Tick.Label.Font, axis.Tick.Label.Color = sans, textColour, sans, textColour
 	}
 	return p, unit
 }
 
-// roundTicks keeps the library's labelled ticks.
+// roundTicks uses the library's major ticks only, and adds a suffix to their labels.
 func roundTicks(suffix string) plot.TickerFunc {
 	return func(low, high float64) []plot.Tick {
 		ticks := slices.DeleteFunc(plot.DefaultTicks{}.Ticks(low, high), plot.Tick.IsMinor)
@@ -64,7 +66,8 @@ func roundTicks(suffix string) plot.TickerFunc {
 	}
 }
 
-// inlineSVG is safe as HTML because the library escapes each text that it draws.
+// inlineSVG draws a plot as an svg element. The result is safe to embed as HTML, because the
+// library escapes all the text that it draws.
 func inlineSVG(p *plot.Plot, height vg.Length) (template.HTML, error) {
 	const width, margin = 280, 6
 	canvas := vgsvg.New(width, height)
@@ -75,14 +78,14 @@ func inlineSVG(p *plot.Plot, height vg.Length) (template.HTML, error) {
 	return template.HTML("<svg" + strings.ReplaceAll(element, "<image ", `<image preserveAspectRatio="none" `)), err
 }
 
-func (c comparison) lineChart(shares bool, course func(simulate.Profile) simulate.Course) (template.HTML, error) {
+func (c comparison) lineChart(asPercent bool, course func(simulate.Profile) simulate.Course) (template.HTML, error) {
 	p, unit := c.newPlot()
 	scale := 1.0
-	if shares {
+	if asPercent {
 		scale, p.Y.Tick.Marker = 100, roundTicks("%")
 	}
 	grid := plotter.NewGrid()
-	grid.Vertical.Color, grid.Horizontal.Color = nil, rule
+	grid.Vertical.Color, grid.Horizontal.Color = nil, gridColour
 	p.Add(grid)
 	for i, profile := range c.Profiles {
 		points := make(plotter.XYs, len(profile.At))
@@ -100,9 +103,9 @@ func (c comparison) lineChart(shares bool, course func(simulate.Profile) simulat
 	return inlineSVG(p, 170)
 }
 
-// loadColours runs from light for idle to dark for full.
+// loadColours returns a colour for each load, from light for idle to dark for full.
 func loadColours() []color.Color {
-	shades, _ := moreland.NewLuminance([]color.Color{ // these rise in luminance, which is all that it checks
+	shades, _ := moreland.NewLuminance([]color.Color{ // it fails only if the colours do not rise in luminance
 		color.NRGBA{0x08, 0x1d, 0x58, 0xff}, color.NRGBA{0x1d, 0x91, 0xc0, 0xff}, color.NRGBA{0xa8, 0xdd, 0xb5, 0xff}, color.NRGBA{0xf8, 0xfa, 0xe8, 0xff},
 	})
 	shades.SetMax(1)
@@ -120,7 +123,8 @@ func loadScale() template.CSS {
 	return template.CSS("linear-gradient(to right," + strings.Join(stops, ",") + ")")
 }
 
-// heatMap has the busiest candidate on top. Its cells are an image, which keeps the page small at any size.
+// heatMap draws each candidate's load over the replay, with the busiest candidate on top. The
+// cells are drawn as one bitmap, which keeps the page small however many there are.
 func (c comparison) heatMap(profile simulate.Profile) (template.HTML, error) {
 	const maxRows, maxNamed = 160, 16
 	sums, order := make([]int, len(profile.Candidates)), make([]int, len(profile.Candidates))
@@ -145,17 +149,19 @@ func (c comparison) heatMap(profile simulate.Profile) (template.HTML, error) {
 	}
 	p, unit := c.newPlot()
 	p.Add(plotter.NewImage(cells, 0, 0, slices.Max(profile.At)/unit, float64(len(order))))
-	if p.Y.Label.Text = "candidates"; len(order) <= maxNamed {
+	p.Y.Label.Text = "candidates"
+	if len(order) <= maxNamed {
 		var names plot.ConstantTicks
 		for y, i := range order {
-			names = append(names, plot.Tick{Value: float64(len(order)-y) - 0.5, Label: shortened(profile.Candidates[i], 16)})
+			names = append(names, plot.Tick{Value: float64(len(order)-y) - 0.5, Label: truncate(profile.Candidates[i], 16)})
 		}
 		p.Y.Label.Text, p.Y.Tick.Marker = "", names
 	}
 	return inlineSVG(p, 220)
 }
 
-// meanLoad gives the index after the last load's if none of the candidates is there.
+// meanLoad returns the candidates' mean load, which is also an index into the heat map's
+// palette. If all of them are absent, it returns the index of the transparent colour.
 func meanLoad(loads []uint8, candidates []int) uint8 {
 	sum, present := 0, 0
 	for _, i := range candidates {

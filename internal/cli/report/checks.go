@@ -12,7 +12,8 @@ import (
 func Checks(w io.Writer, results []conformance.Result) error {
 	t, stack := newTable(w, ""), ""
 	for _, r := range results {
-		if t.row(string(r.Outcome), r.Check, r.Detail); stack == "" {
+		t.row(string(r.Outcome), r.Check, r.Detail)
+		if stack == "" {
 			stack = r.Stack
 		}
 	}

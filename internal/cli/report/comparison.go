@@ -10,10 +10,11 @@ import (
 	"github.com/berth-scheduler/berth/internal/simulate"
 )
 
-// maxResources keeps a report short; the JSON has them all.
+// maxResources limits how many resources a report shows. The JSON output has them all.
 const maxResources = 6
 
-// A comparison puts a simulation's result into words, for the terminal and the page alike.
+// A comparison formats a simulation's result. The terminal report and the HTML page both use
+// it. Its exported methods are the ones that page.html calls.
 type comparison struct{ simulate.Result }
 
 // A measure is a row of the comparison's table.
@@ -27,20 +28,22 @@ type cell struct {
 	Best bool
 }
 
-// better says which way a measure is good, if either is.
-type better float64
+// A direction says whether a lower or a higher value of a measure is better.
+type direction float64
 
 const (
-	lower   better = -1
-	neither better = 0
-	higher  better = 1
+	lowerIsBetter  direction = -1
+	noneIsBetter   direction = 0
+	higherIsBetter direction = 1
 )
 
-func percent(share float64) string { return fmt.Sprintf("%.1f%%", 100*share) }
-func whole(count float64) string   { return fmt.Sprintf("%.0f", count) }
-func mean(count float64) string    { return fmt.Sprintf("%.2f", count) }
+func formatPercent(share float64) string { return fmt.Sprintf("%.1f%%", 100*share) }
+func formatWhole(count float64) string   { return fmt.Sprintf("%.0f", count) }
+func formatMean(count float64) string    { return fmt.Sprintf("%.2f", count) }
 
-// timeUnit returns the largest unit of which a span has two or more.
+// timeUnit chooses the unit in which to show a duration, and returns the unit's length in
+// seconds and its name. Minutes, hours and days are used only from two upwards, so 90 seconds
+// is shown in seconds.
 func timeUnit(seconds float64) (length float64, name string) {
 	switch {
 	case seconds >= 2*86400:
@@ -57,7 +60,7 @@ func timeUnit(seconds float64) (length float64, name string) {
 	return 1e-6, "µs"
 }
 
-func span(seconds float64) string {
+func formatDuration(seconds float64) string {
 	length, name := timeUnit(seconds)
 	if seconds/length >= 100 {
 		return fmt.Sprintf("%.0f %s", seconds/length, name)
@@ -65,7 +68,8 @@ func span(seconds float64) string {
 	return fmt.Sprintf("%.3g %s", seconds/length, name)
 }
 
-// headline is the mean where requests come and go, and the end state where they only come.
+// headline returns the one number that sums up a value over the replay. That is the mean if
+// the trace has times and departures, and otherwise the last value.
 func (c comparison) headline(course simulate.Course) float64 {
 	if c.Departures && c.Timed {
 		return course.Mean
@@ -73,21 +77,21 @@ func (c comparison) headline(course simulate.Course) float64 {
 	return course.Last
 }
 
-func (c comparison) when() string {
+func (c comparison) headlineLabel() string {
 	if c.Departures && c.Timed {
 		return "on average"
 	}
 	return "at the end"
 }
 
-// resources lists those that are used most, the busiest first.
+// resources returns the names of the resources to show, highest peak use first.
 func (c comparison) resources() []string {
 	all := c.Profiles[0].Resources
 	names := slices.SortedFunc(maps.Keys(all), func(a, b string) int { return cmp.Or(cmp.Compare(all[b].Use.Peak, all[a].Use.Peak), cmp.Compare(a, b)) })
 	return names[:min(len(names), maxResources)]
 }
 
-func (c comparison) some(has func(simulate.Profile) bool) bool {
+func (c comparison) anyProfile(has func(simulate.Profile) bool) bool {
 	return slices.ContainsFunc(c.Profiles, has)
 }
 
@@ -98,12 +102,12 @@ func pluginSum(p simulate.Profile, value func(simulate.Plugin) float64) (sum flo
 	return sum
 }
 
-func (c comparison) measure(name string, good better, format func(float64) string, value func(simulate.Profile) float64) measure {
+func (c comparison) measure(name string, good direction, format func(float64) string, value func(simulate.Profile) float64) measure {
 	m, best := measure{Name: name}, math.Inf(-1)
 	for _, p := range c.Profiles {
 		m.Cells, best = append(m.Cells, cell{Text: format(value(p))}), max(best, float64(good)*value(p))
 	}
-	if good != neither && slices.ContainsFunc(m.Cells, func(other cell) bool { return other != m.Cells[0] }) {
+	if good != noneIsBetter && slices.ContainsFunc(m.Cells, func(other cell) bool { return other != m.Cells[0] }) {
 		for i := range m.Cells {
 			m.Cells[i].Best = m.Cells[i].Text == format(float64(good)*best)
 		}
@@ -111,55 +115,57 @@ func (c comparison) measure(name string, good better, format func(float64) strin
 	return m
 }
 
-// Measures leaves out what the trace has no bearing on.
+// Measures returns the rows of the comparison table. It omits rows that do not apply to the
+// trace, such as waiting times when there is no queue.
 func (c comparison) Measures() (rows []measure) {
 	type profile = simulate.Profile
-	add := func(name string, good better, format func(float64) string, value func(profile) float64) {
+	add := func(name string, good direction, format func(float64) string, value func(profile) float64) {
 		rows = append(rows, c.measure(name, good, format, value))
 	}
-	add("Placed", higher, whole, func(p profile) float64 { return float64(p.Placed) })
-	add("Unschedulable", lower, whole, func(p profile) float64 { return float64(p.Unschedulable) })
-	if c.some(func(p profile) bool { return p.Errors > 0 }) {
-		add("Errors", lower, whole, func(p profile) float64 { return float64(p.Errors) })
+	add("Placed", higherIsBetter, formatWhole, func(p profile) float64 { return float64(p.Placed) })
+	add("Unschedulable", lowerIsBetter, formatWhole, func(p profile) float64 { return float64(p.Unschedulable) })
+	if c.anyProfile(func(p profile) bool { return p.Errors > 0 }) {
+		add("Errors", lowerIsBetter, formatWhole, func(p profile) float64 { return float64(p.Errors) })
 	}
-	if c.some(func(p profile) bool { return p.Repeats > 0 }) {
-		add("Asked again while placed or waiting", neither, whole, func(p profile) float64 { return float64(p.Repeats) })
+	if c.anyProfile(func(p profile) bool { return p.Repeats > 0 }) {
+		add("Asked again while placed or waiting", noneIsBetter, formatWhole, func(p profile) float64 { return float64(p.Repeats) })
 	}
 	for _, name := range c.resources() {
-		add(fmt.Sprintf("Use of %s, %s", name, c.when()), neither, percent, func(p profile) float64 { return c.headline(p.Resources[name].Use) })
+		add(fmt.Sprintf("Use of %s, %s", name, c.headlineLabel()), noneIsBetter, formatPercent, func(p profile) float64 { return c.headline(p.Resources[name].Use) })
 		if c.Departures {
-			add(fmt.Sprintf("Use of %s, at its peak", name), neither, percent, func(p profile) float64 { return p.Resources[name].Use.Peak })
+			add(fmt.Sprintf("Use of %s, at its peak", name), noneIsBetter, formatPercent, func(p profile) float64 { return p.Resources[name].Use.Peak })
 		}
 	}
 	for _, name := range c.resources() {
 		if c.Profiles[0].Resources[name].Stranded != nil {
-			add(fmt.Sprintf("Stranded %s, %s", name, c.when()), lower, percent, func(p profile) float64 { return c.headline(*p.Resources[name].Stranded) })
+			add(fmt.Sprintf("Stranded %s, %s", name, c.headlineLabel()), lowerIsBetter, formatPercent, func(p profile) float64 { return c.headline(*p.Resources[name].Stranded) })
 		}
 	}
-	add("Imbalance, "+c.when(), neither, percent, func(p profile) float64 { return c.headline(p.Imbalance) })
+	add("Imbalance, "+c.headlineLabel(), noneIsBetter, formatPercent, func(p profile) float64 { return c.headline(p.Imbalance) })
 	if c.Queue {
 		if c.Departures && c.Timed {
-			add("Length of the run", lower, span, func(p profile) float64 { return slices.Max(p.At) })
+			add("Length of the run", lowerIsBetter, formatDuration, func(p profile) float64 { return slices.Max(p.At) })
 		}
-		add("Placed after a wait", lower, whole, func(p profile) float64 { return float64(p.Waiting.Waited) })
-		add("Wait, mean", lower, span, func(p profile) float64 { return p.Waiting.Mean })
-		add("Wait, 95th percentile", lower, span, func(p profile) float64 { return p.Waiting.P95 })
-		add("Wait, longest", lower, span, func(p profile) float64 { return p.Waiting.Max })
+		add("Placed after a wait", lowerIsBetter, formatWhole, func(p profile) float64 { return float64(p.Waiting.Waited) })
+		add("Wait, mean", lowerIsBetter, formatDuration, func(p profile) float64 { return p.Waiting.Mean })
+		add("Wait, 95th percentile", lowerIsBetter, formatDuration, func(p profile) float64 { return p.Waiting.P95 })
+		add("Wait, longest", lowerIsBetter, formatDuration, func(p profile) float64 { return p.Waiting.Max })
 	}
 	if i := slices.IndexFunc(c.Profiles, func(p profile) bool { return p.Gangs.Placed > 0 }); i >= 0 {
-		add("Gangs placed", higher, whole, func(p profile) float64 { return float64(p.Gangs.Placed) })
-		add("Candidates per gang", neither, mean, func(p profile) float64 { return p.Gangs.Candidates })
+		add("Gangs placed", higherIsBetter, formatWhole, func(p profile) float64 { return float64(p.Gangs.Placed) })
+		add("Candidates per gang", noneIsBetter, formatMean, func(p profile) float64 { return p.Gangs.Candidates })
 		for _, level := range slices.Sorted(maps.Keys(c.Profiles[i].Gangs.Domains)) {
-			add("Domains per gang: "+level, neither, mean, func(p profile) float64 { return p.Gangs.Domains[level] })
+			add("Domains per gang: "+level, noneIsBetter, formatMean, func(p profile) float64 { return p.Gangs.Domains[level] })
 		}
 	}
-	add("Time in plugins per request", neither, span, func(p profile) float64 {
+	add("Time in plugins per request", noneIsBetter, formatDuration, func(p profile) float64 {
 		return pluginSum(p, func(plugin simulate.Plugin) float64 { return plugin.Seconds }) / float64(c.Requests)
 	})
 	return rows
 }
 
-// PluginRows has a header first.
+// PluginRows returns the table of each plugin's calls, time and faults. The first row is the
+// header.
 func (c comparison) PluginRows() [][]string {
 	rows := [][]string{{"Profile", "Plugin", "Calls", "Time", "Per call", "Clamps", "Faults", "SHA-256"}}
 	for _, p := range c.Profiles {
@@ -169,7 +175,7 @@ func (c comparison) PluginRows() [][]string {
 				name = plugin.Profile + "/" + name
 			}
 			rows = append(rows, []string{
-				p.Profile, name, fmt.Sprint(plugin.Calls), span(plugin.Seconds), span(plugin.Seconds / float64(max(plugin.Calls, 1))),
+				p.Profile, name, fmt.Sprint(plugin.Calls), formatDuration(plugin.Seconds), formatDuration(plugin.Seconds / float64(max(plugin.Calls, 1))),
 				fmt.Sprint(plugin.Clamps), fmt.Sprint(plugin.Faults), fmt.Sprintf("%.12s", cmp.Or(plugin.SHA256, "built in")),
 			})
 		}
@@ -177,7 +183,8 @@ func (c comparison) PluginRows() [][]string {
 	return rows
 }
 
-// ReasonRows has a header first, or is empty.
+// ReasonRows returns the table of the most common reasons for refusing a request. The first
+// row is the header. It returns nil if nothing was refused.
 func (c comparison) ReasonRows() (rows [][]string) {
 	const shown = 3
 	for _, p := range c.Profiles {

@@ -13,7 +13,8 @@ import (
 	"github.com/berth-scheduler/berth/engine"
 )
 
-// Decisions writes a table of decisions, or each with its explanation, and then a summary.
+// Decisions writes a report of decisions, either as table rows or as explained paragraphs,
+// followed by a summary.
 type Decisions struct {
 	out      *bufio.Writer
 	table    table
@@ -23,7 +24,7 @@ type Decisions struct {
 	clamps   map[engine.PluginRef]int
 }
 
-// NewDecisions returns a report that is complete once it is closed.
+// NewDecisions starts a report. Its output is buffered, so the caller must call Close.
 func NewDecisions(w io.Writer) *Decisions {
 	out := bufio.NewWriter(w)
 	return &Decisions{out: out, table: newTable(out, ""), byStatus: map[engine.Status]int{}, warnings: map[string]int{}, clamps: map[engine.PluginRef]int{}}
@@ -34,7 +35,8 @@ func (r *Decisions) Clamped(e engine.ClampEvent) { r.clamps[e.PluginRef] += e.Sc
 
 // Add reports a decision as a row of the table.
 func (r *Decisions) Add(d berth.Decision) error {
-	if r.count(d); r.decided == 1 {
+	r.count(d)
+	if r.decided == 1 {
 		r.table.row("REQUEST", "STATUS", "SCORE", "PLACEMENT OR REASON")
 	}
 	score := "-"
@@ -47,7 +49,8 @@ func (r *Decisions) Add(d berth.Decision) error {
 
 // AddExplained reports a decision as a paragraph.
 func (r *Decisions) AddExplained(d berth.Decision) error {
-	if r.count(d); r.decided > 1 {
+	r.count(d)
+	if r.decided > 1 {
 		fmt.Fprintln(r.out)
 	}
 	fmt.Fprintf(r.out, "%s: %s: %s\n", Safe(d.Request), d.Status, Safe(outcome(d)))

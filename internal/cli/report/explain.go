@@ -12,7 +12,8 @@ import (
 	"github.com/berth-scheduler/berth/engine"
 )
 
-// explain shows the best few, why the winner won, and a count for each reason.
+// explain writes the scores of the best few candidates, why the chosen one won, and how many
+// candidates were rejected for each reason.
 func explain(w io.Writer, d berth.Decision) error {
 	const shown = 5
 	all := d.Explain.Candidates
@@ -37,7 +38,7 @@ func explain(w io.Writer, d berth.Decision) error {
 	case winner >= 0 && len(survivors) > 1 && len(survivors[0].Scores) == 0:
 		fmt.Fprintln(w, "  no scorer had an opinion, so the picker chose by its own rule")
 	case winner >= 0:
-		fmt.Fprintf(w, "  %s\n", Safe(margin(survivors, winner)))
+		fmt.Fprintf(w, "  %s\n", Safe(explainWinner(survivors, winner)))
 	}
 	for _, key := range d.Explain.UnreadSpec {
 		fmt.Fprintf(w, "  spec.%s had no effect: no plugin of the profile reads it\n", Safe(key))
@@ -46,7 +47,8 @@ func explain(w io.Writer, d berth.Decision) error {
 	return nil
 }
 
-// scoreRows has a header, and then a row for each of some survivors.
+// scoreRows returns a table of scores: a header, and then a row for each verdict. All the
+// verdicts must be of candidates that passed the filters.
 func scoreRows(verdicts []engine.Verdict) [][]string {
 	scorers, header := slices.Sorted(maps.Keys(verdicts[0].Scores)), []string{"CANDIDATE", "TOTAL"}
 	for _, name := range scorers {
@@ -70,13 +72,13 @@ func scoreRows(verdicts []engine.Verdict) [][]string {
 	return rows
 }
 
-func margin(survivors []engine.Verdict, winner int) string {
+func explainWinner(survivors []engine.Verdict, winner int) string {
 	won, best := survivors[winner], survivors[0]
 	switch {
 	case len(survivors) == 1:
 		return won.ID + " is the only candidate that fits"
 	case *won.Total < *best.Total:
-		return fmt.Sprintf("the picker chose %s, %.3g below %s: %s", won.ID, *best.Total-*won.Total, best.ID, differences(won, best))
+		return fmt.Sprintf("the picker chose %s, %.3g below %s: %s", won.ID, *best.Total-*won.Total, best.ID, gapByScorer(won, best))
 	case *survivors[1].Total == *best.Total:
 		ties := 0
 		for ties < len(survivors) && *survivors[ties].Total == *best.Total {
@@ -84,11 +86,11 @@ func margin(survivors []engine.Verdict, winner int) string {
 		}
 		return fmt.Sprintf("the picker chose %s among %d with the same total", won.ID, ties)
 	}
-	return fmt.Sprintf("%s beats %s by %.3g: %s", won.ID, survivors[1].ID, *won.Total-*survivors[1].Total, differences(won, survivors[1]))
+	return fmt.Sprintf("%s beats %s by %.3g: %s", won.ID, survivors[1].ID, *won.Total-*survivors[1].Total, gapByScorer(won, survivors[1]))
 }
 
-// differences splits the gap between two totals among the scorers.
-func differences(a, b engine.Verdict) string {
+// gapByScorer says how much each scorer contributes to the gap between two candidates' totals.
+func gapByScorer(a, b engine.Verdict) string {
 	weights := 0.0
 	for _, s := range a.Scores {
 		weights += s.Weight

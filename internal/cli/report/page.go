@@ -30,10 +30,10 @@ type figure struct {
 	SVG   template.HTML
 }
 
-// Page writes a result as one HTML file that needs no other, and runs no script.
+// Page writes a simulation's result as a self-contained HTML page without scripts.
 func Page(w io.Writer, result simulate.Result, version string) error {
 	t, err := template.New("").Funcs(template.FuncMap{
-		"text": func(text string) string { return shortened(text, 400) }, "culprit": culprit,
+		"text": func(text string) string { return truncate(text, 400) }, "culprit": culprit,
 		"colour": func(profile int) template.CSS { return cssColour(lineColour(profile)) },
 	}).Parse(pageSource)
 	if err != nil {
@@ -57,10 +57,10 @@ func (c comparison) sections() (_ []section, err error) {
 	use := section{Title: "Use", Note: "The share of all capacity that is taken."}
 	stranded := section{Title: "Stranded capacity", Note: "The share that is free, on candidates where no request of the trace that demands it would fit."}
 	spread := section{Title: "Balance", Note: "Imbalance is the standard deviation of the candidates' loads. A load is the share taken of a candidate's fullest resource."}
-	add := func(s *section, title string, shares bool, course func(simulate.Profile) simulate.Course) {
+	add := func(s *section, title string, asPercent bool, course func(simulate.Profile) simulate.Course) {
 		if err == nil {
 			s.Figures = append(s.Figures, figure{Title: title})
-			s.Figures[len(s.Figures)-1].SVG, err = c.lineChart(shares, course)
+			s.Figures[len(s.Figures)-1].SVG, err = c.lineChart(asPercent, course)
 		}
 	}
 	for _, name := range c.resources() {
@@ -77,8 +77,8 @@ func (c comparison) sections() (_ []section, err error) {
 	return []section{use, stranded, spread}, err
 }
 
-// shortened is safe to show, and at most so many characters and an ellipsis.
-func shortened(text string, length int) string {
+// truncate cuts text to length characters, adds an ellipsis if it cut any, and applies [Safe].
+func truncate(text string, length int) string {
 	if short := fmt.Sprintf("%.*s", length, text); len(short) < len(text) {
 		text = short + "…"
 	}

@@ -22,7 +22,7 @@ func Loaded(w io.Writer, plugins []berth.PluginInfo) error {
 	return t.Flush()
 }
 
-// Catalog lists the plugins that are on hand.
+// Catalog lists the available plugins.
 func Catalog(w io.Writer, items []catalog.Item) error {
 	t := newTable(w, "")
 	t.row("PLUGIN", "VERSION", "HOOKS", "DESCRIPTION")
@@ -47,11 +47,11 @@ func Manifest(w io.Writer, item catalog.Item) error {
 	t.row("hooks", joinHooks(item.Hooks))
 	t.row("class", string(cmp.Or(item.Class, abi.Stateless)))
 	if item.Has(abi.HookScore) {
-		span, normalize := cmp.Or(item.Range, &abi.Range{0, 1}), cmp.Or(item.Normalize, abi.NormalizeNone)
+		scoreRange, normalize := cmp.Or(item.Range, &abi.Range{0, 1}), cmp.Or(item.Normalize, abi.NormalizeNone)
 		if item.Has(abi.HookNormalize) {
 			normalize = "by its own hook"
 		}
-		t.row("range", fmt.Sprintf("%g to %g", span[0], span[1]))
+		t.row("range", fmt.Sprintf("%g to %g", scoreRange[0], scoreRange[1]))
 		t.row("normalize", string(normalize))
 		t.row("weight", fmt.Sprint(*cmp.Or(item.Weight, new(1.0))))
 	}

@@ -44,7 +44,7 @@ func Simulation(w io.Writer, result simulate.Result) error {
 			}
 		}
 		fmt.Fprintln(out)
-		_ = writeRows(out, "", rows) // an error waits in out
+		_ = writeRows(out, "", rows) // out.Flush reports any write error
 	}
 	differences := c.Differences()
 	for _, d := range differences[:min(len(differences), examples)] {
@@ -71,7 +71,7 @@ type side struct {
 	Rejections       []string
 }
 
-// Differences are the first decisions that the second profile would change.
+// Differences returns the first few decisions that the second profile would make differently.
 func (c comparison) Differences() (all []difference) {
 	if c.Change == nil {
 		return nil

@@ -1,4 +1,6 @@
-// Package report writes decisions and plugins for people to read.
+// Package report formats the command line's results for people to read: decisions, plugins,
+// conformance checks and simulations. It writes text for a terminal, and for a simulation also
+// an HTML page.
 package report
 
 import (
@@ -10,7 +12,8 @@ import (
 	"unicode"
 )
 
-// Safe returns text that cannot break a table or drive a terminal.
+// Safe quotes text that has control characters or invalid UTF-8, so that it cannot break a
+// table's layout or send commands to a terminal. Other text is returned unchanged.
 func Safe(text string) string {
 	if strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsGraphic(r) || r == unicode.ReplacementChar }) {
 		return strconv.QuoteToGraphic(text)
@@ -18,7 +21,7 @@ func Safe(text string) string {
 	return text
 }
 
-// A table aligns rows of cells. Errors wait in its writer until it is flushed.
+// A table prints rows in aligned columns. Check the error of Flush, as row returns none.
 type table struct {
 	*tabwriter.Writer
 	indent string
@@ -43,7 +46,7 @@ func writeRows(w io.Writer, indent string, rows [][]string) error {
 	return t.Flush()
 }
 
-// Plural counts things: "1 request", "2 requests".
+// Plural formats a count with its noun: "1 request", "2 requests".
 func Plural(n int, thing string) string {
 	if n != 1 {
 		thing += "s"

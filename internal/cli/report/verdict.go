@@ -21,33 +21,35 @@ func (c comparison) Setting() string {
 	return text
 }
 
-// Verdict sets today's profile against the best of the others: by what is placed, and then by the wait.
+// Verdict compares the first profile, which is the baseline, with the best of the others. The
+// best is the one that places the most requests. A tie goes to the shorter mean wait.
 func (c comparison) Verdict() string {
-	today := c.Profiles[0]
+	baseline := c.Profiles[0]
 	if len(c.Profiles) == 1 {
-		return fmt.Sprintf("%s places %d of %s.", today.Profile, today.Placed, Plural(c.Requests, "request"))
+		return fmt.Sprintf("%s places %d of %s.", baseline.Profile, baseline.Placed, Plural(c.Requests, "request"))
 	}
-	rival := slices.MaxFunc(c.Profiles[1:], func(a, b simulate.Profile) int {
+	challenger := slices.MaxFunc(c.Profiles[1:], func(a, b simulate.Profile) int {
 		return cmp.Or(a.Placed-b.Placed, cmp.Compare(b.Waiting.Mean, a.Waiting.Mean))
 	})
-	if len(c.Profiles) > 2 && rival.Placed < today.Placed {
-		return fmt.Sprintf("%s places the most: %d of %s. The next best, %s, places %d.", today.Profile, today.Placed, Plural(c.Requests, "request"), rival.Profile, rival.Placed)
+	if len(c.Profiles) > 2 && challenger.Placed < baseline.Placed {
+		return fmt.Sprintf("%s places the most: %d of %s. The next best, %s, places %d.", baseline.Profile, baseline.Placed, Plural(c.Requests, "request"), challenger.Profile, challenger.Placed)
 	}
-	against := fmt.Sprintf("than %s: %d against %d", today.Profile, rival.Placed, today.Placed)
-	switch gain := rival.Placed - today.Placed; {
+	against := fmt.Sprintf("than %s: %d against %d", baseline.Profile, challenger.Placed, baseline.Placed)
+	switch gain := challenger.Placed - baseline.Placed; {
 	case gain > 0:
-		return fmt.Sprintf("%s places %s %s.", rival.Profile, Plural(gain, "more request"), against)
+		return fmt.Sprintf("%s places %s %s.", challenger.Profile, Plural(gain, "more request"), against)
 	case gain < 0:
-		return fmt.Sprintf("%s places %s %s.", rival.Profile, Plural(-gain, "fewer request"), against)
+		return fmt.Sprintf("%s places %s %s.", challenger.Profile, Plural(-gain, "fewer request"), against)
 	}
-	text := fmt.Sprintf("%s and %s both place %d of %s", today.Profile, rival.Profile, today.Placed, Plural(c.Requests, "request"))
-	if span(rival.Waiting.Mean) != span(today.Waiting.Mean) {
-		text += fmt.Sprintf("; the mean wait goes from %s to %s", span(today.Waiting.Mean), span(rival.Waiting.Mean))
+	text := fmt.Sprintf("%s and %s both place %d of %s", baseline.Profile, challenger.Profile, baseline.Placed, Plural(c.Requests, "request"))
+	if formatDuration(challenger.Waiting.Mean) != formatDuration(baseline.Waiting.Mean) {
+		text += fmt.Sprintf("; the mean wait goes from %s to %s", formatDuration(baseline.Waiting.Mean), formatDuration(challenger.Waiting.Mean))
 	}
 	return text + "."
 }
 
-// Changes is empty with one profile.
+// Changes says how many decisions the second profile would change, and the most common cause.
+// It returns "" if there is only one profile.
 func (c comparison) Changes() string {
 	change := c.Change
 	if change == nil {
@@ -58,7 +60,7 @@ func (c comparison) Changes() string {
 		text += fmt.Sprintf(" (%d on arrival and %d after a wait)", change.Decisions-retries, retries)
 	}
 	if change.Differ > 0 {
-		text += fmt.Sprintf(", or %s, most often because of %s", percent(change.Share), culprit(change.Causes[0].Culprit))
+		text += fmt.Sprintf(", or %s, most often because of %s", formatPercent(change.Share), culprit(change.Causes[0].Culprit))
 	}
 	return text + "."
 }
@@ -99,7 +101,8 @@ func (c comparison) Warnings() (warnings []string) {
 	return warnings
 }
 
-// Recorded is empty unless the trace is a decision log.
+// Recorded says how many requests the daemon itself placed and refused. It returns "" unless
+// the trace is a decision log.
 func (c comparison) Recorded() string {
 	if c.Log == nil {
 		return ""
