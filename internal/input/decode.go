@@ -14,11 +14,12 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-// Decode reads one JSON value strictly: a key that is unknown, repeated or in
-// another case is an error. Its errors name the key and what is wanted.
+// Decode reads one JSON value strictly. A key that is unknown, repeated or in the wrong letter
+// case is an error. Errors name the key and say what was expected.
 func Decode[T any](data []byte) (T, error) {
 	var value T
-	if data = bytes.TrimPrefix(data, []byte("\ufeff")); string(bytes.TrimSpace(data)) == "null" {
+	data = bytes.TrimPrefix(data, []byte("\ufeff"))
+	if string(bytes.TrimSpace(data)) == "null" {
 		return value, errors.New("found null; want an object")
 	}
 	if len(bytes.TrimSpace(data)) == 0 {
@@ -29,20 +30,22 @@ func Decode[T any](data []byte) (T, error) {
 	}
 	err := json.Unmarshal(data, &value, json.RejectUnknownMembers(true))
 	if semantic, ok := errors.AsType[*json.SemanticError](err); ok {
-		return value, &keyError{semantic.ByteOffset, describeMeaning(semantic)}
+		return value, &keyError{semantic.ByteOffset, describeSemanticError(semantic)}
 	}
 	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
-		return value, describeSyntax(syntax, bytes.IndexByte(data, 0) >= 0)
+		return value, describeSyntaxError(syntax, bytes.IndexByte(data, 0) >= 0)
 	}
 	return value, err
 }
 
-// maxDepth leaves room for a request with the deepest spec that is allowed.
+// maxDepth limits the nesting of JSON. It is high enough for a request whose spec is as deep
+// as the engine allows.
 const maxDepth = 100
 
 var errTooDeep = fmt.Errorf("lists and objects are nested too deep; the limit is %d levels", maxDepth)
 
-// deeperThan leaves any other fault of the JSON to those who read it.
+// deeperThan reports whether JSON is nested more than depth levels deep. It returns false on
+// reaching a syntax error, which the real decoding then reports.
 func deeperThan(data []byte, depth int) bool {
 	if bytes.Count(data, []byte("{"))+bytes.Count(data, []byte("[")) <= depth {
 		return false
@@ -56,7 +59,8 @@ func deeperThan(data []byte, depth int) bool {
 	return true
 }
 
-// A keyError is at an offset of its record.
+// A keyError is an error about one key or its value. The offset is in bytes from the start of
+// the record, and is used to work out the line number.
 type keyError struct {
 	offset  int64
 	message string
@@ -71,7 +75,7 @@ func linesBefore(record []byte, err error) int {
 	return 0
 }
 
-func describeSyntax(e *jsontext.SyntacticError, hasNUL bool) error {
+func describeSyntaxError(e *jsontext.SyntacticError, hasNUL bool) error {
 	switch {
 	case hasNUL:
 		return errors.New("found NUL bytes, as in UTF-16 without a byte-order mark; save the text as UTF-8")
@@ -89,7 +93,7 @@ func describeSyntax(e *jsontext.SyntacticError, hasNUL bool) error {
 	return fmt.Errorf("invalid JSON: %w; want objects with double quotes, and no comments or trailing commas", e.Err)
 }
 
-func describeMeaning(e *json.SemanticError) string {
+func describeSemanticError(e *json.SemanticError) string {
 	key := strings.Join(slices.Collect(e.JSONPointer.Tokens()), ".")
 	if errors.Is(e.Err, json.ErrUnknownName) {
 		return fmt.Sprintf("unknown field %.100q; want one of %s", key, strings.Join(fieldNames(e.GoType), ", "))
@@ -103,7 +107,7 @@ func describeMeaning(e *json.SemanticError) string {
 	switch {
 	case errors.Is(e.Err, strconv.ErrRange):
 		return key + "the number is too large"
-	case e.Err != nil && e.JSONValue == nil || e.Err != nil && reflect.PointerTo(e.GoType).Implements(reflect.TypeFor[encodingText]()):
+	case e.Err != nil && e.JSONValue == nil || e.Err != nil && reflect.PointerTo(e.GoType).Implements(reflect.TypeFor[textUnmarshaler]()):
 		if !strings.Contains(e.Err.Error(), "JSON value must be string") {
 			return key + e.Err.Error()
 		}
@@ -112,7 +116,7 @@ func describeMeaning(e *json.SemanticError) string {
 	return fmt.Sprintf("%sfound %s; want %s", key, describeKind(e.JSONKind), describeType(e.GoType))
 }
 
-type encodingText interface{ UnmarshalText([]byte) error }
+type textUnmarshaler interface{ UnmarshalText([]byte) error }
 
 func fieldNames(t reflect.Type) (names []string) {
 	for _, field := range reflect.VisibleFields(t) {

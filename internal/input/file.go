@@ -1,5 +1,6 @@
-// Package input reads what users write: files of candidates and requests, the
-// same as the bodies of HTTP requests, and the configuration.
+// Package input reads and validates what users write: candidates and requests, whether in
+// files or in HTTP bodies, and the configuration file. Its errors say where the mistake is and
+// what was expected.
 package input
 
 import (
@@ -23,7 +24,8 @@ const MaxRecordSize = 16 << 20
 // Stdin is the path that stands for standard input.
 const Stdin = "-"
 
-// AsText heeds a byte-order mark, and otherwise leaves the bytes as they are.
+// AsText converts text that starts with a byte-order mark, such as UTF-16, to UTF-8 without
+// the mark. Other input passes through unchanged.
 func AsText(r io.Reader) io.Reader { return transform.NewReader(r, unicode.BOMOverride(transform.Nop)) }
 
 // Config reads a TOML file, as [berth.ParseConfig] does.
@@ -36,7 +38,7 @@ func Config(path string) (berth.Config, error) {
 	return berth.ParseConfig(AsText(file), path)
 }
 
-// Text reads a small file.
+// Text reads a text file of at most limit bytes.
 func Text(path string, limit int) (string, error) {
 	file, err := os.Open(path)
 	if err != nil {
@@ -50,7 +52,9 @@ func Text(path string, limit int) (string, error) {
 	return string(text), err
 }
 
-// File reads a file, or stdin for [Stdin], with a function such as [Candidates].
+// File opens a file and parses it with read, which is a function such as [Candidates]. If the
+// path is [Stdin], it reads stdin instead. It adds the file's name to an error that has a line
+// number.
 func File[T any](path string, stdin io.Reader, read func(io.Reader) (T, error)) (none T, _ error) {
 	name, r := "standard input", stdin
 	if path != Stdin {
@@ -68,7 +72,7 @@ func File[T any](path string, stdin io.Reader, read func(io.Reader) (T, error)) 
 	return records, err
 }
 
-// AtLine gives an error its line, to which [File] adds the file's name.
+// AtLine attaches a line number to an error. [File] then adds the file's name.
 func AtLine(line int, err error) error { return &lineError{line, err} }
 
 type lineError struct {
@@ -81,11 +85,11 @@ func (e *lineError) Unwrap() error { return e.err }
 
 // readAll reads JSON Lines, or one JSON array, of records with distinct ids.
 func readAll[T any](r io.Reader, parse func([]byte) (T, error), id func(*T) string) ([]T, error) {
-	text := &tracker{r: AsText(r), line: 1}
+	text := &lineTracker{r: AsText(r), line: 1}
 	decoder := jsontext.NewDecoder(text)
 	array := decoder.PeekKind() == '['
 	if array {
-		_, _ = decoder.ReadToken() // it has been peeked at
+		_, _ = decoder.ReadToken() // cannot fail: PeekKind has seen the bracket
 	}
 	var records []T
 	lines := map[string]int{}
@@ -95,7 +99,7 @@ func readAll[T any](r io.Reader, parse func([]byte) (T, error), id func(*T) stri
 			return records, nil
 		}
 		if err != nil {
-			return nil, text.locate(err)
+			return nil, text.errorAtLine(err)
 		}
 		line := text.advance(decoder.InputOffset() - int64(len(value)))
 		text.advance(decoder.InputOffset())
@@ -111,37 +115,39 @@ func readAll[T any](r io.Reader, parse func([]byte) (T, error), id func(*T) stri
 	_, _ = decoder.ReadToken()
 	text.advance(decoder.InputOffset())
 	if _, err := decoder.ReadToken(); !errors.Is(err, io.EOF) {
-		return nil, &lineError{text.nextLine(), errors.Join(text.failure, errors.New("more follows the array; want one array, or an object on each line"))}
+		return nil, &lineError{text.nextLine(), errors.Join(text.readErr, errors.New("more follows the array; want one array, or an object on each line"))}
 	}
 	return records, nil
 }
 
-// A tracker knows the line of what a decoder has read, and stops the decoder
-// before it buffers more than a record may have.
-type tracker struct {
+// A lineTracker sits between the input and a JSON decoder, and turns the decoder's byte
+// offsets into line numbers. It also fails the read when a record exceeds MaxRecordSize, so
+// that the decoder never buffers more than that.
+type lineTracker struct {
 	r       io.Reader
-	pending bytes.Buffer // read, and not yet passed
+	pending bytes.Buffer // bytes given to the decoder that advance has not yet counted
 	offset  int64        // of pending's first byte
 	line    int
-	failure error
+	readErr error
 }
 
-func (t *tracker) Read(p []byte) (int, error) {
+func (t *lineTracker) Read(p []byte) (int, error) {
 	room := MaxRecordSize + 1 - t.pending.Len()
 	if room <= 0 {
-		t.failure = fmt.Errorf("the record is over the limit of %d MiB", MaxRecordSize>>20)
-		return 0, t.failure
+		t.readErr = fmt.Errorf("the record is over the limit of %d MiB", MaxRecordSize>>20)
+		return 0, t.readErr
 	}
 	n, err := t.r.Read(p[:min(len(p), room)])
 	t.pending.Write(p[:n])
 	if err != nil && !errors.Is(err, io.EOF) {
-		t.failure = err
+		t.readErr = err
 	}
 	return n, err
 }
 
-// advance passes all before an offset, and returns that offset's line.
-func (t *tracker) advance(offset int64) int {
+// advance counts the lines up to an offset, discards those bytes, and returns the offset's
+// line number.
+func (t *lineTracker) advance(offset int64) int {
 	passed := t.pending.Next(int(max(offset-t.offset, 0)))
 	t.offset += int64(len(passed))
 	t.line += bytes.Count(passed, []byte("\n"))
@@ -149,7 +155,7 @@ func (t *tracker) advance(offset int64) int {
 }
 
 // nextLine is the line on which the next record starts.
-func (t *tracker) nextLine() int {
+func (t *lineTracker) nextLine() int {
 	rest := bytes.TrimLeft(t.pending.Bytes(), ", \t\r\n")
 	if len(rest) == 0 {
 		return t.line
@@ -157,15 +163,16 @@ func (t *tracker) nextLine() int {
 	return t.advance(t.offset + int64(t.pending.Len()-len(rest)))
 }
 
-func (t *tracker) locate(err error) error {
+func (t *lineTracker) errorAtLine(err error) error {
 	start := t.nextLine()
 	syntax, ok := errors.AsType[*jsontext.SyntacticError](err)
-	if t.failure != nil || !ok {
-		return &lineError{start, cmp.Or(t.failure, err)}
+	if t.readErr != nil || !ok {
+		return &lineError{start, cmp.Or(t.readErr, err)}
 	}
 	nul := bytes.IndexByte(t.pending.Bytes(), 0) >= 0
-	err = describeSyntax(syntax, nul)
-	if line := t.advance(syntax.ByteOffset); line != start && !errors.Is(syntax.Err, io.ErrUnexpectedEOF) {
+	err = describeSyntaxError(syntax, nul)
+	line := t.advance(syntax.ByteOffset)
+	if line != start && !errors.Is(syntax.Err, io.ErrUnexpectedEOF) {
 		err = fmt.Errorf("the record that starts here breaks on line %d: %w", line, err)
 	}
 	return &lineError{start, err}

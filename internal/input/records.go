@@ -15,52 +15,56 @@ import (
 	"github.com/berth-scheduler/berth/engine"
 )
 
-// These types shadow the fields in which null, or 0, would otherwise pass for a value.
+// candidateJSON and requestJSON override some fields of the types that they embed with
+// pointers. That is how null, or an absent key, is told apart from a real "", 0 or false.
 
-type candidate struct {
+type candidateJSON struct {
 	berth.Candidate
 	Labels   map[string]*string  `json:"labels"`
 	Metrics  map[string]*float64 `json:"metrics"`
 	Cordoned *bool               `json:"cordoned"`
-	// What a read adds is accepted, so that its result can be sent back.
+	// The API adds these fields when it returns a candidate. They are accepted and ignored, so
+	// that a client can send back what it received.
 	Reserved berth.Resources `json:"reserved"`
 	Members  int             `json:"members"`
 }
 
-// A Description is a candidate as it was written.
+// A Description is a candidate as the user wrote it, which may leave "cordoned" out.
 type Description struct {
 	berth.Candidate
-	// SetsCordon is false if it says nothing of being cordoned.
+	// SetsCordon is true if the input had a value for "cordoned".
 	SetsCordon bool
 }
 
-type request struct {
+type requestJSON struct {
 	berth.Request
 	Labels map[string]*string `json:"labels"`
 	Count  *float64           `json:"count"`
 	TTL    *berth.Duration    `json:"ttl"`
 }
 
-// A TimedRequest is a request in a file, with the seconds that a simulation goes by.
+// A TimedRequest is a request from a file, with its optional arrival time and duration in
+// seconds. A simulation uses those two.
 type TimedRequest struct {
 	berth.Request
 	At, Duration *float64
 }
 
-type timedRequest struct {
-	request
+type timedRequestJSON struct {
+	requestJSON
 	At       *seconds `json:"at"`
 	Duration *seconds `json:"duration"`
 }
 
 type seconds float64
 
-// UnmarshalJSON has room for Unix times, and refuses those in milliseconds.
+// UnmarshalJSON accepts numbers large enough for a Unix time in seconds. A Unix time in
+// milliseconds is over the limit, so that mistake is caught.
 func (s *seconds) UnmarshalJSON(data []byte) error {
-	const most = 4_000_000_000
+	const maxSeconds = 4_000_000_000
 	value, err := strconv.ParseFloat(string(data), 64)
-	if err != nil || value < 0 || value > most {
-		return fmt.Errorf("want a number of seconds from 0 to %d, and found %.40s", int64(most), data)
+	if err != nil || value < 0 || value > maxSeconds {
+		return fmt.Errorf("want a number of seconds from 0 to %d, and found %.40s", int64(maxSeconds), data)
 	}
 	*s = seconds(value)
 	return nil
@@ -74,7 +78,8 @@ func Candidates(r io.Reader) ([]berth.Candidate, error) {
 	}, func(c *berth.Candidate) string { return c.ID })
 }
 
-// Descriptions is [Candidates] for those that replace others.
+// Descriptions is like [Candidates], but also reports whether each one set "cordoned". That
+// matters when they replace existing candidates.
 func Descriptions(r io.Reader) ([]Description, error) {
 	return readAll(r, func(data []byte) (Description, error) { return ParseDescription(data, "") }, func(d *Description) string { return d.ID })
 }
@@ -86,31 +91,33 @@ func Requests(r io.Reader) ([]TimedRequest, error) {
 
 // ParseTimedRequest reads one valid request of a file.
 func ParseTimedRequest(data []byte) (TimedRequest, error) {
-	written, err := Decode[timedRequest](data)
+	written, err := Decode[timedRequestJSON](data)
 	if err != nil {
 		return TimedRequest{}, err
 	}
-	r, err := written.valid()
+	r, err := written.toRequest()
 	return TimedRequest{r, (*float64)(written.At), (*float64)(written.Duration)}, err
 }
 
-// ParseDescription reads one valid candidate. If id is given, the candidate has
-// that id or none.
+// ParseDescription reads one valid candidate. If id is not empty, the JSON must have the same
+// id or leave it out.
 func ParseDescription(data []byte, id string) (Description, error) {
-	written, err := Decode[candidate](data)
+	written, err := Decode[candidateJSON](data)
 	if err != nil {
 		return Description{}, err
 	}
 	d := Description{written.Candidate, written.Cordoned != nil}
 	d.Labels, d.Metrics, d.Cordoned = withoutNulls(written.Labels), withoutNulls(written.Metrics), d.SetsCordon && *written.Cordoned
-	if d.ID = cmp.Or(d.ID, id); id != "" && d.ID != id {
+	d.ID = cmp.Or(d.ID, id)
+	if id != "" && d.ID != id {
 		return d, fmt.Errorf("id is %.100q; want %.100q, or none", d.ID, id)
 	}
 	return d, d.Validate()
 }
 
-// ParsePatch reads the changes to a candidate, by key. Merging takes time for each byte at
-// each level, so it refuses a patch that is deeper than any candidate.
+// ParsePatch reads a JSON merge patch for a candidate, split by top-level key. It refuses a
+// patch that is nested deeper than a candidate can be, because the time to merge a patch grows
+// with its size times its depth.
 func ParsePatch(data []byte) (map[string]json.RawMessage, error) {
 	const deepestValue = 2 // an object of sets, each a list
 	patch, err := Decode[map[string]json.RawMessage](data)
@@ -127,14 +134,14 @@ func ParsePatch(data []byte) (map[string]json.RawMessage, error) {
 
 // ParseRequest reads one valid request.
 func ParseRequest(data []byte) (berth.Request, error) {
-	written, err := Decode[request](data)
+	written, err := Decode[requestJSON](data)
 	if err != nil {
 		return berth.Request{}, err
 	}
-	return written.valid()
+	return written.toRequest()
 }
 
-func (written request) valid() (berth.Request, error) {
+func (written requestJSON) toRequest() (berth.Request, error) {
 	r := written.Request
 	r.Labels = withoutNulls(written.Labels)
 	if count := written.Count; count != nil {
@@ -144,7 +151,8 @@ func (written request) valid() (berth.Request, error) {
 		r.Count = int(*count)
 	}
 	if written.TTL != nil {
-		if r.TTL = *written.TTL; r.TTL == 0 {
+		r.TTL = *written.TTL
+		if r.TTL == 0 {
 			return r, errors.New("ttl is 0; want more, or leave it out for a reservation that doesn't expire")
 		}
 	}

@@ -1,4 +1,5 @@
-// Package topology finds the levels of the network in a profile, and names their domains.
+// Package topology reads the levels of the network, such as block and rack, from a profile. It
+// also identifies the domain that a candidate is in at each level.
 package topology
 
 import (
@@ -8,7 +9,8 @@ import (
 	"github.com/berth-scheduler/berth"
 )
 
-// Levels returns the labels that a profile's picker is given as its levels, widest first, if any.
+// Levels returns the "levels" setting of a profile's picker: label names, widest level first.
+// It returns nil if there is no such setting.
 func Levels(p berth.Profile) []string {
 	var config struct{ Levels []string }
 	if p.Picker == nil || json.Unmarshal(p.Picker.Config, &config) != nil {
@@ -17,8 +19,8 @@ func Levels(p berth.Profile) []string {
 	return config.Levels
 }
 
-// Domain names where a candidate's labels put it, by all the levels down to
-// the domain's own, as a rack's name may repeat from block to block.
+// Domain returns a key for a candidate's domain at the last of the given levels. The key
+// includes the wider levels too, because two blocks may each have a rack of the same name.
 func Domain(labels map[string]string, levels []string) string {
 	values := make([]string, len(levels))
 	for i, level := range levels {

@@ -10,7 +10,8 @@ import (
 	"github.com/berth-scheduler/berth/internal/input"
 )
 
-// Amounts keep the units of the source, so that a line can be checked against its row.
+// alibabaAmounts keeps the units of the CSV file, so that an output line is easy to compare
+// with its row.
 type alibabaAmounts[GPU int64 | string] struct {
 	CPU    string `json:"cpu"`
 	Memory string `json:"memory"`
@@ -35,8 +36,9 @@ type alibabaTask struct {
 
 const gpuModelLabel = "gpu_model"
 
-// Alibaba converts a CSV file of Alibaba's cluster-trace-gpu-v2023 to JSON Lines: a
-// list of nodes to candidates, or one of pods to requests, with their times or without.
+// Alibaba converts a CSV file of Alibaba's cluster-trace-gpu-v2023 to JSON Lines. A node list
+// becomes candidates, and a pod list becomes requests. If times is true, the requests include
+// their arrival times and durations.
 func Alibaba(r io.Reader, times bool) ([]byte, error) {
 	t, err := newCSV(r)
 	switch {
@@ -44,7 +46,7 @@ func Alibaba(r io.Reader, times bool) ([]byte, error) {
 		return nil, err
 	case t.has("sn"):
 		return t.convert("sn", func() ([]byte, error) {
-			line, _ := json.Marshal(t.node()) // texts and whole numbers always have a JSON
+			line, _ := json.Marshal(t.node()) // strings and integers cannot fail to encode
 			_, err := input.ParseDescription(line, "")
 			return line, err
 		})
@@ -83,13 +85,15 @@ func (t *csvTable) task(times bool) alibabaTask {
 	if t.text("deletion_time") == "" {
 		return task
 	}
-	// The wait that it had in the original cluster is no part of its work.
+	// The duration starts when the pod was scheduled, so it leaves out the time that the pod
+	// waited in the original cluster.
 	began := "scheduled_time"
 	if t.text(began) == "" {
 		began = "creation_time"
 	}
-	if task.Duration = new(t.count("deletion_time") - t.count(began)); *task.Duration < 0 {
-		t.fault = cmp.Or(t.fault, fmt.Errorf("deletion_time is before %s", began))
+	task.Duration = new(t.count("deletion_time") - t.count(began))
+	if *task.Duration < 0 {
+		t.firstErr = cmp.Or(t.firstErr, fmt.Errorf("deletion_time is before %s", began))
 	}
 	return task
 }

@@ -18,17 +18,18 @@ import (
 )
 
 const (
-	// maxCSVSize is far above that of any public file.
+	// maxCSVSize is far above the size of any published trace file.
 	maxCSVSize = 256 << 20
 	// separatorHint begins a line, such as "sep=;", that some programs put above the header for Excel.
 	separatorHint = "sep="
 )
 
-// A csvTable reads the cells of its current row by their columns' names, and keeps the first fault.
+// A csvTable reads a CSV file row by row, and looks up the current row's cells by column name.
+// The lookups return no error. They record the first one in firstErr instead.
 type csvTable struct {
 	rows        *csv.Reader
 	header, row []string
-	fault       error
+	firstErr    error
 }
 
 func newCSV(r io.Reader) (*csvTable, error) {
@@ -44,7 +45,8 @@ func newCSV(r io.Reader) (*csvTable, error) {
 	}
 	t := &csvTable{rows: csv.NewReader(bytes.NewReader(text))}
 	t.rows.Comma, t.rows.FieldsPerRecord = separatorOf(text), -1
-	if err = t.next(); err == nil && t.row[0] == separatorHint {
+	err = t.next()
+	if err == nil && t.row[0] == separatorHint {
 		err = t.next()
 	}
 	if errors.Is(err, io.EOF) {
@@ -58,8 +60,9 @@ func newCSV(r io.Reader) (*csvTable, error) {
 	return t, nil
 }
 
-// separatorOf returns what the first line with a word in it has most of. A spreadsheet
-// writes semicolons where the comma is the decimal mark, and tabs for "Unicode text".
+// separatorOf guesses the separator: whichever of comma, semicolon and tab is most common in
+// the first line that contains a letter. Spreadsheets write semicolons where the comma is the
+// decimal mark, and tabs when saving as "Unicode text".
 func separatorOf(text []byte) rune {
 	for line := range bytes.Lines(text) {
 		if bytes.ContainsFunc(line, unicode.IsLetter) {
@@ -70,9 +73,11 @@ func separatorOf(text []byte) rune {
 	return ','
 }
 
-// next passes over rows that are blank, as a spreadsheet leaves them.
+// next reads the next row and trims its cells. It skips blank rows, which spreadsheets often
+// leave.
 func (t *csvTable) next() (err error) {
-	for t.row = nil; strings.Join(t.row, "") == ""; {
+	t.row = nil
+	for strings.Join(t.row, "") == "" {
 		t.row, err = t.rows.Read()
 		if syntax, ok := errors.AsType[*csv.ParseError](err); ok {
 			return input.AtLine(syntax.StartLine, syntax.Err)
@@ -80,7 +85,8 @@ func (t *csvTable) next() (err error) {
 			return err
 		}
 		for i, cell := range t.row {
-			if t.row[i] = strings.TrimSpace(cell); !utf8.ValidString(cell) || strings.ContainsRune(cell, 0) {
+			t.row[i] = strings.TrimSpace(cell)
+			if !utf8.ValidString(cell) || strings.ContainsRune(cell, 0) {
 				return input.AtLine(t.line(), errors.New("found bytes that are not UTF-8 text; save the file as UTF-8"))
 			}
 		}
@@ -98,26 +104,28 @@ func (t *csvTable) has(column string) bool { return slices.Contains(t.header, co
 func (t *csvTable) text(column string) string {
 	i := slices.Index(t.header, column)
 	if i < 0 || slices.Contains(t.header[i+1:], column) {
-		t.fault = cmp.Or(t.fault, fmt.Errorf("the header must have the column %s, once", column))
+		t.firstErr = cmp.Or(t.firstErr, fmt.Errorf("the header must have the column %s, once", column))
 		return ""
 	}
 	return t.row[i]
 }
 
-// count takes "12.0" and "12,0" too, as data frames write a column that has blanks.
-// It refuses "12.000" and "12,000", which may be twelve or twelve thousand.
+// count reads a cell as a whole number. It also accepts "12.0" and "12,0", because data frame
+// libraries write integers that way in a column that has blanks. It refuses "12.000" and
+// "12,000", which could mean twelve or twelve thousand.
 func (t *csvTable) count(column string) int64 {
 	text := t.text(column)
 	number := strings.Replace(text, ",", ".", 1)
 	value, err := strconv.ParseFloat(number, 64)
 	if err != nil || value < 0 || value > math.MaxInt32 || value != math.Trunc(value) || strings.HasSuffix(number, ".000") {
-		t.fault = cmp.Or(t.fault, fmt.Errorf("%s is %.40q; want a whole number from 0 to %d, without separators", column, text, math.MaxInt32))
+		t.firstErr = cmp.Or(t.firstErr, fmt.Errorf("%s is %.40q; want a whole number from 0 to %d, without separators", column, text, math.MaxInt32))
 		return 0
 	}
 	return int64(value)
 }
 
-// convert makes a line of each row, or returns the first fault.
+// convert calls line for each row, and returns the results as JSON Lines. It stops at the
+// first error.
 func (t *csvTable) convert(idColumn string, line func() ([]byte, error)) (out []byte, err error) {
 	seen := map[string]int{}
 	for err = t.next(); err == nil; err = t.next() {
@@ -131,7 +139,7 @@ func (t *csvTable) convert(idColumn string, line func() ([]byte, error)) (out []
 		} else if strings.EqualFold(id, "total") {
 			err = errors.New("this is a row of totals; remove it")
 		}
-		if err := cmp.Or(t.fault, err); err != nil {
+		if err := cmp.Or(t.firstErr, err); err != nil {
 			return nil, input.AtLine(t.line(), err)
 		}
 		seen[id], out = t.line(), append(append(out, converted...), '\n')

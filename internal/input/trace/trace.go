@@ -1,5 +1,5 @@
-// Package trace holds what a simulation replays, and makes it from files of
-// requests and from public data.
+// Package trace defines the sequence of events that a simulation replays. It builds traces
+// from files of requests, and converts public data sets to such files.
 package trace
 
 import (
@@ -20,19 +20,19 @@ type Trace struct {
 	Log *Log
 }
 
-// Log is what a decision log says of itself.
+// Log summarizes the decision log that a trace was read from.
 type Log struct {
-	// Gaps counts the places where records are missing, and Lost those records.
+	// Gaps counts the places where records are missing. Lost counts the missing records.
 	Gaps int `json:"gaps"`
 	Lost int `json:"lost"`
 	// Placed and Refused count the daemon's own decisions.
 	Placed  int `json:"placed"`
 	Refused int `json:"refused"`
-	// Endless counts the requests that it never placed, whose length is therefore unknown.
+	// Endless counts the requests that the daemon never placed. Their durations are unknown.
 	Endless int `json:"endless"`
 }
 
-// An Event sets one field beside At.
+// An Event is one change to the cluster. Exactly one field besides At is set.
 type Event struct {
 	At      time.Duration // since the start
 	Job     *Job
@@ -41,35 +41,40 @@ type Event struct {
 	Remove  string
 }
 
-// Metrics are new values for a candidate, of which NaN deletes one.
+// Metrics holds new metric values for one candidate. A value of NaN deletes that metric.
 type Metrics struct {
 	Candidate string
 	Values    map[string]float64
-	// Whole deletes those that it doesn't name.
+	// Whole means that Values replaces all the candidate's metrics, so any others are deleted.
 	Whole bool
 }
 
 // A Job is a request, and how long it stays.
 type Job struct {
 	berth.Request
-	// Running is where it is, if it was placed before the trace could see it.
+	// Running holds the job's placements if it was already running when the trace first saw
+	// it.
 	Running []berth.Placement
-	// If it Leaves, that is Stay after it is placed, and no earlier than Until.
+	// Leaves is true if the job ever ends. It then ends once it has run for Stay, but no
+	// earlier than Until, which is measured from the start of the trace.
 	Leaves      bool
 	Stay, Until time.Duration
 }
 
-// epoch is fixed, so that plugins that read the clock repeat too.
+// epoch is the start time of a trace made from requests. It is fixed, so that plugins that
+// read the clock give the same results on every run.
 var epoch = time.Date(2000, time.January, 1, 0, 0, 0, 0, time.UTC)
 
-// FromRequests starts at the earliest request. One without a time arrives with the one before it.
+// FromRequests makes a trace that starts when the earliest request arrives. A request without
+// a time arrives together with the one before it in the list.
 func FromRequests(requests []input.TimedRequest) Trace {
-	// Whole microseconds, so that what stays from 0.1 for 0.2 has left at 0.3.
-	exact := func(seconds float64) time.Duration { return time.Duration(math.Round(seconds*1e6)) * time.Microsecond }
+	// Round to whole microseconds to avoid floating-point error. A job that arrives at 0.1 and
+	// stays for 0.2 must be gone at 0.3.
+	toDuration := func(seconds float64) time.Duration { return time.Duration(math.Round(seconds*1e6)) * time.Microsecond }
 	at := time.Duration(math.MaxInt64)
 	for _, r := range requests {
 		if r.At != nil {
-			at = min(at, exact(*r.At))
+			at = min(at, toDuration(*r.At))
 		}
 	}
 	first := at
@@ -77,10 +82,10 @@ func FromRequests(requests []input.TimedRequest) Trace {
 	for i, r := range requests {
 		job := &Job{Request: r.Request, Leaves: r.Duration != nil}
 		if r.At != nil {
-			at = exact(*r.At)
+			at = toDuration(*r.At)
 		}
 		if job.Leaves {
-			job.Stay = exact(*r.Duration)
+			job.Stay = toDuration(*r.Duration)
 		}
 		events[i] = Event{At: at - first, Job: job}
 	}
