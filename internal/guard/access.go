@@ -1,4 +1,5 @@
-// Package guard decides who may talk to a listener, and how much of it they may use.
+// Package guard protects the daemon's listeners. It checks tokens, certificates and origins,
+// and limits the size of bodies and the number of concurrent requests.
 package guard
 
 import (
@@ -17,7 +18,7 @@ import (
 	"github.com/berth-scheduler/berth/internal/input"
 )
 
-// A Refusal is a request that is turned away, with the HTTP status to say so.
+// A Refusal is the error for a refused request. It carries the HTTP status to respond with.
 type Refusal struct {
 	Status int
 	Reason string
@@ -25,22 +26,24 @@ type Refusal struct {
 
 func (r *Refusal) Error() string { return r.Reason }
 
-// Settings are those of one listener.
+// Settings holds one listener's address and security settings.
 type Settings struct {
 	Listen, TokenFile, TLSCert, TLSKey string
 	Insecure                           bool
-	// Tokenless is for clients that can send no token. ClientCA then signs the certificates that let them in.
+	// Tokenless marks a listener whose clients cannot send a token, such as kube-scheduler.
+	// They authenticate with a certificate signed by ClientCA instead.
 	Tokenless bool
 	ClientCA  string
 }
 
-// Access holds a listener's secrets.
+// Access decides which requests a listener accepts. Its token and certificates can be reloaded
+// while the listener is serving.
 type Access struct {
 	settings    Settings
 	origins     *http.CrossOriginProtection
 	token       atomic.Pointer[[sha256.Size]byte]
 	certificate atomic.Pointer[tls.Certificate]
-	clients     atomic.Pointer[x509.CertPool]
+	clientCAs   atomic.Pointer[x509.CertPool]
 }
 
 // NewAccess checks the settings, and reads the files that they name.
@@ -53,7 +56,7 @@ func NewAccess(s Settings) (*Access, error) {
 	case err != nil:
 		return nil, fmt.Errorf(`listen is %q; want a host and a port, as in "127.0.0.1:8000"`, s.Listen)
 	case !isLoopback(host) && s.TokenFile == "" && s.ClientCA == "" && !s.Insecure:
-		return nil, fmt.Errorf("listen is %q, which other machines can reach; set %s, or insecure = true to let in anyone who can", s.Listen, s.protection())
+		return nil, fmt.Errorf("listen is %q, which other machines can reach; set %s, or insecure = true to let in anyone who can", s.Listen, s.authKeys())
 	case (s.TLSCert == "") != (s.TLSKey == ""):
 		return nil, errors.New("only one of tls_cert and tls_key is set; want both or neither")
 	case s.ClientCA != "" && s.TLSCert == "":
@@ -63,7 +66,8 @@ func NewAccess(s Settings) (*Access, error) {
 	return a, a.Refresh()
 }
 
-func (s Settings) protection() string {
+// authKeys names the configuration keys that turn on authentication, for error messages.
+func (s Settings) authKeys() string {
 	if s.Tokenless {
 		return "tls_cert, tls_key and client_ca"
 	}
@@ -88,12 +92,13 @@ func (a *Access) Warning() string {
 	return ""
 }
 
-// Files lists what Refresh reads.
+// Files lists the paths that Refresh reads. A path that is not configured is "".
 func (a *Access) Files() []string {
 	return []string{a.settings.TokenFile, a.settings.TLSCert, a.settings.TLSKey, a.settings.ClientCA}
 }
 
-// Refresh reads the token and the certificates again. One that is faulty stays as it was.
+// Refresh reads the token and the certificates again. If one of them is unreadable or invalid,
+// its previous value stays in use.
 func (a *Access) Refresh() error {
 	return errors.Join(a.readToken(), a.readCertificate(), a.readClientCA())
 }
@@ -138,11 +143,11 @@ func (a *Access) readClientCA() error {
 	if !pool.AppendCertsFromPEM([]byte(text)) {
 		return fmt.Errorf("client_ca: %s holds no certificate; want one in PEM", a.settings.ClientCA)
 	}
-	a.clients.Store(pool)
+	a.clientCAs.Store(pool)
 	return nil
 }
 
-// TLS returns the listener's configuration, or nil if it is to be plain.
+// TLS returns the listener's TLS configuration, or nil if it does not use TLS.
 func (a *Access) TLS() *tls.Config {
 	if a.settings.TLSCert == "" {
 		return nil
@@ -155,14 +160,15 @@ func (a *Access) TLS() *tls.Config {
 		mutual := config.Clone()
 		config.GetConfigForClient = func(*tls.ClientHelloInfo) (*tls.Config, error) {
 			current := mutual.Clone()
-			current.ClientAuth, current.ClientCAs = tls.RequireAndVerifyClientCert, a.clients.Load()
+			current.ClientAuth, current.ClientCAs = tls.RequireAndVerifyClientCert, a.clientCAs.Load()
 			return current, nil
 		}
 	}
 	return config
 }
 
-// Admit refuses a request without the token, and one that a web page made.
+// Admit returns a [Refusal] if a request lacks the required token, or if it may come from
+// another site's page in a browser.
 func (a *Access) Admit(r *http.Request) error {
 	if a.origins.Check(r) != nil {
 		return &Refusal{http.StatusForbidden, "requests from web pages of another origin are refused"}
@@ -170,25 +176,28 @@ func (a *Access) Admit(r *http.Request) error {
 	if a.HasToken() {
 		return a.CheckToken(r.Header.Get("Authorization"))
 	}
-	// A page can point a name of its own at 127.0.0.1, and is then of the same origin.
+	// Guard against DNS rebinding. A web page can point its own host name at 127.0.0.1, and
+	// its requests then pass the origin check above.
 	host, _, err := net.SplitHostPort(r.Host)
 	if err != nil {
 		host = strings.Trim(r.Host, "[]")
 	}
 	if !a.settings.Insecure && a.settings.ClientCA == "" && !isLoopback(host) {
-		return &Refusal{http.StatusForbidden, "the Host header must be localhost or a loopback address; to use another name, set " + a.settings.protection()}
+		return &Refusal{http.StatusForbidden, "the Host header must be localhost or a loopback address; to use another name, set " + a.settings.authKeys()}
 	}
 	return nil
 }
 
-// HasToken reports whether requests must carry one.
+// HasToken reports whether requests must carry a token.
 func (a *Access) HasToken() bool { return a.token.Load() != nil }
 
-// CheckToken checks an Authorization header, if there is a token.
+// CheckToken checks the value of an Authorization header. If no token is configured, any value
+// passes.
 func (a *Access) CheckToken(authorization string) error {
 	want := a.token.Load()
 	scheme, token, _ := strings.Cut(authorization, " ")
-	// Digests have one length, so the time tells nothing of the token's either.
+	// Compare digests, which all have the same length, so that timing does not reveal the
+	// token's length.
 	given := sha256.Sum256([]byte(strings.TrimSpace(token)))
 	if want != nil && (subtle.ConstantTimeCompare(given[:], want[:]) != 1 || !strings.EqualFold(scheme, "Bearer")) {
 		return &Refusal{http.StatusUnauthorized, "the token is missing or wrong; send it as Authorization: Bearer TOKEN"}

@@ -1,4 +1,4 @@
-// Package lograte keeps one plugin from filling the log.
+// Package lograte limits how often a plugin may log, so that one plugin cannot flood the log.
 package lograte
 
 import (
@@ -11,40 +11,42 @@ import (
 	"github.com/berth-scheduler/berth/sdk"
 )
 
-// In each window a plugin may log so many lines, and so many faults besides.
+// The limits for one plugin. Its own lines and its faults are counted separately.
 const (
 	window          = 10 * time.Second
 	linesPerWindow  = 100
 	faultsPerWindow = 3
 )
 
-// A Log takes what one plugin says and does wrong, and counts what it leaves out.
+// A Log writes one plugin's log lines and faults. It drops those over the limit, and reports
+// later how many it dropped.
 type Log struct {
 	logger hclog.Logger
 
 	mu                     sync.Mutex
-	opened                 time.Time
+	windowStart            time.Time
 	lines, faults, dropped int
 }
 
-// New returns a log for a logger that already names the plugin.
+// New returns a Log that writes to logger. The logger should already carry the plugin's name.
 func New(logger hclog.Logger) *Log { return &Log{logger: logger} }
 
-// Says logs a line of the plugin's own.
+// Says logs a line that the plugin wrote. It calls text only if the line will be logged.
 func (l *Log) Says(level hclog.Level, text func() string) {
 	if level >= l.logger.GetLevel() && l.allow(&l.lines, linesPerWindow) {
 		l.logger.Log(level, "plugin says", "text", hclog.Quote(text()))
 	}
 }
 
-// Fault logs a failure under a message. Where names the call, as keys and values.
+// Fault logs a plugin's failure. The where arguments are key-value pairs that identify the
+// call.
 func (l *Log) Fault(message string, f *sdk.Fault, where ...any) {
 	if !l.allow(&l.faults, faultsPerWindow) {
 		return
 	}
 	details := []any{"fault", f.Message}
 	if f.Stack != "" {
-		// The logger would spell each tab as \t.
+		// The logger would print each tab as \t.
 		details = append(details, "stack", strings.ReplaceAll(f.Stack, "\t", "    "))
 	}
 	l.logger.With(where...).Error(message, details...)
@@ -53,16 +55,18 @@ func (l *Log) Fault(message string, f *sdk.Fault, where ...any) {
 func (l *Log) allow(used *int, limit int) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if now := time.Now(); now.Sub(l.opened) >= window {
+	if now := time.Now(); now.Sub(l.windowStart) >= window {
 		if l.dropped > 0 {
 			l.logger.Warn("lines were left out of the log", "count", l.dropped)
 		}
-		l.opened, l.lines, l.faults, l.dropped = now, 0, 0, 0
+		l.windowStart, l.lines, l.faults, l.dropped = now, 0, 0, 0
 	}
-	if *used++; *used <= limit {
+	*used++
+	if *used <= limit {
 		return true
 	}
-	if l.dropped++; l.dropped == 1 {
+	l.dropped++
+	if l.dropped == 1 {
 		l.logger.Warn("too much to log; leaving lines out", "for", window)
 	}
 	return false

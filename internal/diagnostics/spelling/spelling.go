@@ -1,4 +1,4 @@
-// Package spelling finds what a mistyped name was meant to be.
+// Package spelling suggests corrections for mistyped names, for use in error messages.
 package spelling
 
 import (
@@ -7,7 +7,8 @@ import (
 	"strings"
 )
 
-// Suggest says what a name that is not known might have been meant to be.
+// Suggest returns advice for an unknown name: "did you mean …?" if a known name is close to
+// it, and otherwise the list of known names.
 func Suggest(name string, known []string) string {
 	if meant, ok := Nearest(name, known); ok {
 		return fmt.Sprintf("did you mean %q?", meant)
@@ -15,7 +16,8 @@ func Suggest(name string, known []string) string {
 	return "want one of " + strings.Join(slices.Sorted(slices.Values(known)), ", ")
 }
 
-// Nearest returns the known name that is most like another, and whether it is near enough to be a slip.
+// Nearest returns the known name that is closest to name, and whether it is close enough for
+// name to be a typo of it.
 func Nearest(name string, known []string) (meant string, near bool) {
 	if len(known) == 0 {
 		return "", false
