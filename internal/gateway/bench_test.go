@@ -18,15 +18,17 @@ import (
 
 var inferencePlugins = []string{"in-flight", "prefix-cache", "queue-depth", "kv-cache", "max-score", "random"}
 
-// weighted is a profile of .wasm files. The default has the weights 11, 8 and 1.
+// weighted returns a profile of .wasm plugins with these weights. The default profile's are
+// 11, 8 and 1.
 func weighted(inFlight, prefix, load float64) string {
 	return fmt.Sprintf(`[profiles.gateway]
 		scorers = [{ plugin = "in-flight", weight = %v }, { plugin = "prefix-cache", weight = %v }, { plugin = "queue-depth", weight = %[3]v }, { plugin = "kv-cache", weight = %[3]v }]
 		picker = { plugin = "max-score", config = { fallbacks = 2 } }`, inFlight, prefix, load)
 }
 
-// BenchmarkRouting routes 32 KB prompts over 100 endpoints. Each is new, but for a
-// first quarter that all share, so that every endpoint has a run to count.
+// BenchmarkRouting routes 32 KB prompts over 100 endpoints. All prompts share their first
+// quarter, so that every endpoint has a cached prefix to measure. The rest of each prompt is
+// new.
 func BenchmarkRouting(b *testing.B) {
 	r := start(b, "scrape_every = '1h'"+endpoints(queues(b, make([]int, 100)...)...)+weighted(11, 8, 1), inferencePlugins...)
 	const sentence = "The quick brown fox, they said, jumps over the \"lazy\" dog again.\n"
@@ -43,7 +45,8 @@ func BenchmarkRouting(b *testing.B) {
 		routing, decoding = routing+routed.Sub(began), decoding+time.Since(routed)
 		require.NoError(b, err)
 		require.NoError(b, decodeErr)
-		if routes = append(routes, route); len(routes) > 400 {
+		routes = append(routes, route)
+		if len(routes) > 400 {
 			routes[0].Done()
 			routes = routes[1:]
 		}
@@ -60,12 +63,12 @@ type turn struct {
 	HashIDs      []uint64 `json:"hash_ids"`
 }
 
-// The simulated servers, on the trace's own clock, in milliseconds.
+// The simulated servers. Times are in milliseconds on the trace's clock.
 const (
 	replayServers = 8
 	replaySlots   = 8
-	cachedBlocks  = 4000 // of 512 tokens
-	perBlock      = 50   // that is not cached
+	cachedBlocks  = 4000 // a block is 512 tokens
+	perBlock      = 50   // time to process a block that is not cached
 	perToken      = 25
 )
 
@@ -80,8 +83,8 @@ type underWay struct {
 	start, end float64
 }
 
-// replay returns the share of blocks that were cached, the busiest server's
-// requests against its fair share, and the mean wait for a slot.
+// replay returns the share of blocks that were cached, the busiest server's number of requests
+// divided by an even share, and the mean wait for a slot.
 func replay(b *testing.B, trace []turn, profile string) (hitRate, busiest, meanWait float64) {
 	r := start(b, "scrape_every = '1h'"+endpoints(queues(b, make([]int, replayServers)...)...)+profile, inferencePlugins...)
 	servers := map[string]*replayServer{}

@@ -6,7 +6,7 @@ import (
 	"strings"
 )
 
-// ErrorBody spells a failure in OpenAI's shape.
+// ErrorBody returns the JSON body of an error response, in the format of OpenAI's API.
 func ErrorBody(status int, message string) []byte {
 	type detail struct {
 		Message string  `json:"message"`

@@ -90,7 +90,7 @@ func inMode(m message, mode filter.ProcessingMode_BodySendMode) message {
 	return m
 }
 
-// describe spells an answer in a few words, and returns the bytes that it forwards.
+// describe summarizes an answer in a few words, and returns the bytes that it forwards.
 func describe(t *testing.T, a *pb.ProcessingResponse) (words, forwarded string) {
 	if refusal := a.GetImmediateResponse(); refusal != nil {
 		assert.Contains(t, string(refusal.GetBody()), `"message"`)
@@ -223,7 +223,8 @@ func TestHealthTLSAndAToken(t *testing.T) {
 		require.NoError(t, err)
 		for name := range listed.GetStatuses() {
 			checked, err := health.NewHealthClient(conn).Check(t.Context(), &health.HealthCheckRequest{Service: name})
-			if require.NoError(t, err); checked.GetStatus() == health.HealthCheckResponse_SERVING {
+			require.NoError(t, err)
+			if checked.GetStatus() == health.HealthCheckResponse_SERVING {
 				names = append(names, name)
 			}
 		}

@@ -15,14 +15,15 @@ import (
 	"github.com/berth-scheduler/berth/internal/gateway/scrape"
 )
 
-// A group is endpoints that come from one source, and are alike.
+// A group is one [[gateway.endpoints]] table: endpoints that share a source and their
+// settings.
 type group struct {
 	berth.EndpointsConfig
 	source  discovery.Source
 	scraper *scrape.Scraper
 }
 
-// Pods gives the source for endpoints that have a selector.
+// Pods returns a source of the Kubernetes pods that match a group's selector.
 type Pods func(berth.EndpointsConfig) (discovery.Source, error)
 
 func newGroups(c *berth.GatewayConfig, pods Pods, transport http.RoundTripper, logger hclog.Logger) (groups []*group, err error) {

@@ -25,7 +25,8 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-// A server has metrics that a test sets, and a handler for all else.
+// A server is a fake model server. The test sets its metrics, and a handler serves all other
+// paths.
 type server struct {
 	*httptest.Server
 	address string
@@ -106,7 +107,8 @@ func (r rig) route(body string, header http.Header) (*gateway.Route, error) {
 	return r.Route(r.t.Context(), gateway.Request{Path: "/v1/completions", Header: header.Get, Body: []byte(body)})
 }
 
-// pick returns where a request goes, and ends it; or else the status that it gets.
+// pick routes a request and releases it at once. It returns the chosen address, or the HTTP
+// status if the request is refused.
 func (r rig) pick(body string, header http.Header) string {
 	route, err := r.route(body, header)
 	if err != nil {
@@ -151,7 +153,7 @@ func (r rig) proxy() *httptest.Server {
 	return s
 }
 
-// post returns the status 0 if no whole answer came.
+// post returns the status 0 if the response was missing or incomplete.
 func post(s *httptest.Server, path, body string, header http.Header) (status int, text string) {
 	request, _ := http.NewRequest(http.MethodPost, s.URL+path, strings.NewReader(body))
 	if header != nil {

@@ -16,18 +16,21 @@ import (
 	"github.com/berth-scheduler/berth/internal/gateway/scrape"
 )
 
-// failuresToLeave is how many scrapes in a row must find an endpoint unreachable for it to be left out.
-const failuresToLeave = 3
+// An endpoint stops getting requests after unreachableAfter scrapes in a row fail to reach it.
+const unreachableAfter = 3
 
-// An endpoint's facts and readiness are guarded by its pool's mutex.
+// An endpoint is one model server. The pool's mutex guards Labels, current, lastGood and
+// ready.
 type endpoint struct {
 	discovery.Endpoint
 	group *group
-	facts scrape.Facts
-	// known is the last good scrape: what a server can serve doesn't go stale.
-	known scrape.Facts
-	ready bool
-	stop  func()
+	// current is the latest successful scrape. Its metrics are dropped once it is stale.
+	current scrape.Facts
+	// lastGood is the latest successful scrape, however old. It says which models and adapters
+	// the server has, which stays useful after the metrics are stale.
+	lastGood scrape.Facts
+	ready    bool
+	stop     func()
 }
 
 // A pool keeps an engine's candidates in step with the model servers.
@@ -41,15 +44,17 @@ type pool struct {
 	running   sync.WaitGroup
 }
 
-// start returns once each source has reported, and each of its endpoints has been tried.
+// start begins to watch each group's source. It returns once every source has reported, and a
+// first scrape of each reported endpoint has finished or failed.
 func (p *pool) start(ctx context.Context, groups []*group) {
 	var tried sync.WaitGroup
 	for _, g := range groups {
 		tried.Add(1)
-		first := &tried
+		first := &tried // only the first report is waited for; nil after that
 		p.running.Go(func() {
 			g.source.Watch(ctx, func(found []discovery.Endpoint) {
-				if p.update(ctx, g, found, cmp.Or(first, new(sync.WaitGroup))); first != nil {
+				p.update(ctx, g, found, cmp.Or(first, new(sync.WaitGroup)))
+				if first != nil {
 					first.Done()
 					first = nil
 				}
@@ -59,6 +64,8 @@ func (p *pool) start(ctx context.Context, groups []*group) {
 	tried.Wait()
 }
 
+// update starts scraping a group's new endpoints, and removes those that are gone. The first
+// scrape of each new endpoint is added to tried.
 func (p *pool) update(ctx context.Context, g *group, found []discovery.Endpoint, tried *sync.WaitGroup) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -81,7 +88,7 @@ func (p *pool) update(ctx context.Context, g *group, found []discovery.Endpoint,
 		if e.group == g && !present[address] {
 			e.stop()
 			delete(p.endpoints, address)
-			_, _ = p.engine.Remove(address) // it may never have been put
+			_, _ = p.engine.Remove(address) // fails if it was not yet a candidate
 		}
 	}
 }
@@ -92,9 +99,10 @@ func (p *pool) watch(ctx context.Context, e *endpoint, tried func()) {
 	defer tick.Stop()
 	var facts scrape.Facts
 	var scrapedAt time.Time
-	for failures, healthy := failuresToLeave, true; ; {
+	for failures, healthy := unreachableAfter, true; ; {
 		fresh, err := e.group.scraper.Scrape(ctx, e.Address)
-		if failures++; !errors.Is(err, scrape.ErrUnreachable) {
+		failures++
+		if !errors.Is(err, scrape.ErrUnreachable) {
 			failures = 0
 		}
 		if err == nil {
@@ -112,7 +120,7 @@ func (p *pool) watch(ctx context.Context, e *endpoint, tried func()) {
 			healthy = err == nil
 			p.logChange(e.Address, err)
 		}
-		p.publish(e, facts, failures < failuresToLeave)
+		p.publish(e, facts, failures < unreachableAfter)
 		tried()
 		select {
 		case <-ctx.Done():
@@ -143,8 +151,9 @@ func (p *pool) publish(e *endpoint, facts scrape.Facts, ready bool) {
 	if p.endpoints[e.Address] != e {
 		return
 	}
-	if e.facts, e.ready = facts, ready; facts.Metrics != nil {
-		e.known = facts
+	e.current, e.ready = facts, ready
+	if facts.Metrics != nil {
+		e.lastGood = facts
 	}
 	c := candidateOf(e.Address, facts)
 	c.Cordoned = !ready

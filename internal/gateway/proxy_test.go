@@ -130,7 +130,7 @@ func TestAServerThatDiesCostsOnlyTheRequestsThatWereOnIt(t *testing.T) {
 	r := start(t, "scrape_every = '1h'"+endpoints(append(simulated(t, 2, 100*time.Microsecond), doomed)...))
 	front := r.proxy()
 	var load sync.WaitGroup
-	var calm sync.RWMutex // no request is on its way while the server dies, so those on it can be counted
+	var calm sync.RWMutex // pauses new requests while the server dies, so that those on it can be counted
 	for range clients {
 		load.Go(func() {
 			for answered.Load() < 1000 {
@@ -158,7 +158,7 @@ func TestAServerThatDiesCostsOnlyTheRequestsThatWereOnIt(t *testing.T) {
 	r.becomesIdle()
 }
 
-// TestMain finds any goroutine that is left.
+// TestMain checks for leaked goroutines.
 func TestNothingIsHeldAfterRandomDisconnects(t *testing.T) {
 	r := start(t, endpoints(simulated(t, 4, 50*time.Microsecond)...))
 	front := r.proxy()

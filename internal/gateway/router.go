@@ -1,5 +1,6 @@
-// Package gateway routes LLM requests to model servers. It is the core that the
-// two fronts, in its folders extproc and proxy, share.
+// Package gateway routes LLM requests to model servers. It tracks the servers, and asks the
+// engine to pick one for each request. Requests arrive through one of two front ends: package
+// extproc, for Envoy, or package proxy.
 package gateway
 
 import (
@@ -26,7 +27,8 @@ const (
 	objectiveHeader   = "x-gateway-inference-objective"
 )
 
-// SteeringHeaders would let a client choose where a request goes, so a client's own are dropped.
+// SteeringHeaders are headers that affect where a request goes. The front ends remove them
+// from incoming requests, so that a client cannot choose its own server.
 var SteeringHeaders = []string{DestinationHeader + "-subset", DestinationHeader + "-served", "x-prefiller-host-port", "x-encoder-hosts-ports"}
 
 // A Router picks endpoints, and counts the requests that are on each.
@@ -35,13 +37,16 @@ type Router struct {
 	groups    []*group
 	transport *http.Transport
 	stop      func()
-	// picking lets one request pick at a time, so that each of a burst sees those before it.
+	// picking is a lock around scheduling. Requests are scheduled one at a time, so that each
+	// request in a burst sees the reservations of those before it. It is a channel so that a
+	// cancelled request can stop waiting.
 	picking  chan struct{}
-	serial   atomic.Uint64
+	lastID   atomic.Uint64
 	inFlight guard.Lanes
 }
 
-// New checks a configuration; pods is nil without Kubernetes. The router does nothing until it is started.
+// New checks a configuration and returns a router, which does nothing until Start is called.
+// Without Kubernetes, pods is nil.
 func New(c *berth.GatewayConfig, pods Pods, logger hclog.Logger) (*Router, error) {
 	const maxBlocks = engine.MaxSpecBytes / 32
 	r := &Router{
@@ -61,7 +66,8 @@ func New(c *berth.GatewayConfig, pods Pods, logger hclog.Logger) (*Router, error
 	return r, err
 }
 
-// Start makes the endpoints the candidates of an engine, and returns once each has been tried.
+// Start adds the endpoints to an engine as candidates, and keeps them up to date. It returns
+// once it has tried to scrape each of them.
 func (r *Router) Start(e *engine.Engine) {
 	ctx, stop := context.WithCancel(context.Background())
 	r.engine, r.stop = e, stop
@@ -76,11 +82,11 @@ func (r *Router) Close() error {
 	return nil
 }
 
-// A Request is what a front knows of one.
+// A Request holds the parts of an HTTP request that routing needs.
 type Request struct {
 	Path   string
 	Header func(name string) string
-	// Body is empty for a request without one, which may go to any endpoint.
+	// Body is empty if the request has none. Such a request may go to any endpoint.
 	Body []byte
 	// Subset, unless it is nil, lists the addresses to pick from.
 	Subset []string
@@ -104,7 +110,8 @@ func StatusOf(err error) int {
 	return http.StatusInternalServerError
 }
 
-// Route picks an endpoint and holds a place on it, until the route's Done.
+// Route picks an endpoint for a request, and makes a reservation on it. The caller must call
+// [Route.Done] when the request ends.
 func (r *Router) Route(ctx context.Context, in Request) (_ *Route, err error) {
 	if err := r.inFlight.Enter(""); err != nil {
 		return nil, err
@@ -114,7 +121,7 @@ func (r *Router) Route(ctx context.Context, in Request) (_ *Route, err error) {
 			r.inFlight.Leave("")
 		}
 	}()
-	request, err := r.describe(in)
+	request, err := r.engineRequest(in)
 	if err != nil {
 		return nil, err
 	}
@@ -135,12 +142,12 @@ func (r *Router) Route(ctx context.Context, in Request) (_ *Route, err error) {
 		return nil, refuse(http.StatusServiceUnavailable, "%s", d.Reason)
 	}
 	request.Only = nil
-	on := d.Placements[0].Candidate
-	return &Route{Destinations: slices.Insert(d.Fallbacks, 0, on), router: r, request: request, on: on}, nil
+	reservedOn := d.Placements[0].Candidate
+	return &Route{Destinations: slices.Insert(d.Fallbacks, 0, reservedOn), router: r, request: request, reservedOn: reservedOn}, nil
 }
 
-func (r *Router) describe(in Request) (berth.Request, error) {
-	request := berth.Request{ID: strconv.FormatUint(r.serial.Add(1), 10), Profile: r.config.Profile, Labels: map[string]string{}}
+func (r *Router) engineRequest(in Request) (berth.Request, error) {
+	request := berth.Request{ID: strconv.FormatUint(r.lastID.Add(1), 10), Profile: r.config.Profile, Labels: map[string]string{}}
 	for header, label := range r.config.Headers {
 		if value := in.Header(header); value != "" {
 			request.Labels[label] = value
@@ -161,19 +168,21 @@ func (r *Router) describe(in Request) (berth.Request, error) {
 	return request, nil
 }
 
-// A Route is one request's way, for use by one goroutine.
+// A Route says where one request goes, and owns its reservation. It is not safe for concurrent
+// use.
 type Route struct {
-	// Destinations is the pick, and then its fallbacks.
+	// Destinations lists the chosen endpoint's address, followed by the fallbacks.
 	Destinations []string
 
-	router  *Router
-	request berth.Request
-	on      string // "" once it is done
+	router     *Router
+	request    berth.Request
+	reservedOn string // the address that has the reservation; "" after Done
 }
 
-// ServedBy moves the request's place to the endpoint that really has it.
+// ServedBy moves the reservation to the endpoint that is really serving the request, such as a
+// fallback.
 func (rt *Route) ServedBy(address string) {
-	if rt.on == "" || address == rt.on {
+	if rt.reservedOn == "" || address == rt.reservedOn {
 		return
 	}
 	moved := rt.request
@@ -181,18 +190,19 @@ func (rt *Route) ServedBy(address string) {
 	e := rt.router.engine
 	if e.Restore(berth.Reservation{Request: moved, Placements: []berth.Placement{{Candidate: address, Count: 1}}}) == nil {
 		_ = e.Abort(rt.request.ID) // its endpoint may be gone
-		rt.request, rt.on = moved, address
+		rt.request, rt.reservedOn = moved, address
 	}
 }
 
-// Done gives the place back. It may be called more than once.
+// Done releases the reservation. It may be called more than once, and on a nil Route.
 func (rt *Route) Done() {
-	if rt != nil && rt.on != "" {
+	if rt != nil && rt.reservedOn != "" {
 		_ = rt.router.engine.Release(rt.request.ID) // its endpoint may be gone
 		rt.router.inFlight.Leave("")
-		rt.on = ""
+		rt.reservedOn = ""
 	}
 }
 
-// Endpoints lists the endpoints as plugins see them. One that is left out is cordoned.
+// Endpoints lists the endpoints as plugins see them. An unreachable endpoint is shown as
+// cordoned.
 func (r *Router) Endpoints(page berth.Page) []engine.CandidateState { return r.engine.Candidates(page) }

@@ -1,4 +1,4 @@
-// Package discovery finds model servers.
+// Package discovery finds the addresses of model servers, from a fixed list or from DNS.
 package discovery
 
 import (
@@ -13,14 +13,15 @@ import (
 // An Endpoint is a model server.
 type Endpoint struct {
 	Address string // host:port
-	// Labels adds to those of the configuration.
+	// Labels are added to the labels that the configuration gives the endpoint.
 	Labels map[string]string
 }
 
 // A Source reports a set of endpoints.
 type Source interface {
-	// Watch calls report with the whole set: soon, even if that is empty, and
-	// then whenever it may have changed. It returns once the context has ended.
+	// Watch calls report with the complete set of endpoints. The first call must come
+	// promptly, even if the set is empty, because the gateway waits for it when it starts.
+	// Later calls come whenever the set may have changed. Watch returns when the context ends.
 	Watch(ctx context.Context, report func([]Endpoint))
 }
 
@@ -37,7 +38,8 @@ func (s Static) Watch(ctx context.Context, report func([]Endpoint)) {
 	<-ctx.Done()
 }
 
-// DNS is every address of a name, such as that of a headless Service.
+// DNS is a [Source] of all the addresses that a host name resolves to, such as the name of a
+// headless Service.
 type DNS struct {
 	Host, Port string
 	Every      time.Duration
@@ -45,8 +47,8 @@ type DNS struct {
 	Logger     hclog.Logger
 }
 
-// Watch implements [Source]. While the name cannot be resolved the last answer
-// stands, and scraping tells which of those servers are still there.
+// Watch implements [Source]. While the name cannot be resolved, it keeps reporting the last
+// answer. Scraping then shows which of those servers are still up.
 func (d DNS) Watch(ctx context.Context, report func([]Endpoint)) {
 	var known []Endpoint
 	for failing := false; ; {

@@ -50,7 +50,8 @@ func TestANamesAddressesAreFollowedAndOutliveAFailure(t *testing.T) {
 	source := discovery.DNS{Host: "pool.test.", Port: "8000", Every: time.Millisecond, Resolver: nameServer(t, &n), Logger: hclog.NewNullLogger()}
 	source.Watch(ctx, func(found []discovery.Endpoint) {
 		reports = append(reports, found)
-		if n.Store([]int32{2, 0, 1, 1}[min(len(reports), 4)-1]); len(reports) == 4 {
+		n.Store([]int32{2, 0, 1, 1}[min(len(reports), 4)-1])
+		if len(reports) == 4 {
 			cancel()
 		}
 	})

@@ -14,8 +14,9 @@ const maxChunk = 62_000
 
 type answers []*pb.ProcessingResponse
 
-// A wrapper makes the answer to one kind of message.
-type wrapper func(*pb.CommonResponse) *pb.ProcessingResponse
+// An answerBuilder wraps a response as the answer to one kind of message, such as the
+// request's headers.
+type answerBuilder func(*pb.CommonResponse) *pb.ProcessingResponse
 
 func requestHeaders(r *pb.CommonResponse) *pb.ProcessingResponse {
 	return &pb.ProcessingResponse{Response: &pb.ProcessingResponse_RequestHeaders{RequestHeaders: &pb.HeadersResponse{Response: r}}}
@@ -29,8 +30,10 @@ func responseBody(r *pb.CommonResponse) *pb.ProcessingResponse {
 	return &pb.ProcessingResponse{Response: &pb.ProcessingResponse_ResponseBody{ResponseBody: &pb.BodyResponse{Response: r}}}
 }
 
-// undecided drops a client's own destination, in case no body follows to be decided on.
-func undecided() *pb.CommonResponse {
+// stripRoutingHeaders answers the request's headers before an endpoint has been picked. It
+// removes any destination that the client set. Otherwise that destination would be used if no
+// body followed.
+func stripRoutingHeaders() *pb.CommonResponse {
 	return &pb.CommonResponse{ClearRouteCache: true, HeaderMutation: &pb.HeaderMutation{RemoveHeaders: append([]string{gateway.DestinationHeader}, gateway.SteeringHeaders...)}}
 }
 
@@ -38,9 +41,10 @@ func setHeader(key, value string) []*core.HeaderValueOption {
 	return []*core.HeaderValueOption{{Header: &core.HeaderValue{Key: key, RawValue: []byte(value)}, AppendAction: core.HeaderValueOption_OVERWRITE_IF_EXISTS_OR_ADD}}
 }
 
-// decision names the destinations both in a header and in metadata, as the protocol asks.
-func decision(wrap wrapper, destinations string) *pb.ProcessingResponse {
-	answer := wrap(&pb.CommonResponse{
+// destinationAnswer tells Envoy where to send the request. The protocol requires the
+// destinations both in a header and in metadata.
+func destinationAnswer(build answerBuilder, destinations string) *pb.ProcessingResponse {
+	answer := build(&pb.CommonResponse{
 		ClearRouteCache: true,
 		HeaderMutation:  &pb.HeaderMutation{SetHeaders: setHeader(gateway.DestinationHeader, destinations), RemoveHeaders: gateway.SteeringHeaders},
 	})
@@ -49,18 +53,19 @@ func decision(wrap wrapper, destinations string) *pb.ProcessingResponse {
 	return answer
 }
 
-// echo gives at least one answer, as even an empty last chunk needs its own.
-func echo(wrap wrapper, body []byte, endOfStream bool) (a answers) {
+// echo sends a body back to Envoy in chunks. It returns at least one answer, because even an
+// empty last chunk must be answered.
+func echo(build answerBuilder, body []byte, endOfStream bool) (a answers) {
 	for len(body) > 0 || a == nil {
 		chunk := body[:min(len(body), maxChunk)]
 		body = body[len(chunk):]
 		streamed := &pb.StreamedBodyResponse{Body: chunk, EndOfStream: endOfStream && len(body) == 0}
-		a = append(a, wrap(&pb.CommonResponse{BodyMutation: &pb.BodyMutation{Mutation: &pb.BodyMutation_StreamedResponse{StreamedResponse: streamed}}}))
+		a = append(a, build(&pb.CommonResponse{BodyMutation: &pb.BodyMutation{Mutation: &pb.BodyMutation_StreamedResponse{StreamedResponse: streamed}}}))
 	}
 	return a
 }
 
-func immediate(status int, reason string) *pb.ProcessingResponse {
+func errorAnswer(status int, reason string) *pb.ProcessingResponse {
 	return &pb.ProcessingResponse{Response: &pb.ProcessingResponse_ImmediateResponse{ImmediateResponse: &pb.ImmediateResponse{
 		Status:  &envoy.HttpStatus{Code: envoy.StatusCode(status)},
 		Headers: &pb.HeaderMutation{SetHeaders: setHeader("content-type", "application/json")},

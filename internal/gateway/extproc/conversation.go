@@ -18,6 +18,7 @@ import (
 	"github.com/berth-scheduler/berth/internal/guard"
 )
 
+// A conversation holds the state of one gRPC stream, and so of one HTTP request.
 type conversation struct {
 	*Front
 	stream                    pb.ExternalProcessor_ProcessServer
@@ -44,7 +45,8 @@ type received struct {
 	err     error
 }
 
-// receive reads aside, as Recv has no deadline. It ends with the stream.
+// receive forwards the stream's messages to a channel until the stream ends. It runs in its
+// own goroutine because Recv cannot time out.
 func (c *conversation) receive(messages chan<- received) {
 	for {
 		message, err := c.stream.Recv()
@@ -60,18 +62,18 @@ func (c *conversation) receive(messages chan<- received) {
 }
 
 func (c *conversation) run() error {
-	messages, late := make(chan received), time.After(c.bodies.Timeout)
+	messages, bodyDeadline := make(chan received), time.After(c.bodies.Timeout)
 	go c.receive(messages)
 	for {
 		if c.route != nil {
-			late = nil
+			bodyDeadline = nil
 		}
 		var next received
 		select {
 		case next = <-messages:
 		case <-c.stream.Context().Done():
 			return nil
-		case <-late:
+		case <-bodyDeadline:
 			return c.refuse(guard.ErrSlowBody)
 		}
 		if errors.Is(next.err, io.EOF) || status.Code(next.err) == codes.Canceled {
@@ -93,7 +95,7 @@ func (c *conversation) run() error {
 
 func (c *conversation) refuse(err error) error {
 	c.responded(gateway.StatusOf(err))
-	return c.stream.Send(immediate(gateway.StatusOf(err), err.Error()))
+	return c.stream.Send(errorAnswer(gateway.StatusOf(err), err.Error()))
 }
 
 func metadataField(m *pb.ProcessingRequest, namespace, key string) *structpb.Value {
@@ -121,10 +123,11 @@ func (c *conversation) answer(m *pb.ProcessingRequest) (answers, error) {
 		if served := metadataField(m, "envoy.lb", gateway.DestinationHeader+"-served").GetStringValue(); served != "" && c.route != nil {
 			c.route.ServedBy(served)
 		}
-		c.doneIf(r.ResponseHeaders.GetEndOfStream())
+		c.releaseIf(r.ResponseHeaders.GetEndOfStream())
 		return answers{{Response: &pb.ProcessingResponse_ResponseHeaders{ResponseHeaders: new(pb.HeadersResponse)}}}, nil
 	case *pb.ProcessingRequest_ResponseBody:
-		if c.doneIf(r.ResponseBody.GetEndOfStream()); c.responseMode != fullDuplex {
+		c.releaseIf(r.ResponseBody.GetEndOfStream())
+		if c.responseMode != fullDuplex {
 			return answers{responseBody(nil)}, nil
 		}
 		return echo(responseBody, r.ResponseBody.GetBody(), r.ResponseBody.GetEndOfStream()), nil
@@ -135,20 +138,21 @@ func (c *conversation) answer(m *pb.ProcessingRequest) (answers, error) {
 	return nil, nil
 }
 
-func (c *conversation) doneIf(ended bool) {
+func (c *conversation) releaseIf(ended bool) {
 	if ended {
 		c.route.Done()
 	}
 }
 
 func (c *conversation) requestHeaders(h *pb.HttpHeaders) (answers, error) {
-	switch c.headers = h.GetHeaders().GetHeaders(); {
+	c.headers = h.GetHeaders().GetHeaders()
+	switch {
 	case h.GetEndOfStream():
 		return c.decide(requestHeaders)
 	case c.requestMode == fullDuplex:
 		return nil, nil
 	case c.requestMode == buffered:
-		return answers{requestHeaders(undecided())}, nil
+		return answers{requestHeaders(stripRoutingHeaders())}, nil
 	}
 	return nil, &guard.Refusal{Status: http.StatusInternalServerError, Reason: "ext_proc's request_body_mode is " + c.requestMode.String() + "; want FULL_DUPLEX_STREAMED or BUFFERED"}
 }
@@ -159,7 +163,7 @@ func (c *conversation) requestBody(b *pb.HttpBody) (answers, error) {
 		return nil, err
 	}
 	switch {
-	case c.requestMode != fullDuplex: // the one message holds it all, even if trailers follow
+	case c.requestMode != fullDuplex: // a buffered body comes in one message, even if trailers follow
 		defer c.dropBody()
 		return c.decide(requestBody)
 	case b.GetEndOfStream():
@@ -175,7 +179,8 @@ func (c *conversation) requestTrailers() (a answers, err error) {
 	return append(a, &pb.ProcessingResponse{Response: &pb.ProcessingResponse_RequestTrailers{RequestTrailers: new(pb.TrailersResponse)}}), err
 }
 
-// decideAndEcho sends the body back, as in full duplex the proxy forwards only what it is given.
+// decideAndEcho picks an endpoint, and then sends the body back. In full-duplex mode, Envoy
+// forwards only the bytes that it gets back.
 func (c *conversation) decideAndEcho(endOfStream bool) (answers, error) {
 	defer c.dropBody()
 	a, err := c.decide(requestHeaders)
@@ -185,15 +190,15 @@ func (c *conversation) decideAndEcho(endOfStream bool) (answers, error) {
 	return a, err
 }
 
-func (c *conversation) decide(wrap wrapper) (_ answers, err error) {
-	c.route.Done() // only a confused proxy asks twice
+func (c *conversation) decide(build answerBuilder) (_ answers, err error) {
+	c.route.Done() // in case a misbehaving proxy asks twice for one request
 	path := cmp.Or(c.header(":path"), c.header("x-original-path"), c.header("x-forwarded-path"))
 	c.route, err = c.router.Route(c.stream.Context(), gateway.Request{Path: path, Header: c.header, Body: c.body, Subset: c.subset})
 	if err != nil {
 		return nil, err
 	}
 	c.responded(http.StatusOK)
-	return answers{decision(wrap, strings.Join(c.route.Destinations, ","))}, nil
+	return answers{destinationAnswer(build, strings.Join(c.route.Destinations, ","))}, nil
 }
 
 func (c *conversation) header(name string) string {

@@ -1,5 +1,5 @@
-// Package extproc is the gateway's front for Envoy: its ext_proc service,
-// speaking the Endpoint Picker protocol.
+// Package extproc is the gateway's front end for Envoy. It implements Envoy's external
+// processing (ext_proc) gRPC service, following the Endpoint Picker protocol.
 package extproc
 
 import (
@@ -26,33 +26,35 @@ const (
 	buffered   = filter.ProcessingMode_BUFFERED
 )
 
-// A Front is the service, with its health.
+// A Front implements the ext_proc service, and reports its health to gRPC health checks.
 type Front struct {
 	pb.UnimplementedExternalProcessorServer
-	router    *gateway.Router
-	access    *guard.Access
-	bodies    *guard.Bodies
-	responded func(status int)
-	assumed   bodyMode
-	health    *health.Server
+	router      *gateway.Router
+	access      *guard.Access
+	bodies      *guard.Bodies
+	responded   func(status int)
+	defaultMode bodyMode
+	health      *health.Server
 }
 
-// New returns a front. The mode is for an Envoy too old to state its own.
+// New returns a Front. The mode is the body mode to assume when Envoy is too old to send its
+// own.
 func New(router *gateway.Router, access *guard.Access, bodies *guard.Bodies, mode string, responded func(status int)) (*Front, error) {
-	assumed, ok := map[string]bodyMode{"full-duplex-streamed": fullDuplex, "buffered": buffered}[mode]
+	defaultMode, ok := map[string]bodyMode{"full-duplex-streamed": fullDuplex, "buffered": buffered}[mode]
 	if !ok {
 		return nil, fmt.Errorf(`body_mode is %q; want "full-duplex-streamed" or "buffered"`, mode)
 	}
-	f := &Front{router: router, access: access, bodies: bodies, responded: responded, assumed: assumed, health: health.NewServer()}
+	f := &Front{router: router, access: access, bodies: bodies, responded: responded, defaultMode: defaultMode, health: health.NewServer()}
 	for _, name := range []string{"liveness", "readiness", pb.ExternalProcessor_ServiceDesc.ServiceName} {
 		f.health.SetServingStatus(name, grpc_health_v1.HealthCheckResponse_SERVING)
 	}
 	return f, nil
 }
 
-// Server returns a server of the service and its health.
+// Server returns a gRPC server with the ext_proc service and the health service.
 func (f *Front) Server() *grpc.Server {
-	// A buffered body that is too large must still arrive, to get its 413.
+	// Accept messages well over the body limit. An oversized buffered body then gets a 413
+	// response instead of a gRPC error.
 	options := []grpc.ServerOption{grpc.MaxRecvMsgSize(int(2*f.bodies.Limit) + 1<<20), grpc.WaitForHandlers(true)}
 	if config := f.access.TLS(); config != nil {
 		options = append(options, grpc.Creds(credentials.NewTLS(config)))
@@ -62,26 +64,28 @@ func (f *Front) Server() *grpc.Server {
 	return s
 }
 
-// HealthServer returns a server of the health alone, for probes that speak no TLS.
+// HealthServer returns a gRPC server with only the health service, for probes that cannot use
+// TLS.
 func (f *Front) HealthServer(options ...grpc.ServerOption) *grpc.Server {
 	s := grpc.NewServer(options...)
 	grpc_health_v1.RegisterHealthServer(s, f.health)
 	return s
 }
 
-// Drain reports the front as alive, and no longer ready.
+// Drain makes readiness checks fail. Liveness checks still pass.
 func (f *Front) Drain() {
 	for _, name := range []string{"", "readiness", pb.ExternalProcessor_ServiceDesc.ServiceName} {
 		f.health.SetServingStatus(name, grpc_health_v1.HealthCheckResponse_NOT_SERVING)
 	}
 }
 
-// Process holds the conversation about one HTTP request.
+// Process handles one gRPC stream, which carries Envoy's messages about one HTTP request and
+// its response.
 func (f *Front) Process(stream pb.ExternalProcessor_ProcessServer) error {
 	if err := f.access.CheckToken(append(metadata.ValueFromIncomingContext(stream.Context(), "authorization"), "")[0]); err != nil {
 		return status.Error(codes.Unauthenticated, err.Error())
 	}
-	c := &conversation{Front: f, stream: stream, requestMode: f.assumed, responseMode: f.assumed}
+	c := &conversation{Front: f, stream: stream, requestMode: f.defaultMode, responseMode: f.defaultMode}
 	defer c.end()
 	return c.run()
 }

@@ -1,5 +1,5 @@
-// Package prompt takes from the body of an OpenAI request what routing needs.
-// No error of it holds any of the prompt.
+// Package prompt extracts what routing needs from the body of an OpenAI request: the model,
+// the prompt's length, and hashes of its prefix. Its errors never quote the prompt.
 package prompt
 
 import (
@@ -37,14 +37,16 @@ type message struct {
 	Content jsontext.Value `json:"content"`
 }
 
-// lenient lets through half a surrogate pair, as servers do. A repeated key is
-// still refused: we and the server might each take another model from it.
-var lenient = jsontext.AllowInvalidUTF8(true)
+// allowInvalidUTF8 accepts text such as half a surrogate pair, because model servers do. A
+// repeated key is still refused. With two "model" keys, the gateway might read one and the
+// server the other.
+var allowInvalidUTF8 = jsontext.AllowInvalidUTF8(true)
 
-// Parse reads the body of a request to a path, which may have a query.
+// Parse reads a request's body. The URL path, which may include a query, says which API the
+// body is for.
 func Parse(path string, data []byte) (Prompt, error) {
 	var b body
-	if err := json.Unmarshal(data, &b, lenient); err != nil {
+	if err := json.Unmarshal(data, &b, allowInvalidUTF8); err != nil {
 		if wrong, ok := errors.AsType[*json.SemanticError](err); ok && wrong.JSONPointer != "" {
 			return Prompt{}, fmt.Errorf("%s has the wrong type", strings.ReplaceAll(string(wrong.JSONPointer[1:]), "/", "."))
 		}
@@ -55,21 +57,21 @@ func Parse(path string, data []byte) (Prompt, error) {
 	}
 	p := Prompt{Model: b.Model, salt: b.CacheSalt, text: make([]byte, 0, len(data))}
 	path, _, _ = strings.Cut(path, "?")
-	ends := func(suffix string) bool { return strings.HasSuffix(strings.TrimSuffix(path, "/"), suffix) }
+	pathEndsWith := func(suffix string) bool { return strings.HasSuffix(strings.TrimSuffix(path, "/"), suffix) }
 	var err error
 	switch {
-	case ends("/conversations"):
-		err = p.require("items", b.Items, `[`)
-	case ends("/responses"):
+	case pathEndsWith("/conversations"):
+		err = p.addRequired("items", b.Items, `[`)
+	case pathEndsWith("/responses"):
 		p.add(b.Instructions)
 		p.add(b.Tools)
-		err = p.require("input", b.Input, `"[`)
-	case ends("/embeddings"):
-		err = p.require("input", b.Input, `"[`)
-	case ends("/chat/completions"), len(b.Messages) > 0 && b.Prompt == nil && !ends("/completions"):
+		err = p.addRequired("input", b.Input, `"[`)
+	case pathEndsWith("/embeddings"):
+		err = p.addRequired("input", b.Input, `"[`)
+	case pathEndsWith("/chat/completions"), len(b.Messages) > 0 && b.Prompt == nil && !pathEndsWith("/completions"):
 		err = p.addMessages(b.Messages)
 	default:
-		err = p.require("prompt", b.Prompt, `"[`)
+		err = p.addRequired("prompt", b.Prompt, `"[`)
 	}
 	return p, err
 }
@@ -89,8 +91,10 @@ func (p *Prompt) addMessages(messages []message) error {
 	return nil
 }
 
-// require adds a value that must be of one of some kinds, and not empty.
-func (p *Prompt) require(key string, value jsontext.Value, kinds string) error {
+// addRequired is like add, but fails if the value is missing, empty or of the wrong type.
+// kinds lists the allowed types by their first character in JSON: `"[` allows a string or a
+// list.
+func (p *Prompt) addRequired(key string, value jsontext.Value, kinds string) error {
 	before := len(p.text)
 	p.add(value)
 	if added := p.text[before:]; len(added) == 0 || len(added) == 1 && value.Kind() == '[' || !strings.ContainsRune(kinds, rune(value.Kind())) {
@@ -99,21 +103,25 @@ func (p *Prompt) require(key string, value jsontext.Value, kinds string) error {
 	return nil
 }
 
-// add gives the same text however a client has spaced or escaped it.
+// add appends a JSON value to the prompt's text. It normalizes spacing and escapes, so that
+// the same prompt hashes the same whichever client encoded it.
 func (p *Prompt) add(value jsontext.Value) {
 	switch value.Kind() {
 	case '"':
-		p.text, _ = jsontext.AppendUnquote(p.text, value) // it replaces what is not UTF-8
+		p.text, _ = jsontext.AppendUnquote(p.text, value) // invalid UTF-8 is replaced
 	case '[', '{':
-		p.text, _ = jsontext.AppendFormat(p.text, value, lenient) // it has been parsed
-		p.text = p.text[:len(p.text)-1]                           // a list that goes on has no end here
+		p.text, _ = jsontext.AppendFormat(p.text, value, allowInvalidUTF8) // cannot fail: the value has been parsed
+		// Drop the closing bracket, so that a list stays a prefix of the same list with more items.
+		p.text = p.text[:len(p.text)-1]
 	}
 }
 
 // Tokens estimates the prompt's length, at four bytes a token.
 func (p Prompt) Tokens() int { return max(len(p.text)/4, 1) }
 
-// Prefix returns, as a JSON string, the chained hash of each whole block.
+// Prefix splits the text into blocks of blockBytes, and hashes up to maxBlocks complete ones.
+// Each hash also covers the model, the cache salt and all earlier blocks. The result is a JSON
+// string with 16 hexadecimal digits per block.
 func (p Prompt) Prefix(blockBytes, maxBlocks int) []byte {
 	blocks := min(len(p.text)/blockBytes, maxBlocks)
 	out := append(make([]byte, 0, 16*blocks+2), '"')

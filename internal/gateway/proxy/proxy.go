@@ -1,4 +1,4 @@
-// Package proxy is the gateway's own front: an OpenAI-compatible reverse proxy.
+// Package proxy is the gateway's standalone front end: an OpenAI-compatible reverse proxy.
 package proxy
 
 import (
@@ -24,7 +24,7 @@ const (
 	writeTimeout = time.Minute
 )
 
-// A Proxy forwards what is under /v1/.
+// A Proxy forwards requests for paths under /v1/ to the endpoints that the router picks.
 type Proxy struct {
 	router    *gateway.Router
 	access    *guard.Access
@@ -33,13 +33,14 @@ type Proxy struct {
 	transport *http.Transport
 }
 
-// New returns a proxy that tells of each response's status.
+// New returns a proxy. It calls responded with the status of each response.
 func New(router *gateway.Router, access *guard.Access, bodies *guard.Bodies, responded func(status int)) *Proxy {
 	return &Proxy{router, access, bodies, responded, &http.Transport{
 		DialContext:         (&net.Dialer{Timeout: connectTimeout}).DialContext,
 		DisableCompression:  true,
 		MaxIdleConnsPerHost: 256,
-		// vLLM closes an idle connection after five seconds, and a request that met that would be lost.
+		// vLLM closes an idle connection after five seconds, and a request sent just then
+		// would be lost. So the proxy closes it first.
 		IdleConnTimeout: 3 * time.Second,
 	}}
 }
@@ -48,18 +49,18 @@ func New(router *gateway.Router, access *guard.Access, bodies *guard.Bodies, res
 func (p *Proxy) Close() { p.transport.CloseIdleConnections() }
 
 func (p *Proxy) ServeHTTP(raw http.ResponseWriter, r *http.Request) {
-	w := &client{ResponseWriter: raw}
+	w := &clientWriter{ResponseWriter: raw}
 	defer func() { p.responded(w.status) }()
 	if err := p.forward(w, r); err != nil {
 		writeError(w, gateway.StatusOf(err), err.Error())
 	}
 }
 
-func (p *Proxy) forward(w *client, r *http.Request) error {
+func (p *Proxy) forward(w *clientWriter, r *http.Request) error {
 	if err := p.access.Admit(r); err != nil {
 		return err
 	}
-	// The servers' other routes are for their operators.
+	// A model server's other paths are for its operators, and must not be exposed to clients.
 	if !strings.HasPrefix(path.Clean(r.URL.Path), "/v1/") {
 		return &guard.Refusal{Status: http.StatusNotFound, Reason: "only what is under /v1/ is forwarded"}
 	}
@@ -75,9 +76,9 @@ func (p *Proxy) forward(w *client, r *http.Request) error {
 	defer route.Done()
 	forwarder := httputil.ReverseProxy{
 		Rewrite:       p.rewrite,
-		Transport:     attempts{p.transport, route, body},
+		Transport:     failoverTransport{p.transport, route, body},
 		FlushInterval: -1,
-		ErrorLog:      log.New(io.Discard, "", 0), // a client that leaves is no news
+		ErrorLog:      log.New(io.Discard, "", 0), // it would log routine disconnects
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, _ error) {
 			writeError(w, http.StatusBadGateway, "the model server could not be reached, or broke off")
 		},
@@ -98,28 +99,28 @@ func (p *Proxy) rewrite(r *httputil.ProxyRequest) {
 	}
 }
 
-// attempts tries each destination in turn until one can be connected to. Once
-// one has the request it may be at work on it, so no other gets it.
-type attempts struct {
+// A failoverTransport tries each destination in turn until one accepts a connection. It does
+// not retry after any other failure, because the server may already be working on the request.
+type failoverTransport struct {
 	transport http.RoundTripper
 	route     *gateway.Route
 	body      []byte
 }
 
-func (a attempts) RoundTrip(r *http.Request) (response *http.Response, err error) {
-	for _, address := range a.route.Destinations {
-		a.route.ServedBy(address)
+func (t failoverTransport) RoundTrip(r *http.Request) (response *http.Response, err error) {
+	for _, address := range t.route.Destinations {
+		t.route.ServedBy(address)
 		out := r.Clone(r.Context())
 		out.URL.Scheme, out.URL.Host, out.Host = "http", address, ""
-		out.Body, out.ContentLength, out.TransferEncoding = nil, int64(len(a.body)), nil
-		if len(a.body) > 0 {
-			out.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(a.body)), nil }
+		out.Body, out.ContentLength, out.TransferEncoding = nil, int64(len(t.body)), nil
+		if len(t.body) > 0 {
+			out.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(t.body)), nil }
 			out.Body, _ = out.GetBody()
 		}
 		if out.Header["Idempotency-Key"] != nil || out.Header["X-Idempotency-Key"] != nil {
-			out.GetBody = nil // or the transport would itself send it again
+			out.GetBody = nil // otherwise net/http would retry the request by itself
 		}
-		response, err = a.transport.RoundTrip(out)
+		response, err = t.transport.RoundTrip(out)
 		if failure, ok := errors.AsType[*net.OpError](err); !ok || failure.Op != "dial" || r.Context().Err() != nil {
 			break
 		}
@@ -127,21 +128,23 @@ func (a attempts) RoundTrip(r *http.Request) (response *http.Response, err error
 	return response, err
 }
 
-// A client notes the status, and has only so long to take each piece.
-type client struct {
+// A clientWriter records the response's status. It also flushes each write, and fails one that
+// takes longer than writeTimeout.
+type clientWriter struct {
 	http.ResponseWriter
 	status int
 }
 
-func (c *client) Unwrap() http.ResponseWriter { return c.ResponseWriter }
+func (c *clientWriter) Unwrap() http.ResponseWriter { return c.ResponseWriter }
 
-func (c *client) WriteHeader(status int) {
+func (c *clientWriter) WriteHeader(status int) {
 	c.status = status
 	c.ResponseWriter.WriteHeader(status)
 }
 
-func (c *client) Write(data []byte) (int, error) {
-	// In HTTP/2 a deadline that is left standing would end a stream while its server thinks.
+func (c *clientWriter) Write(data []byte) (int, error) {
+	// Clear the deadline after each write. In HTTP/2, a deadline that stayed set would end the
+	// stream while the model server is still working on the next piece.
 	control := http.NewResponseController(c.ResponseWriter)
 	_ = control.SetWriteDeadline(time.Now().Add(writeTimeout))
 	defer func() { _ = control.SetWriteDeadline(time.Time{}) }()

@@ -1,4 +1,4 @@
-// Package scrape reads what a model server says of itself in its Prometheus metrics.
+// Package scrape reads a model server's load, models and adapters from its Prometheus metrics.
 package scrape
 
 import (
@@ -23,7 +23,7 @@ import (
 	"github.com/prometheus/common/model"
 )
 
-// The names under which plugins see the facts.
+// The metric names that plugins see.
 const (
 	QueueDepth   = "queue_depth"
 	KVCacheUsage = "kv_cache_usage"
@@ -45,7 +45,7 @@ var presets = map[string]map[string]string{
 	"sglang": {QueueDepth: "sglang:num_queue_reqs", "running_requests": "sglang:num_running_reqs", KVCacheUsage: "sglang:token_usage"},
 }
 
-// Facts is one scrape.
+// Facts is the result of one scrape. Active and Waiting list LoRA adapters.
 type Facts struct {
 	Metrics                 map[string]float64
 	Models, Active, Waiting []string
@@ -67,7 +67,8 @@ type selector struct {
 
 var selectorPattern = regexp.MustCompile(`^([a-zA-Z_:][a-zA-Z0-9_:]*)(?:\{(\s*\w+\s*=[^,{}]*(?:,\s*\w+\s*=[^,{}]*)*)\})?$`)
 
-// New returns a scraper for an engine's preset, with some names changed or added.
+// New returns a scraper for a kind of model server, "vllm" or "sglang". The overrides add
+// metrics to that kind's preset, or change which series a metric is read from.
 func New(transport http.RoundTripper, engine, path string, overrides map[string]string) (*Scraper, error) {
 	if presets[engine] == nil {
 		return nil, fmt.Errorf(`engine is %q; want "vllm" or "sglang"`, engine)
@@ -95,7 +96,8 @@ func New(transport http.RoundTripper, engine, path string, overrides map[string]
 	return s, nil
 }
 
-// ErrUnreachable marks a server that doesn't answer, as against one that has no metrics to give.
+// ErrUnreachable means that a server did not answer, or answered with a 5xx status. A server
+// that is up but has no usable metrics gives a different error.
 var ErrUnreachable = errors.New("unreachable")
 
 // Scrape reads one server.
@@ -119,7 +121,8 @@ func (s *Scraper) Scrape(ctx context.Context, address string) (Facts, error) {
 }
 
 func (s *Scraper) parse(body io.Reader) (Facts, error) {
-	// Nearly all of the text is histograms, which would take most of the time to parse.
+	// Parse only the lines of the wanted series. Nearly all of the text is histograms, and
+	// parsing them would take most of the time.
 	var wanted bytes.Buffer
 	limited := &io.LimitedReader{R: body, N: maxBytes + 1}
 	lines := bufio.NewScanner(limited)
@@ -165,12 +168,14 @@ func label(m *dto.Metric, name string) string {
 	return ""
 }
 
-// read takes series whose lines of type were left out, so that all are untyped.
+// read sets one fact from the series that match its selector. All of them are untyped, because
+// parse drops the "# TYPE" lines.
 func (f *Facts) read(fact string, series []*dto.Metric) {
 	if len(series) == 0 {
 		return
 	}
-	if fact == adapters { // old series linger, and each one's value is its time
+	if fact == adapters {
+		// The server keeps reporting old series. Each one's value is a timestamp, so the largest is current.
 		latest := slices.MaxFunc(series, func(a, b *dto.Metric) int { return cmp.Compare(a.GetUntyped().GetValue(), b.GetUntyped().GetValue()) })
 		f.Active, f.Waiting = names(label(latest, "running_lora_adapters")), names(label(latest, "waiting_lora_adapters"))
 		if slots, err := strconv.Atoi(label(latest, "max_lora")); err == nil {
@@ -191,7 +196,8 @@ func (f *Facts) read(fact string, series []*dto.Metric) {
 
 func names(list string) (names []string) {
 	for name := range strings.SplitSeq(list, ",") {
-		if name = strings.TrimSpace(name); name != "" {
+		name = strings.TrimSpace(name)
+		if name != "" {
 			names = append(names, name)
 		}
 	}
