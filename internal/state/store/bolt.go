@@ -11,8 +11,8 @@ import (
 	"go.etcd.io/bbolt"
 )
 
-// A bolt is a store in a bbolt file of format 2.
-type bolt struct {
+// A boltStore is a [Store] in a bbolt file of format 2.
+type boltStore struct {
 	path string
 	lock *flock.Flock
 
@@ -20,13 +20,13 @@ type bolt struct {
 	db *bbolt.DB
 }
 
-func (s *bolt) view(read func(*bbolt.Tx) error) error {
+func (s *boltStore) view(read func(*bbolt.Tx) error) error {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	return s.db.View(read)
 }
 
-func (s *bolt) Load() (all Records, err error) {
+func (s *boltStore) Load() (all Records, err error) {
 	err = s.view(func(tx *bbolt.Tx) error {
 		all, err = Format2.read(tx)
 		return err
@@ -34,7 +34,7 @@ func (s *bolt) Load() (all Records, err error) {
 	return all, err
 }
 
-func (s *bolt) Write(r Records) error {
+func (s *boltStore) Write(r Records) error {
 	if err := s.reopenIfUnreadable(); err != nil {
 		return err
 	}
@@ -57,15 +57,15 @@ func (s *bolt) Write(r Records) error {
 	}))
 }
 
-// reopenIfUnreadable recovers from a moment in which bbolt could not map the
-// grown file into memory. After that it refuses every transaction.
-func (s *bolt) reopenIfUnreadable() error {
+// reopenIfUnreadable reopens the database if it refuses transactions. If bbolt once fails to
+// map a grown file into memory, it refuses every transaction until it is reopened.
+func (s *boltStore) reopenIfUnreadable() error {
 	if s.view(func(*bbolt.Tx) error { return nil }) == nil {
 		return nil
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	_ = s.db.Close() // it is of no use either way
+	_ = s.db.Close() // the handle is unusable whether or not Close succeeds
 	if _, err := os.Stat(s.path); err != nil {
 		return err // opening would make an empty file
 	}
@@ -76,8 +76,8 @@ func (s *bolt) reopenIfUnreadable() error {
 	return err
 }
 
-// Backup fails rather than copy damage.
-func (s *bolt) Backup(w io.Writer, format Format) error {
+// Backup verifies the checksums first, so that it fails instead of copying damaged records.
+func (s *boltStore) Backup(w io.Writer, format Format) error {
 	if format != Format2 {
 		return s.export(w, format)
 	}
@@ -90,7 +90,7 @@ func (s *bolt) Backup(w io.Writer, format Format) error {
 	})
 }
 
-func (s *bolt) export(w io.Writer, format Format) error {
+func (s *boltStore) export(w io.Writer, format Format) error {
 	records, err := s.Load()
 	if err != nil {
 		return err
@@ -101,13 +101,13 @@ func (s *bolt) export(w io.Writer, format Format) error {
 	}
 	defer os.RemoveAll(dir)
 	path := filepath.Join(dir, FileName)
-	if err := build(path, format, records); err != nil {
+	if err := createFile(path, format, records); err != nil {
 		return err
 	}
-	return send(path, w)
+	return copyFileTo(path, w)
 }
 
-func (s *bolt) Close() error {
+func (s *boltStore) Close() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return errors.Join(s.db.Close(), s.lock.Close())

@@ -8,7 +8,7 @@ import (
 	"slices"
 )
 
-// A collection is the records of one kind, seen as JSON.
+// A collection encodes and decodes the records of one kind as JSON.
 type collection interface {
 	sortedIDs() []string
 	// encode returns nil for a record that is absent.
@@ -16,26 +16,26 @@ type collection interface {
 	decode(id string, data []byte) error
 }
 
-type typed[T any] struct {
+type typedCollection[T any] struct {
 	byID map[string]*T
 	idOf func(*T) string // nil if a record doesn't hold its own id
 }
 
-func (c typed[T]) sortedIDs() []string { return slices.Sorted(maps.Keys(c.byID)) }
+func (c typedCollection[T]) sortedIDs() []string { return slices.Sorted(maps.Keys(c.byID)) }
 
-func (c typed[T]) encode(id string) ([]byte, error) {
+func (c typedCollection[T]) encode(id string) ([]byte, error) {
 	if c.byID[id] == nil {
 		return nil, nil
 	}
 	var data bytes.Buffer
 	encoder := json.NewEncoder(&data)
-	encoder.SetEscapeHTML(false) // a spec must not grow past its limit
+	encoder.SetEscapeHTML(false) // escaping could push a request's spec over its size limit
 	err := encoder.Encode(c.byID[id])
 	return data.Bytes(), err
 }
 
 // decode refuses a field that it doesn't know, since the next write would drop it.
-func (c typed[T]) decode(id string, data []byte) error {
+func (c typedCollection[T]) decode(id string, data []byte) error {
 	record := new(T)
 	decoder := json.NewDecoder(bytes.NewReader(data))
 	decoder.DisallowUnknownFields()

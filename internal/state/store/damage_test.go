@@ -22,7 +22,8 @@ import (
 
 var copies = flag.Int("copies", 150, "how many damaged copies of each format to open")
 
-// A history is a store after random commits, with what it should hold.
+// A history is a store that has had random commits, together with the records that it should
+// hold.
 type history struct {
 	dir         string
 	store       store.Store

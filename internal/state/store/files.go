@@ -9,23 +9,25 @@ import (
 	"path/filepath"
 )
 
-// replaceFile has a function write a durable draft, and then renames that to the
-// path. A crash leaves either the old file or the whole new one.
-func replaceFile(path string, write func(draft string) error) error {
-	// A link stays a link, so that the state stays on the disk that was chosen for it.
+// replaceFile replaces a file atomically. It calls write to create and sync a temporary file,
+// and then renames that file to path. A crash leaves either the old file or the complete new
+// one.
+func replaceFile(path string, write func(tempPath string) error) error {
+	// Replace a symbolic link's target and not the link, so that the state stays on the disk
+	// that the operator chose.
 	path, err := followLinks(path)
 	if err != nil {
 		return err
 	}
-	draft := path + ".new"
-	if err := os.Remove(draft); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	tempPath := path + ".new"
+	if err := os.Remove(tempPath); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	if err := write(draft); err != nil {
-		_ = os.Remove(draft) // it may not exist, and the next attempt removes it too
+	if err := write(tempPath); err != nil {
+		_ = os.Remove(tempPath) // it may not exist, and the next attempt removes it too
 		return err
 	}
-	if err := os.Rename(draft, path); err != nil {
+	if err := os.Rename(tempPath, path); err != nil {
 		return err
 	}
 	return syncFolder(filepath.Dir(path))
@@ -58,10 +60,10 @@ func copyFile(from, to string) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(send(from, file), file.Sync(), file.Close())
+	return errors.Join(copyFileTo(from, file), file.Sync(), file.Close())
 }
 
-func send(path string, to io.Writer) error {
+func copyFileTo(path string, to io.Writer) error {
 	file, err := os.Open(path)
 	if err != nil {
 		return err
@@ -71,10 +73,11 @@ func send(path string, to io.Writer) error {
 	return err
 }
 
-// syncFolder makes a new file's name as durable as its content.
+// syncFolder syncs a folder, so that a file that was just created or renamed in it survives a
+// crash.
 func syncFolder(dir string) error {
 	folder, err := os.Open(dir)
-	if errors.Is(err, os.ErrPermission) { // a folder above ours, which we did not make
+	if errors.Is(err, os.ErrPermission) { // the parent of the state folder need not be readable
 		return nil
 	} else if err != nil {
 		return err

@@ -9,18 +9,19 @@ import (
 	"go.etcd.io/bbolt"
 )
 
-// A Format is a version of the file's layout. Each has a bucket for each kind of
-// record, with JSON by id, and its version in the bucket "meta".
+// A Format is a version of the file's layout. In every format, each kind of record has a
+// bucket that maps ids to JSON, and the bucket "meta" holds the version.
 type Format string
 
 const (
-	// Format1 has no checksums. It is upgraded on opening, and written only for going back.
+	// Format1 has no checksums. Open upgrades such a file. The format is written only in
+	// backups for downgrading to an older Berth.
 	Format1 Format = "1"
-	// Format2 puts a checksum before each record. The sum of all checksums is in
+	// Format2 puts a checksum before each record. It also stores the sum of all checksums in
 	// "meta", which reveals a record that is missing, extra or out of date.
 	//
-	// New kinds of record and new fields need no new format, because a Berth that
-	// meets one that it doesn't know refuses the file.
+	// Adding a field or a kind of record needs no new format. An older Berth refuses a file
+	// that has one that it doesn't know, so nothing is silently lost.
 	Format2 Format = "2"
 )
 
@@ -32,15 +33,16 @@ var (
 	castagnoli         = crc32.MakeTable(crc32.Castagnoli)
 )
 
-func damaged(format string, args ...any) error {
+func damagedError(format string, args ...any) error {
 	return fmt.Errorf("the file is damaged or is not Berth's (%s); restore it from a backup, or move it away to start with no state", fmt.Sprintf(format, args...))
 }
 
-func tooNew(format string, args ...any) error {
+func tooNewError(format string, args ...any) error {
 	return fmt.Errorf("%s; run the newer Berth that wrote the file, or restore a backup if there was none", fmt.Sprintf(format, args...))
 }
 
-// checksum covers the kind and the id too, so that a record cannot move.
+// checksum covers the kind and the id as well as the data, so that a record under the wrong
+// key is detected.
 func checksum(kind, id, data []byte) (sum uint32) {
 	for _, part := range [][]byte{kind, {0}, id, {0}, data} {
 		sum = crc32.Update(sum, castagnoli, part)
@@ -48,8 +50,9 @@ func checksum(kind, id, data []byte) (sum uint32) {
 	return sum
 }
 
-// split returns the two parts of a stored value. An absent value counts as 0.
-func split(value []byte) (checksum uint32, data []byte) {
+// splitValue splits a stored value into its checksum and its JSON. An absent value has the
+// checksum 0.
+func splitValue(value []byte) (checksum uint32, data []byte) {
 	if len(value) < checksumSize {
 		return 0, nil
 	}
@@ -65,17 +68,17 @@ func storedSum(tx *bbolt.Tx) uint64 {
 func formatOf(tx *bbolt.Tx) (Format, error) {
 	meta := tx.Bucket(metaBucket)
 	if meta == nil || meta.Get(versionKey) == nil {
-		return "", damaged("it has no format version")
+		return "", damagedError("it has no format version")
 	}
 	format := Format(meta.Get(versionKey))
 	if format != Format1 && format != Format2 {
-		return "", tooNew("the state has format version %.20q, and this Berth reads versions up to %s", format, Format2)
+		return "", tooNewError("the state has format version %.20q, and this Berth reads versions up to %s", format, Format2)
 	}
 	return format, nil
 }
 
-// mark gives a new file its version.
-func (f Format) mark(tx *bbolt.Tx) error {
+// writeVersion creates the "meta" bucket of a new file, and stores the format's version in it.
+func (f Format) writeVersion(tx *bbolt.Tx) error {
 	meta, err := tx.CreateBucket(metaBucket)
 	if err != nil {
 		return err
@@ -89,7 +92,7 @@ func (f Format) visit(tx *bbolt.Tx, each func(kind, id, data []byte) error) erro
 	var sum uint64
 	err := tx.ForEach(func(kind []byte, bucket *bbolt.Bucket) error {
 		if bucket == nil {
-			return damaged("%.40q is not a bucket", kind)
+			return damagedError("%.40q is not a bucket", kind)
 		}
 		if bytes.Equal(kind, metaBucket) {
 			return nil
@@ -98,16 +101,16 @@ func (f Format) visit(tx *bbolt.Tx, each func(kind, id, data []byte) error) erro
 			if f == Format1 {
 				return each(kind, id, value)
 			}
-			stored, data := split(value)
+			stored, data := splitValue(value)
 			if stored != checksum(kind, id, data) {
-				return damaged("the record %.100q in %.40q does not match its checksum", id, kind)
+				return damagedError("the record %.100q in %.40q does not match its checksum", id, kind)
 			}
 			sum += uint64(stored)
 			return each(kind, id, data)
 		})
 	})
 	if err == nil && f == Format2 && sum != storedSum(tx) {
-		return damaged("the records do not add up to the stored checksum, so some are missing or out of date")
+		return damagedError("the records do not add up to the stored checksum, so some are missing or out of date")
 	}
 	return err
 }
@@ -117,10 +120,11 @@ func (f Format) verify(tx *bbolt.Tx) error {
 }
 
 func (f Format) read(tx *bbolt.Tx) (Records, error) {
-	// Where checksums rule out damage, what cannot be read comes from a later release.
-	unreadable := tooNew
+	// In format 2 the checksums rule out damage, so a record that cannot be decoded must come
+	// from a newer Berth. Format 1 has no checksums, so there it counts as damage.
+	unreadable := tooNewError
 	if f == Format1 {
-		unreadable = damaged
+		unreadable = damagedError
 	}
 	all := NewRecords()
 	collections := all.byKind()
@@ -144,17 +148,18 @@ func (f Format) write(tx *bbolt.Tx, records Records) error {
 		if err != nil {
 			return err
 		}
-		// bbolt splits a page only on commit, so keys out of order take quadratic time.
+		// Write in key order. bbolt splits pages only on commit, so inserting many keys out of
+		// order takes quadratic time.
 		for _, id := range records.sortedIDs() {
 			data, err := records.encode(id)
 			if err != nil {
 				return err
 			}
 			key, value := []byte(id), f.value(kind, id, data)
-			before, _ := split(bucket.Get(key))
-			after, _ := split(value)
+			before, _ := splitValue(bucket.Get(key))
+			after, _ := splitValue(value)
 			sum += uint64(after) - uint64(before)
-			if err := replace(bucket, key, value); err != nil {
+			if err := putOrDelete(bucket, key, value); err != nil {
 				return err
 			}
 		}
@@ -165,7 +170,7 @@ func (f Format) write(tx *bbolt.Tx, records Records) error {
 	return tx.Bucket(metaBucket).Put(sumKey, binary.BigEndian.AppendUint64(nil, sum))
 }
 
-// value is what the file holds for a record's JSON, and nil for an absent record.
+// value returns the bytes to store for a record's JSON, or nil if the record is to be deleted.
 func (f Format) value(kind, id string, data []byte) []byte {
 	if f == Format1 || data == nil {
 		return data
@@ -175,7 +180,7 @@ func (f Format) value(kind, id string, data []byte) []byte {
 	return append(value, data...)
 }
 
-func replace(bucket *bbolt.Bucket, key, value []byte) error {
+func putOrDelete(bucket *bbolt.Bucket, key, value []byte) error {
 	if value == nil {
 		return bucket.Delete(key)
 	}

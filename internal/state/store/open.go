@@ -20,16 +20,17 @@ import (
 const FileName = "berth.db"
 
 const (
-	// lockName guards the folder. A lock on the state's own file would not last through its replacement.
+	// lockName is the file that is locked to keep other daemons out of the folder. Locking the
+	// state file would not be enough, because that lock is lost when the file is replaced.
 	lockName = "berth.lock"
-	// format1Suffix marks the copy that an upgrade keeps.
+	// format1Suffix is added to the name of the copy of the old file that an upgrade keeps.
 	format1Suffix = ".v1"
 )
 
 // Open opens or makes the store in a folder, and keeps other processes out of it.
 // It upgrades a file of format 1. A file that it refuses is left as it was.
 func Open(dir string, logger hclog.Logger) (_ Store, err error) {
-	s := &bolt{path: filepath.Join(dir, FileName), lock: flock.New(filepath.Join(dir, lockName))}
+	s := &boltStore{path: filepath.Join(dir, FileName), lock: flock.New(filepath.Join(dir, lockName))}
 	defer func() {
 		if errors.Is(err, bolterrors.ErrTimeout) {
 			err = fmt.Errorf("%s is in use by another daemon; stop that one, or set another state_dir", dir)
@@ -62,12 +63,13 @@ func openForWriting(path string) (*bbolt.DB, error) {
 	return bbolt.Open(path, 0o600, &bbolt.Options{Timeout: time.Millisecond, NoFreelistSync: true, FreelistType: bbolt.FreelistMapType})
 }
 
-// prepare leaves a sound file of format 2 at the path.
+// prepare makes sure that path is a valid file of format 2. It creates, checks or upgrades the
+// file as needed.
 func prepare(path string, logger hclog.Logger) error {
 	info, err := os.Stat(path)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		if err := install(path, NewRecords()); err != nil {
+		if err := replaceWithRecords(path, NewRecords()); err != nil {
 			return err
 		}
 		logger.Info("there was no state file; starting with no state")
@@ -78,7 +80,9 @@ func prepare(path string, logger hclog.Logger) error {
 		return errors.New("the file is empty, so any state that it held is gone; restore it from a backup, or delete it to start with no state")
 	}
 
-	// Opening reads only the headers, and its lock keeps out a Berth that knows only format 1.
+	// A read-only open reads only the headers, so it is safe before the pages are checked. It
+	// also locks the file. That keeps out an older Berth, which knows only format 1 and
+	// ignores the folder's lock.
 	db, openErr := bbolt.Open(path, 0o600, &bbolt.Options{ReadOnly: true, Timeout: time.Millisecond})
 	if errors.Is(openErr, bolterrors.ErrTimeout) {
 		return openErr
@@ -91,7 +95,7 @@ func prepare(path string, logger hclog.Logger) error {
 		return err
 	case found.Unused:
 		logger.Warn("the state file was never written to, as after a first start on a full disk; starting with no state")
-		return install(path, NewRecords())
+		return replaceWithRecords(path, NewRecords())
 	case openErr != nil:
 		return openErr
 	}
@@ -109,18 +113,21 @@ func checkPages(path string, size int64) (boltpages.Findings, error) {
 	defer file.Close()
 	found, err := boltpages.Check(file, size)
 	if damage, ok := errors.AsType[boltpages.Damage](err); ok {
-		return found, damaged("%v", damage)
+		return found, damagedError("%v", damage)
 	}
 	return found, err
 }
 
-// bringUpToDate checks the records, and writes them anew unless the file can be used as it is.
+// bringUpToDate checks the records. It rewrites the file if that is of format 1 or has a list
+// of free pages.
 func bringUpToDate(tx *bbolt.Tx, found boltpages.Findings, logger hclog.Logger) error {
 	format, err := formatOf(tx)
 	if err != nil {
 		return err
 	}
-	// Other programs, such as bbolt compact, leave a list of free pages, which nothing can vouch for.
+	// Berth stores no list of free pages, but other programs, such as bbolt compact, do. That
+	// list is not checked, and a wrong one would let a write overwrite live pages. So such a
+	// file is rewritten.
 	if format == Format2 && !found.HasFreeList {
 		return format.verify(tx)
 	}
@@ -130,12 +137,12 @@ func bringUpToDate(tx *bbolt.Tx, found boltpages.Findings, logger hclog.Logger) 
 	}
 	path := tx.DB().Path()
 	if format == Format2 {
-		return install(path, records)
+		return replaceWithRecords(path, records)
 	}
 	kept := path + format1Suffix
-	err = replaceFile(kept, func(draft string) error { return copyFile(path, draft) })
+	err = replaceFile(kept, func(tempPath string) error { return copyFile(path, tempPath) })
 	if err == nil {
-		err = install(path, records)
+		err = replaceWithRecords(path, records)
 	}
 	if err != nil {
 		return fmt.Errorf("upgrading it from format 1, which needs room for two copies: %w", err)
@@ -144,25 +151,27 @@ func bringUpToDate(tx *bbolt.Tx, found boltpages.Findings, logger hclog.Logger) 
 	return nil
 }
 
-// install puts a file with the records at the path, in one step.
-func install(path string, records Records) error {
-	return replaceFile(path, func(draft string) error { return build(draft, Format2, records) })
+// replaceWithRecords atomically replaces the file at path with a new one that holds the
+// records.
+func replaceWithRecords(path string, records Records) error {
+	return replaceFile(path, func(tempPath string) error { return createFile(tempPath, Format2, records) })
 }
 
-// build writes a new file.
-func build(path string, format Format, records Records) error {
+// createFile writes a new file of the given format that holds the records.
+func createFile(path string, format Format, records Records) error {
 	db, err := openForWriting(path)
 	if err != nil {
 		return err
 	}
 	err = db.Update(func(tx *bbolt.Tx) error {
-		if err := format.mark(tx); err != nil {
+		if err := format.writeVersion(tx); err != nil {
 			return err
 		}
 		return format.write(tx, records)
 	})
 	if err == nil {
-		// A second commit puts the records under both headers, so that either one is enough.
+		// bbolt writes its two headers in turn. After a second, empty commit both point to the
+		// records, so the file survives damage to either one.
 		err = db.Update(func(*bbolt.Tx) error { return nil })
 	}
 	return errors.Join(err, db.Close())

@@ -57,7 +57,8 @@ func backup(t *testing.T, s store.Store, format store.Format) []byte {
 	return file.Bytes()
 }
 
-// handmade writes a file by the format's own terms, bucket by bucket.
+// handmade writes a bbolt file with exactly these buckets and values, without using the
+// store's code.
 func handmade(t *testing.T, buckets map[string]map[string]string) (dir string) {
 	dir = t.TempDir()
 	db, err := bbolt.Open(filepath.Join(dir, store.FileName), 0o600, nil)

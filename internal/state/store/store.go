@@ -10,10 +10,11 @@ import (
 	"github.com/berth-scheduler/berth"
 )
 
-// ErrInDoubt marks a write that failed so late that it may have been stored.
+// ErrInDoubt means that a write failed at its last step, so its records may or may not be on
+// disk.
 var ErrInDoubt = errors.New("the disk did not confirm a write, so it is in doubt whether the write will last")
 
-// A Store is durable. Its methods may be called concurrently.
+// A Store keeps records on disk. Its methods may be called concurrently.
 type Store interface {
 	// Load returns all records.
 	Load() (Records, error)
@@ -24,31 +25,34 @@ type Store interface {
 	io.Closer
 }
 
-// Records holds state by id. A nil value stands for a record that is absent.
+// Records holds state by id. A nil value means that the record does not exist, so writing one
+// deletes it.
 type Records struct {
 	Candidates   map[string]*berth.Candidate
 	Reservations map[string]*berth.Reservation
-	// Seeds holds a digest of what the candidates file last said of a candidate.
+	// Seeds holds, for each candidate that came from the candidates file, a digest of its
+	// entry when the file was last applied. That shows which entries have changed since.
 	Seeds map[string]*string
 }
 
-// NewRecords returns no records, ready for some to be added.
+// NewRecords returns an empty Records whose maps are ready for use.
 func NewRecords() Records {
 	return Records{map[string]*berth.Candidate{}, map[string]*berth.Reservation{}, map[string]*string{}}
 }
 
-// Add takes in later records, which replace those of the same id.
+// Add copies later records into r, replacing those with the same id.
 func (r Records) Add(later Records) {
 	maps.Copy(r.Candidates, later.Candidates)
 	maps.Copy(r.Reservations, later.Reservations)
 	maps.Copy(r.Seeds, later.Seeds)
 }
 
-// byKind names each kind of record as the file does. A new kind needs only a line here.
+// byKind returns each kind of record under the name of its bucket in the file. To store a new
+// kind, add a line here.
 func (r Records) byKind() map[string]collection {
 	return map[string]collection{
-		"candidates":   typed[berth.Candidate]{r.Candidates, func(c *berth.Candidate) string { return c.ID }},
-		"reservations": typed[berth.Reservation]{r.Reservations, func(r *berth.Reservation) string { return r.Request.ID }},
-		"seeds":        typed[string]{byID: r.Seeds},
+		"candidates":   typedCollection[berth.Candidate]{r.Candidates, func(c *berth.Candidate) string { return c.ID }},
+		"reservations": typedCollection[berth.Reservation]{r.Reservations, func(r *berth.Reservation) string { return r.Request.ID }},
+		"seeds":        typedCollection[string]{byID: r.Seeds},
 	}
 }

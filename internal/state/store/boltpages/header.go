@@ -1,8 +1,9 @@
 // Package boltpages checks the structure of a bbolt file before bbolt reads it.
 //
-// bbolt trusts every page but its two headers. One flipped bit can make it read
-// outside the file, follow a cycle until memory runs out, or panic in a goroutine
-// of its own. Its own Check has the same trust, and a program can recover from none of these.
+// bbolt validates its two header pages and trusts all the others. One flipped bit can make it
+// read outside the file, follow a cycle until memory runs out, or panic in one of its own
+// goroutines. A program cannot recover from any of these. bbolt's own Check does not help,
+// because it trusts the pages in the same way.
 package boltpages
 
 import (
@@ -14,7 +15,7 @@ import (
 )
 
 // bbolt writes numbers in the byte order of the machine.
-var order = binary.NativeEndian
+var byteOrder = binary.NativeEndian
 
 // A header is the content of one of the file's first two pages. Commits write them in turn.
 type header struct {
@@ -31,7 +32,7 @@ const (
 	minPageSize, maxPageSize = 1 << 10, 1 << 24
 )
 
-// readHeader returns nil if there is no sound header at the offset.
+// readHeader returns nil if there is no valid header at the offset.
 func readHeader(file io.ReaderAt, offset int64) (*header, error) {
 	var h header
 	data := make([]byte, binary.Size(h))
@@ -40,7 +41,7 @@ func readHeader(file io.ReaderAt, offset int64) (*header, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	_, _ = binary.Decode(data, order, &h) // the size is right
+	_, _ = binary.Decode(data, byteOrder, &h) // the size is right
 	hash := fnv.New64a()
 	_, _ = hash.Write(data[pageHeadSize : len(data)-8])
 	if h.Magic != magic || h.Version != version || h.Checksum != hash.Sum64() || h.PageSize < minPageSize {
@@ -57,14 +58,15 @@ func readHeaders(file io.ReaderAt) (first, second *header, err error) {
 		second, err = readHeader(file, int64(first.PageSize))
 		return first, second, err
 	}
-	// Only a header tells the size of a page, and so where the second one is.
+	// The second header is one page into the file, but the page size was in the damaged first
+	// header. Try each possible size.
 	for size := int64(minPageSize); size <= maxPageSize && second == nil && err == nil; size *= 2 {
 		second, err = readHeader(file, size)
 	}
 	return nil, second, err
 }
 
-// Findings is what is worth knowing of a file that bbolt can read safely.
+// Findings describes a file that passed the check.
 type Findings struct {
 	// Unused means that nothing was ever committed. The rest of the file is then not checked.
 	Unused bool
@@ -75,12 +77,14 @@ type Findings struct {
 	HasFreeList bool
 }
 
-// Damage is an error that says what is wrong with the file's content.
+// Damage is the error for a corrupt file, as opposed to an I/O error. Its text says what is
+// wrong.
 type Damage string
 
 func (d Damage) Error() string { return string(d) }
 
-// Check reads each page that is in use, once. Its error is a [Damage], or the file's own.
+// Check verifies every page that is in use, reading each one once. It returns a [Damage] if
+// the file is corrupt. Any other error comes from reading the file.
 func Check(file io.ReaderAt, size int64) (Findings, error) {
 	first, second, err := readHeaders(file)
 	switch {
@@ -88,7 +92,7 @@ func Check(file io.ReaderAt, size int64) (Findings, error) {
 		return Findings{}, err
 	case first == nil && second == nil:
 		return Findings{}, Damage("both of its headers are unreadable")
-	case first != nil && first.Commit == 0 && (second == nil || second.Commit == 1): // as bbolt makes a new file
+	case first != nil && first.Commit == 0 && (second == nil || second.Commit == 1): // the commit numbers of a newly created file
 		return Findings{Unused: true}, nil
 	}
 	newest := first
@@ -98,7 +102,7 @@ func Check(file io.ReaderAt, size int64) (Findings, error) {
 	if newest.Pages > uint64(size)/uint64(newest.PageSize) {
 		return Findings{}, Damage("it is cut short")
 	}
-	w := walk{file: file, pageSize: uint64(newest.PageSize), seen: make([]bool, newest.Pages)}
+	checker := treeChecker{file: file, pageSize: uint64(newest.PageSize), seen: make([]bool, newest.Pages)}
 	findings := Findings{HeaderLost: first == nil || second == nil, HasFreeList: newest.FreeList != noFreeList}
-	return findings, w.page(newest.Root, bounds{}, 0)
+	return findings, checker.checkPage(newest.Root, keyRange{}, 0)
 }

@@ -11,7 +11,7 @@ import (
 type pageHead struct {
 	ID             uint64
 	Kind, Elements uint16
-	Overflow       uint32 // the further pages that it fills
+	Overflow       uint32 // how many following pages this page extends over
 }
 
 const (
@@ -30,10 +30,11 @@ type element struct {
 	child      uint64 // of a branch
 }
 
-// bounds is what a branch says of the keys below one of its elements. Nil says nothing.
-type bounds struct{ first, below []byte }
+// A keyRange is what a branch page requires of the keys in one child: they start with first,
+// and are all less than below. A nil field sets no requirement.
+type keyRange struct{ first, below []byte }
 
-type walk struct {
+type treeChecker struct {
 	file     io.ReaderAt
 	pageSize uint64
 	seen     []bool
@@ -41,8 +42,8 @@ type walk struct {
 
 func damage(page uint64, what string) error { return Damage(fmt.Sprintf("page %d %s", page, what)) }
 
-func (w *walk) page(id uint64, keys bounds, depth int) error {
-	data, err := w.read(id, id, 1)
+func (c *treeChecker) checkPage(id uint64, keys keyRange, depth int) error {
+	data, err := c.readPages(id, id, 1)
 	if err != nil {
 		return err
 	}
@@ -51,38 +52,39 @@ func (w *walk) page(id uint64, keys bounds, depth int) error {
 		return damage(id, "does not carry its own number")
 	}
 	if head.Overflow > 0 {
-		rest, err := w.read(id, id+1, uint64(head.Overflow))
+		rest, err := c.readPages(id, id+1, uint64(head.Overflow))
 		if err != nil {
 			return err
 		}
 		data = append(data, rest...)
 	}
-	return w.content(id, data, keys, depth)
+	return c.checkContent(id, data, keys, depth)
 }
 
-// read returns a run of pages that belong to an owner, and that nothing else has claimed.
-func (w *walk) read(owner, first, count uint64) ([]byte, error) {
+// readPages reads count consecutive pages that belong to the page owner. It fails if one of
+// them lies outside the file or has been read before, which also catches cycles.
+func (c *treeChecker) readPages(owner, first, count uint64) ([]byte, error) {
 	const headers = 2
-	if pages := uint64(len(w.seen)); first < headers || first >= pages || count > pages-first {
+	if pages := uint64(len(c.seen)); first < headers || first >= pages || count > pages-first {
 		return nil, damage(owner, "lies outside the file")
 	}
 	for id := first; id < first+count; id++ {
-		if w.seen[id] {
+		if c.seen[id] {
 			return nil, damage(id, "is used twice")
 		}
-		w.seen[id] = true
+		c.seen[id] = true
 	}
-	data := make([]byte, count*w.pageSize)
-	_, err := w.file.ReadAt(data, int64(first*w.pageSize))
+	data := make([]byte, count*c.pageSize)
+	_, err := c.file.ReadAt(data, int64(first*c.pageSize))
 	return data, err
 }
 
 func headOf(data []byte) (head pageHead) {
-	_, _ = binary.Decode(data, order, &head) // data that is too short leaves a head of no kind
+	_, _ = binary.Decode(data, byteOrder, &head) // if data is too short, Kind stays 0, which callers reject
 	return head
 }
 
-func (w *walk) content(id uint64, data []byte, keys bounds, depth int) error {
+func (c *treeChecker) checkContent(id uint64, data []byte, keys keyRange, depth int) error {
 	elements, ok := elementsOf(data)
 	if !ok || depth > maxDepth {
 		return damage(id, "is malformed")
@@ -94,13 +96,13 @@ func (w *walk) content(id uint64, data []byte, keys bounds, depth int) error {
 	for i, e := range elements {
 		var err error
 		if isBranch {
-			within := bounds{e.key, keys.below}
+			within := keyRange{e.key, keys.below}
 			if i+1 < len(elements) {
 				within.below = elements[i+1].key
 			}
-			err = w.page(e.child, within, depth+1)
+			err = c.checkPage(e.child, within, depth+1)
 		} else if e.flags == bucketElement {
-			err = w.bucket(id, e.value, depth+1)
+			err = c.checkBucket(id, e.value, depth+1)
 		}
 		if err != nil {
 			return err
@@ -109,19 +111,20 @@ func (w *walk) content(id uint64, data []byte, keys bounds, depth int) error {
 	return nil
 }
 
-// bucket checks a bucket's tree. A small bucket has no page, and holds its one leaf itself.
-func (w *walk) bucket(owner uint64, value []byte, depth int) error {
+// checkBucket checks a bucket's tree. A small bucket has no page of its own: its only leaf is
+// stored inline, in value.
+func (c *treeChecker) checkBucket(owner uint64, value []byte, depth int) error {
 	if len(value) < bucketHeadSize {
 		return damage(owner, "has a bucket that is cut short")
 	}
-	root, inline := order.Uint64(value), value[bucketHeadSize:]
+	root, inline := byteOrder.Uint64(value), value[bucketHeadSize:]
 	if root != 0 && len(inline) == 0 {
-		return w.page(root, bounds{}, depth)
+		return c.checkPage(root, keyRange{}, depth)
 	}
 	if root != 0 || headOf(inline).Kind != leafPage {
 		return damage(owner, "has a malformed bucket")
 	}
-	return w.content(owner, inline, bounds{}, depth)
+	return c.checkContent(owner, inline, keyRange{}, depth)
 }
 
 func elementsOf(data []byte) (elements []element, ok bool) {
@@ -132,11 +135,11 @@ func elementsOf(data []byte) (elements []element, ok bool) {
 	}
 	for i := range uint64(head.Elements) {
 		at := pageHeadSize + elementSize*i
-		word := func(n uint64) uint64 { return uint64(order.Uint32(data[at+4*n:])) }
+		word := func(n uint64) uint64 { return uint64(byteOrder.Uint32(data[at+4*n:])) }
 		var e element
 		var offset, keySize, valueSize uint64
 		if head.Kind == branchPage {
-			offset, keySize, e.child = word(0), word(1), order.Uint64(data[at+8:])
+			offset, keySize, e.child = word(0), word(1), byteOrder.Uint64(data[at+8:])
 		} else {
 			e.flags, offset, keySize, valueSize = uint32(word(0)), word(1), word(2), word(3)
 		}
@@ -150,9 +153,10 @@ func elementsOf(data []byte) (elements []element, ok bool) {
 	return elements, true
 }
 
-// inOrder also wants a page to begin with the very key that its parent has for
-// it, because a write finds the parent's element by that key.
-func inOrder(elements []element, keys bounds) bool {
+// inOrder reports whether a page's keys ascend and lie within the range. The first key must
+// equal the parent's key for this page, because bbolt uses that key to find the parent's
+// element when it writes.
+func inOrder(elements []element, keys keyRange) bool {
 	if len(elements) == 0 {
 		return keys.first == nil
 	}
