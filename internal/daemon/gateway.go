@@ -17,7 +17,8 @@ import (
 	"github.com/berth-scheduler/berth/internal/guard"
 )
 
-// fronts is the inference gateway, checked and not yet started.
+// fronts holds the inference gateway: its router, and the two front ends that pass requests to
+// it. Nothing runs until startGateway is called.
 type fronts struct {
 	config  *berth.GatewayConfig
 	router  *gateway.Router
@@ -37,7 +38,8 @@ func newFronts(path string, c *berth.GatewayConfig, k *kubernetes, m *metrics.Me
 		}
 	}()
 	f = &fronts{config: c}
-	// The fronts share their secrets, and each address must be safe with them.
+	// All the gateway's listeners share one token and certificate. Each address is still
+	// checked, because one that other machines can reach needs more protection than loopback.
 	for _, address := range []string{c.HealthListen, c.ExtProc, c.Listen} {
 		if address == "" {
 			continue
@@ -46,7 +48,8 @@ func newFronts(path string, c *berth.GatewayConfig, k *kubernetes, m *metrics.Me
 		if err != nil {
 			return nil, err
 		}
-		if f.access = access; access.Warning() != "" {
+		f.access = access
+		if access.Warning() != "" {
 			logger.Warn(access.Warning(), "address", address)
 		}
 	}
@@ -83,8 +86,10 @@ func grpcService(s *grpc.Server) service {
 	return service{
 		serve: func(l net.Listener) error { return s.Serve(l) },
 		shutdown: func(ctx context.Context) error {
-			inTime := context.AfterFunc(ctx, s.Stop)
-			if s.GracefulStop(); !inTime() {
+			cancelForcedStop := context.AfterFunc(ctx, s.Stop)
+			s.GracefulStop()
+			stoppedInTime := cancelForcedStop()
+			if !stoppedInTime {
 				return errors.New("gRPC streams were cut off")
 			}
 			return nil

@@ -11,7 +11,8 @@ import (
 	"github.com/berth-scheduler/berth/internal/kube"
 )
 
-// kubernetes is the [kubernetes] table, checked and not yet started.
+// kubernetes holds the connection to the cluster, and the other parts that the [kubernetes]
+// table configures. Nothing runs until startKubernetes is called.
 type kubernetes struct {
 	config     *berth.KubernetesConfig
 	connection *kube.Connection
@@ -20,15 +21,17 @@ type kubernetes struct {
 	cluster *kube.Cluster
 }
 
-// newKubernetes returns nil without a [kubernetes] table. A check, which may run
-// outside the cluster, doesn't look for the pod's service account.
+// newKubernetes returns nil without a [kubernetes] table. If checking is true, the
+// configuration is only being validated, possibly outside the cluster. It then doesn't look
+// for the pod's service account.
 func newKubernetes(path string, config berth.Config, checking bool, logger hclog.Logger) (_ *kubernetes, err error) {
 	c := config.Kubernetes
 	if c == nil {
 		return nil, nil
 	}
 	k := &kubernetes{config: c}
-	if err = kube.Check(*c); err == nil && (!checking || c.Kubeconfig != "") {
+	err = kube.Check(*c)
+	if err == nil && (!checking || c.Kubeconfig != "") {
 		k.connection, err = kube.Connect(*c, logger)
 	}
 	if err == nil && !c.GatewayOnly {
@@ -43,7 +46,8 @@ func newKubernetes(path string, config berth.Config, checking bool, logger hclog
 	return k, inTable(path, "kubernetes", err)
 }
 
-// holdsState reports whether the cluster takes the place of the store.
+// holdsState reports whether the candidates and reservations come from Kubernetes instead of
+// the daemon's own store. It may be called on nil.
 func (k *kubernetes) holdsState() bool { return k != nil && k.access != nil }
 
 func (d *Daemon) startKubernetes(ctx context.Context, profiles map[string]berth.Profile) error {

@@ -9,7 +9,8 @@ import (
 	"github.com/berth-scheduler/berth"
 )
 
-// checkPorts finds listeners that cannot both be bound, without binding any.
+// checkPorts reports each pair of listeners whose addresses conflict. It does not bind any
+// port.
 func checkPorts(path string, config berth.Config) (err error) {
 	type listener struct{ key, address string }
 	listeners := []listener{{"server.listen", config.Server.Listen}}
@@ -35,10 +36,11 @@ func overlap(a, b string) bool {
 	return portA != 0 && portA == portB && (hostA == hostB || hostA == "" || hostB == "")
 }
 
-// splitAddress gives the host "" for every address of the machine, and the port 0 for
-// one that the system chooses. It looks up no name, since a check may run elsewhere.
+// splitAddress normalizes a listen address for comparison. The host "" means all interfaces,
+// and the port 0 means that the system chooses one. Host names are not resolved, because the
+// configuration may be checked on another machine.
 func splitAddress(address string) (host string, port int) {
-	host, portText, _ := net.SplitHostPort(address) // a bad address has its own message
+	host, portText, _ := net.SplitHostPort(address) // a malformed address is reported elsewhere
 	port, _ = strconv.Atoi(portText)
 	switch ip := net.ParseIP(host); {
 	case host == "localhost":

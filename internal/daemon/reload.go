@@ -17,20 +17,22 @@ import (
 	"github.com/berth-scheduler/berth/internal/input"
 )
 
-// A reading is what the files said when a reload was asked for.
-type reading struct {
-	sources
-	refusal error
+// A fileSnapshot is what was read from disk when a reload was requested. If readErr is set,
+// the reload is refused.
+type fileSnapshot struct {
+	pluginInputs
+	readErr error
 }
 
-// sources is all that the loading of plugins depends on.
-type sources struct {
+// pluginInputs is everything that loading the plugins depends on: the configuration, and the
+// digest of each module by path.
+type pluginInputs struct {
 	config  berth.Config
 	modules map[string][sha256.Size]byte
 }
 
-// readConfig reads the TOML file, and watches it and each plugin that it names,
-// also one that is yet to appear.
+// readConfig reads the TOML file. It starts watching that file and every plugin file that it
+// names, including those that don't exist yet.
 func (d *Daemon) readConfig() (berth.Config, error) {
 	d.watcher.Forget()
 	d.watcher.Note(d.path)
@@ -52,7 +54,8 @@ func moduleFiles(config berth.Config) (paths []string) {
 	return slices.Compact(slices.Sorted(slices.Values(paths)))
 }
 
-// noteSecrets watches the tokens and certificates, and returns who holds them.
+// noteSecrets starts watching the token and certificate files, and returns the Access values
+// that read them.
 func (d *Daemon) noteSecrets() []*guard.Access {
 	all := []*guard.Access{d.access}
 	if d.fronts != nil {
@@ -67,64 +70,70 @@ func (d *Daemon) noteSecrets() []*guard.Access {
 	return all
 }
 
-// checkProfilesInUse refuses a configuration that lacks a profile which only a restart can change.
+// checkProfilesInUse refuses a configuration that drops a profile used by the gateway or by
+// Kubernetes. Those parts choose their profiles at startup, and cannot switch until a restart.
 func (d *Daemon) checkProfilesInUse(config berth.Config) (err error) {
-	keep := func(user, profile string) {
+	mustKeep := func(user, profile string) {
 		if _, kept := config.Profiles[profile]; !kept && err == nil {
 			err = fmt.Errorf("%s: %s runs on the profile %s until a restart; keep it", d.path, user, profile)
 		}
 	}
 	if d.fronts != nil {
-		keep("the gateway", d.fronts.config.Profile)
+		mustKeep("the gateway", d.fronts.config.Profile)
 	}
 	if d.kubernetes.holdsState() {
-		keep("the extender", d.kubernetes.config.Profile)
-		keep("the placing of gangs", d.kubernetes.config.GangProfile)
+		mustKeep("the extender", d.kubernetes.config.Profile)
+		mustKeep("the placing of gangs", d.kubernetes.config.GangProfile)
 	}
 	return err
 }
 
-// reload returns once new tokens and certificates are in effect. The plugins follow.
-func (d *Daemon) reload(cause string) *attempt { return d.reloader.ask(cause, d.readFiles) }
+// reload requests a reload. New tokens and certificates are in effect when it returns. The
+// plugins are loaded in the background; call wait on the result for the outcome.
+func (d *Daemon) reload(cause string) *reloadAttempt { return d.reloader.request(cause, d.readFiles) }
 
-func (d *Daemon) readFiles() reading {
+func (d *Daemon) readFiles() fileSnapshot {
 	config, err := d.readConfig()
 	if err == nil {
 		err = d.checkProfilesInUse(config)
 	}
-	// A new token or certificate counts even while the rest is refused.
+	// A new token or certificate takes effect even if the rest of the configuration is
+	// refused.
 	for _, access := range d.noteSecrets() {
 		err = errors.Join(err, access.Refresh())
 	}
 	modules := map[string][sha256.Size]byte{}
 	for _, path := range moduleFiles(config) {
-		binary, _ := host.ReadFile(path) // loading says what is wrong with the file
+		binary, _ := host.ReadFile(path) // loading the plugin reports any error
 		modules[path] = sha256.Sum256(binary)
 	}
-	return reading{sources{config, modules}, err}
+	return fileSnapshot{pluginInputs{config, modules}, err}
 }
 
 // apply loads and swaps in the plugins of an attempt.
-func (d *Daemon) apply(ctx context.Context, a *attempt) {
+func (d *Daemon) apply(ctx context.Context, a *reloadAttempt) {
 	defer d.metrics.Reloading()()
-	reloaded, err := berth.Reloaded{}, a.refusal
+	reloaded, err := berth.Reloaded{}, a.readErr
 	if err == nil {
 		reloaded, err = d.scheduler.Reconfigure(ctx, a.config)
 	}
 	if err == nil || ctx.Err() == nil {
-		a.outcome, a.err = d.conclude(a, reloaded, err), err
+		a.outcome, a.err = d.recordOutcome(a, reloaded, err), err
 		return
 	}
-	if a.err = context.Cause(ctx); !errors.Is(a.err, errSuperseded) {
+	a.err = context.Cause(ctx)
+	if !errors.Is(a.err, errSuperseded) {
 		a.err = api.ErrStopping
 	}
 	d.logger.Info("a reload was given up", "cause", a.cause, "because", a.err)
 }
 
-// conclude tells of a reload that has run to its end.
-func (d *Daemon) conclude(a *attempt, reloaded berth.Reloaded, err error) api.Reload {
+// recordOutcome logs and counts a reload that succeeded or was refused, and stores it as the
+// last reload. It is not called for a cancelled one.
+func (d *Daemon) recordOutcome(a *reloadAttempt, reloaded berth.Reloaded, err error) api.Reload {
 	outcome := api.Reload{Reloaded: berth.Reloaded{Started: []string{}, NeedsRestart: []string{}}}
-	if outcome.Time, outcome.OK = time.Now().UTC(), err == nil; err != nil {
+	outcome.Time, outcome.OK = time.Now().UTC(), err == nil
+	if err != nil {
 		outcome.Error = err.Error()
 		d.logger.Error("reload refused; the last good plugins go on", "cause", a.cause, "error", err)
 	} else {
@@ -146,8 +155,9 @@ func (d *Daemon) conclude(a *attempt, reloaded berth.Reloaded, err error) api.Re
 	return outcome
 }
 
-// seedsDigest tells whether the candidates file, which only a start applies, has changed.
+// seedsDigest returns the digest of the candidates file. That file is applied only at startup,
+// so a changed digest means that a restart is needed.
 func (d *Daemon) seedsDigest() [sha256.Size]byte {
-	content, _ := os.ReadFile(d.settings.Candidates) // none, or a missing one, counts as empty
+	content, _ := os.ReadFile(d.settings.Candidates) // a file that is not configured or is missing counts as empty
 	return sha256.Sum256(content)
 }

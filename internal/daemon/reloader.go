@@ -9,38 +9,40 @@ import (
 	"github.com/berth-scheduler/berth/internal/daemon/api"
 )
 
-// A reloader applies one configuration at a time, and lets no new one wait for an
-// old one: the loading of files that have changed since is given up.
+// A reloader runs one reload at a time. If the files change while a reload is running, that
+// reload is cancelled, so that the new files don't wait for outdated ones to load.
 type reloader struct {
 	mu               sync.Mutex
-	running, waiting *attempt
+	running, waiting *reloadAttempt
 	wake             chan struct{}
 }
 
-// An attempt is one reload, on which any number of callers may wait.
-type attempt struct {
-	reading
+// A reloadAttempt is one reload. Any number of callers may wait for it.
+type reloadAttempt struct {
+	fileSnapshot
 	cause     string
 	supersede context.CancelCauseFunc
 
 	done      chan struct{}
-	successor *attempt // if set, its outcome counts
+	successor *reloadAttempt // the attempt that superseded this one, if any
 	outcome   api.Reload
 	err       error
 }
 
 var errSuperseded = errors.New("the files changed again")
 
-// ask reads the files at once, and returns the attempt that will apply them.
-func (r *reloader) ask(cause string, read func() reading) *attempt {
+// request reads the files immediately, and returns the attempt that will apply them. Requests
+// that arrive before that attempt starts all share it.
+func (r *reloader) request(cause string, read func() fileSnapshot) *reloadAttempt {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.waiting == nil {
-		r.waiting = &attempt{done: make(chan struct{})}
+		r.waiting = &reloadAttempt{done: make(chan struct{})}
 	}
-	r.waiting.reading, r.waiting.cause = read(), cause
-	// Files that are the same may load on. Otherwise frequent signals would keep any reload from ending.
-	if r.running != nil && !reflect.DeepEqual(r.running.sources, r.waiting.sources) {
+	r.waiting.fileSnapshot, r.waiting.cause = read(), cause
+	// Cancel the running reload only if the files have changed. Otherwise frequent signals
+	// could keep any reload from finishing.
+	if r.running != nil && !reflect.DeepEqual(r.running.pluginInputs, r.waiting.pluginInputs) {
 		r.running.supersede(errSuperseded)
 	}
 	select {
@@ -51,7 +53,7 @@ func (r *reloader) ask(cause string, read func() reading) *attempt {
 }
 
 // run applies attempts until the context ends.
-func (r *reloader) run(ctx context.Context, apply func(context.Context, *attempt)) {
+func (r *reloader) run(ctx context.Context, apply func(context.Context, *reloadAttempt)) {
 	for {
 		select {
 		case <-ctx.Done():
@@ -62,7 +64,7 @@ func (r *reloader) run(ctx context.Context, apply func(context.Context, *attempt
 	}
 }
 
-func (r *reloader) applyWaiting(ctx context.Context, apply func(context.Context, *attempt)) {
+func (r *reloader) applyWaiting(ctx context.Context, apply func(context.Context, *reloadAttempt)) {
 	ctx, supersede := context.WithCancelCause(ctx)
 	defer supersede(nil)
 	r.mu.Lock()
@@ -77,14 +79,15 @@ func (r *reloader) applyWaiting(ctx context.Context, apply func(context.Context,
 	apply(ctx, a)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.running = nil; errors.Is(a.err, errSuperseded) {
+	r.running = nil
+	if errors.Is(a.err, errSuperseded) {
 		a.successor = r.waiting
 	}
 	close(a.done)
 }
 
 // wait returns the outcome of the attempt, or of the one that took its place.
-func (a *attempt) wait(stopping <-chan struct{}) (api.Reload, error) {
+func (a *reloadAttempt) wait(stopping <-chan struct{}) (api.Reload, error) {
 	for ; ; a = a.successor {
 		select {
 		case <-stopping:

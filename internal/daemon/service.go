@@ -30,7 +30,8 @@ func (d *Daemon) bind(ctx context.Context, key, address string) (net.Listener, e
 	return l, nil
 }
 
-// listen adds a service, unless it has no address.
+// listen binds an address, and adds the service to those that Run serves. If the address is
+// empty, the service is not wanted and is shut down instead.
 func (d *Daemon) listen(ctx context.Context, key, address string, s service) (err error) {
 	if address == "" {
 		return s.shutdown(ctx)

@@ -9,7 +9,8 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// The end-to-end tests hold each body against the document.
+// This test checks only the routes. The end-to-end tests check the bodies against
+// openapi.json.
 func TestTheDocumentListsExactlyTheRoutes(t *testing.T) {
 	document, err := openapi3.NewLoader().LoadFromData(openAPI)
 	require.NoError(t, err)

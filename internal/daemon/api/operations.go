@@ -11,7 +11,7 @@ import (
 	"github.com/berth-scheduler/berth/internal/state/store"
 )
 
-// ErrStopping is the error of work that the daemon gives up as it stops.
+// ErrStopping is returned for work that is abandoned because the daemon is stopping.
 var ErrStopping = errors.New("the daemon is stopping")
 
 func (s *server) listPlugins(c call) error {
@@ -39,7 +39,8 @@ func (s *server) backup(c call) error {
 	if format != store.Format1 && format != store.Format2 {
 		return refuse(http.StatusBadRequest, "format is %.20q; want 2, or 1 for going back to the first release", format)
 	}
-	// It is copied first, as a slow client would otherwise hold up the store's growth.
+	// Copy the backup to memory first. Streaming it to a slow client would keep a read
+	// transaction open, and the store's file cannot grow during one.
 	var copied bytes.Buffer
 	if err := s.Store.Backup(&copied, format); err != nil {
 		return err

@@ -17,10 +17,11 @@ import (
 	"github.com/berth-scheduler/berth/internal/state/durable"
 )
 
-// writeTimeout is how long a client may take over a response.
+// writeTimeout is how long a client has to read a response.
 const writeTimeout = time.Minute
 
-// A response notes its status, and starts the clock on a client that doesn't read.
+// A response records its status for the metrics. It also sets a write deadline, so that a
+// client that doesn't read cannot block a handler forever.
 type response struct {
 	http.ResponseWriter
 	status int
@@ -52,7 +53,7 @@ func encode[T any](w http.ResponseWriter, body T) {
 	_ = encoder.Encode(body) // it fails only if the client has gone
 }
 
-// A problem is a failure, as RFC 9457 has it.
+// A problem is the body of an error response, in the format of RFC 9457.
 type problem struct {
 	Type   string `json:"type"`
 	Title  string `json:"title"`
@@ -96,7 +97,7 @@ func writeProblem(w http.ResponseWriter, err error) {
 	encode(w, problem{"about:blank", http.StatusText(status), status, err.Error()})
 }
 
-// A list is one page. Next is the URL of the one after, and empty on the last.
+// A list is one page of results. Next is the URL of the next page, or empty on the last page.
 type list[T any] struct {
 	Items []T    `json:"items"`
 	Next  string `json:"next"`

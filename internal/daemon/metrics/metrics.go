@@ -1,5 +1,5 @@
-// Package metrics turns the daemon's events into Prometheus metrics. Every
-// label's values come from the configuration or from a fixed list.
+// Package metrics turns the daemon's events into Prometheus metrics. Label values come only
+// from the configuration or from fixed lists, so that clients cannot create new series.
 package metrics
 
 import (
@@ -32,7 +32,7 @@ type Metrics struct {
 	loaded []berth.PluginInfo
 }
 
-// New returns metrics that have counted nothing.
+// New returns metrics whose counters are all zero.
 func New() *Metrics {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
@@ -127,8 +127,8 @@ func (m *Metrics) Reloaded(err error) {
 	}
 }
 
-// Track starts the series of the plugins that are loaded, and drops those of
-// plugins and profiles that are gone, so that reloads don't pile them up.
+// Track creates the series of the loaded plugins. It deletes the series of plugins and
+// profiles that are gone, so that they don't pile up over many reloads.
 func (m *Metrics) Track(loaded []berth.PluginInfo) {
 	m.mu.Lock()
 	defer m.mu.Unlock()

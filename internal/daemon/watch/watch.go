@@ -16,19 +16,21 @@ import (
 )
 
 const (
-	// settle is how long files must stay as they are, so that one isn't read half written.
-	settle = 100 * time.Millisecond
-	// poll covers what sends no event, such as a network file system.
-	poll = 2 * time.Second
+	// settleTime is how long files must stay unchanged before a change is reported, so that a
+	// half-written file isn't read.
+	settleTime = 100 * time.Millisecond
+	// pollInterval is how often the files are checked without an event. Some changes send
+	// none, such as those on a network file system.
+	pollInterval = 2 * time.Second
 )
 
-// A Watcher knows how some files looked when they were last read. Events only
-// make it look again, so it needn't know which event means what.
+// A Watcher compares files with how they looked when they were noted. A file system event only
+// triggers a comparison, so the Watcher never has to interpret events.
 type Watcher struct {
 	events *fsnotify.Watcher
 
 	mu    sync.Mutex
-	known map[string]fs.FileInfo // nil for a file that is absent
+	noted map[string]fs.FileInfo // nil for a file that is absent
 }
 
 // New returns a watcher of no files.
@@ -44,18 +46,19 @@ func (w *Watcher) Close() error { return w.events.Close() }
 func (w *Watcher) Forget() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.known = nil
+	w.noted = nil
 	for _, dir := range w.events.WatchList() {
 		_ = w.events.Remove(dir) // it may be gone
 	}
 }
 
-// Note watches files from how they look now. Call it before reading them.
+// Note starts watching files, and records their current state. Call it before reading them, so
+// that a change during the read is not missed.
 func (w *Watcher) Note(paths ...string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.known == nil {
-		w.known = map[string]fs.FileInfo{}
+	if w.noted == nil {
+		w.noted = map[string]fs.FileInfo{}
 	}
 	for _, path := range paths {
 		if path == "" {
@@ -64,59 +67,63 @@ func (w *Watcher) Note(paths ...string) {
 		target, _ := filepath.EvalSymlinks(path)
 		for _, each := range []string{path, target} {
 			if each != "" {
-				_ = w.events.Add(filepath.Dir(each)) // polling stands in for a folder that cannot be watched
+				_ = w.events.Add(filepath.Dir(each)) // if the folder cannot be watched, polling still finds the change
 			}
 		}
-		w.known[path], _ = os.Stat(path)
+		w.noted[path], _ = os.Stat(path)
 	}
 }
 
-func (w *Watcher) look() (now map[string]fs.FileInfo, changed bool) {
+func (w *Watcher) statAll() (now map[string]fs.FileInfo, changed bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	now = map[string]fs.FileInfo{}
-	for _, path := range slices.Collect(maps.Keys(w.known)) {
+	for _, path := range slices.Collect(maps.Keys(w.noted)) {
 		now[path], _ = os.Stat(path)
 	}
-	return now, !maps.EqualFunc(now, w.known, same)
+	return now, !maps.EqualFunc(now, w.noted, unchanged)
 }
 
-func same(a, b fs.FileInfo) bool {
+func unchanged(a, b fs.FileInfo) bool {
 	if a == nil || b == nil {
 		return a == b
 	}
 	return os.SameFile(a, b) && a.Size() == b.Size() && a.Mode() == b.Mode() && a.ModTime().Equal(b.ModTime())
 }
 
-// Run calls changed whenever the files differ from how they were noted, and have
-// settled. That function is to note them anew.
+// Run calls changed whenever the files differ from their noted state and have stopped
+// changing. That function must call Note again, or it will be called again for the same
+// change. Run returns when the context ends.
 func (w *Watcher) Run(ctx context.Context, changed func()) {
-	// Files that never settle, as under one deployment after another, are read even so.
+	// Files that keep changing, as during back-to-back deployments, are reported after this
+	// many waits.
 	const maxWaits = 10
 	var previous map[string]fs.FileInfo
-	timer, soon, waits := time.NewTimer(poll), false, 0
+	timer, checkScheduled, waits := time.NewTimer(pollInterval), false, 0
 	defer timer.Stop()
 	for {
 		select {
 		case <-ctx.Done():
 			return
-		case <-w.events.Errors: // events were lost, so there is all the more reason to look
+		case <-w.events.Errors: // events may have been lost, so check the files
 		case <-w.events.Events:
 		case <-timer.C:
-			now, differs := w.look()
-			if soon = false; differs && (waits == maxWaits || maps.EqualFunc(now, previous, same)) {
+			now, differs := w.statAll()
+			checkScheduled = false
+			if differs && (waits == maxWaits || maps.EqualFunc(now, previous, unchanged)) {
 				changed()
 				differs = false
 			}
-			if previous, waits = now, waits+1; !differs {
+			previous, waits = now, waits+1
+			if !differs {
 				previous, waits = nil, 0
-				timer.Reset(poll)
+				timer.Reset(pollInterval)
 				continue
 			}
 		}
-		if !soon {
-			soon = true
-			timer.Reset(settle)
+		if !checkScheduled {
+			checkScheduled = true
+			timer.Reset(settleTime)
 		}
 	}
 }
