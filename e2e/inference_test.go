@@ -12,20 +12,11 @@ import (
 	"syscall"
 	"testing"
 
-	bootstrap "github.com/envoyproxy/go-control-plane/envoy/config/bootstrap/v3"
-	extproc "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/ext_proc/v3"
-	_ "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/router/v3"
-	manager "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
-	_ "github.com/envoyproxy/go-control-plane/envoy/extensions/load_balancing_policies/override_host/v3"
-	_ "github.com/envoyproxy/go-control-plane/envoy/extensions/load_balancing_policies/round_robin/v3"
-	_ "github.com/envoyproxy/go-control-plane/envoy/extensions/upstreams/http/v3"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
 	health "google.golang.org/grpc/health/grpc_health_v1"
-	"google.golang.org/protobuf/encoding/protojson"
-	"sigs.k8s.io/yaml"
 
 	"github.com/berth-scheduler/berth"
 	"github.com/berth-scheduler/berth/engine"
@@ -82,17 +73,10 @@ func TestTheInferenceExample(t *testing.T) {
 }
 
 func TestTheExampleForEnvoyFitsItsAPI(t *testing.T) {
-	text, err := os.ReadFile("../examples/inference/envoy.yaml")
-	require.NoError(t, err)
-	text, err = yaml.YAMLToJSON(text)
-	require.NoError(t, err)
-	config, connections, processor := new(bootstrap.Bootstrap), new(manager.HttpConnectionManager), new(extproc.ExternalProcessor)
-	require.NoError(t, protojson.Unmarshal(text, config))
-	require.NoError(t, config.GetStaticResources().GetListeners()[0].GetFilterChains()[0].GetFilters()[0].GetTypedConfig().UnmarshalTo(connections))
-	require.NoError(t, connections.GetHttpFilters()[0].GetTypedConfig().UnmarshalTo(processor))
-	for _, part := range []interface{ ValidateAll() error }{config, connections, processor} {
-		assert.NoError(t, part.ValidateAll())
-	}
+	check := exec.Command("go", "run", ".", filepath.Join(plugintest.Root(), "examples", "inference", "envoy.yaml"))
+	check.Dir = filepath.Join("testdata", "envoy")
+	r := finish(t, check, "")
+	assert.Equal(t, "valid\n", r.stdout, r.stderr)
 }
 
 // These are refused before anything is bound or reached.

@@ -46,8 +46,29 @@ func TestGoInstallAndEmbeddingFromAGitURL(t *testing.T) {
 		echo '{"id": "installed", "demand": {"gpu": 1}}' | installed/berth schedule -c "$ROOT/testdata/berth.toml" --candidates "$ROOT/examples/cluster/candidates.jsonl" --requests - --json
 
 		mkdir outside && cd outside && go mod init outside && cp "$ROOT/examples/embed/main.go" .
-		go get github.com/berth-scheduler/berth@v0.1.0 && go run .`, "ROOT="+plugintest.Root(), "USUAL_PROXY="+strings.TrimSpace(string(proxy)))
+		go get github.com/berth-scheduler/berth@v0.1.0 && go run .
+
+		mkdir ../pinned && cd ../pinned && go mod init pinned
+		echo 'package main; import (_ "google.golang.org/grpc"; _ "k8s.io/client-go/rest")' >imports.go
+		go get k8s.io/client-go@v0.33.4 google.golang.org/grpc@v1.72.1 && go mod tidy
+		go list -m all >before
+		cp "$ROOT/examples/embed/main.go" .
+		go get github.com/berth-scheduler/berth@v0.1.0 && go build .
+		go version -m pinned
+		go list -m all | awk 'NR == FNR { had[$1] = $2; next } $1 in had && had[$1] != $2 { print "raised:", $1 }' before -`,
+		"ROOT="+plugintest.Root(), "USUAL_PROXY="+strings.TrimSpace(string(proxy)))
 	assert.Contains(t, output, "berth v0.1.0 ")
 	assert.Contains(t, output, `{"request":"installed","status":"placed"`)
 	assert.Contains(t, output, "report (green) runs on large")
+
+	assert.Contains(t, output, "dep\tk8s.io/client-go\tv0.33.4\t")
+	assert.Contains(t, output, "dep\tgoogle.golang.org/grpc\tv1.72.1\t")
+	var raised []string
+	for line := range strings.Lines(output) {
+		if module, found := strings.CutPrefix(line, "raised: "); found {
+			raised = append(raised, strings.TrimSpace(module))
+		}
+	}
+	assert.Equal(t, []string{"github.com/spf13/pflag", "github.com/stretchr/testify", "golang.org/x/sync", "golang.org/x/sys"}, raised,
+		"Only what wazero and bbolt require may be raised in a program that embeds Berth. Lower the others in go.mod.")
 }

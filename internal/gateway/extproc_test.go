@@ -85,8 +85,13 @@ func hinted(m message, subset any) message {
 	return withMetadata(m, "envoy.lb.subset_hint", "-subset", subset)
 }
 
+// inMode adds protocol_config as Envoy encodes it: field 11, with the two body modes as its fields 1 and 2.
 func inMode(m message, mode filter.ProcessingMode_BodySendMode) message {
-	m.ProtocolConfig = &pb.ProtocolConfiguration{RequestBodyMode: mode, ResponseBodyMode: mode}
+	return inModes(m, mode, mode)
+}
+
+func inModes(m message, request, response filter.ProcessingMode_BodySendMode) message {
+	m.ProtoReflect().SetUnknown([]byte{11<<3 | 2, 4, 1 << 3, byte(request), 2 << 3, byte(response)})
 	return m
 }
 
@@ -138,6 +143,10 @@ func TestTheProtocol(t *testing.T) {
 		"buffered, as the proxy states": {
 			send: []message{inMode(headers(false), filter.ProcessingMode_BUFFERED), body(small, false), trailers, responseHeaders(false), responseBody("data", true)},
 			want: "request_headers; request_body to A,B; request_trailers; response_headers; response_body",
+		},
+		"each direction in its own mode": {
+			send: []message{inModes(headers(false), filter.ProcessingMode_BUFFERED, filter.ProcessingMode_FULL_DUPLEX_STREAMED), responseBody("data", true)},
+			want: "request_headers; response_body 4 end",
 		},
 		"buffered, as configured":        {conn: old, send: []message{headers(false), body(small, true)}, want: "request_headers; request_body to A,B"},
 		"buffered, without a body":       {conn: old, send: []message{headers(true)}, want: "request_headers to A,B"},
@@ -231,6 +240,13 @@ func TestHealthTLSAndAToken(t *testing.T) {
 		return names
 	}
 	assert.ElementsMatch(t, []string{"", "liveness", "readiness", "envoy.service.ext_proc.v3.ExternalProcessor"}, serving())
+	for name, want := range map[string]string{"readiness": "SERVING", "other": "SERVICE_UNKNOWN"} {
+		watch, err := health.NewHealthClient(conn).Watch(t.Context(), &health.HealthCheckRequest{Service: name})
+		require.NoError(t, err)
+		first, err := watch.Recv()
+		require.NoError(t, err)
+		assert.Equal(t, want, first.GetStatus().String())
+	}
 	for token, want := range map[string]codes.Code{"Bearer secret": codes.OK, "Bearer wrong": codes.Unauthenticated} {
 		stream, err := pb.NewExternalProcessorClient(conn).Process(metadata.AppendToOutgoingContext(t.Context(), "authorization", token))
 		require.NoError(t, err)

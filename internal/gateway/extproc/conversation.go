@@ -103,8 +103,8 @@ func metadataField(m *pb.ProcessingRequest, namespace, key string) *structpb.Val
 }
 
 func (c *conversation) answer(m *pb.ProcessingRequest) (answers, error) {
-	if config := m.GetProtocolConfig(); config != nil {
-		c.requestMode, c.responseMode = config.GetRequestBodyMode(), config.GetResponseBodyMode()
+	if request, response, stated := statedModes(m); stated {
+		c.requestMode, c.responseMode = request, response
 	}
 	if hint := metadataField(m, "envoy.lb.subset_hint", gateway.DestinationHeader+"-subset").GetListValue(); hint != nil {
 		c.subset = []string{}

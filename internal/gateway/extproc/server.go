@@ -10,7 +10,6 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials"
-	"google.golang.org/grpc/health"
 	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
@@ -34,7 +33,7 @@ type Front struct {
 	bodies      *guard.Bodies
 	responded   func(status int)
 	defaultMode bodyMode
-	health      *health.Server
+	health      healthService
 }
 
 // New returns a Front. The mode is the body mode to assume when Envoy is too old to send its
@@ -44,11 +43,7 @@ func New(router *gateway.Router, access *guard.Access, bodies *guard.Bodies, mod
 	if !ok {
 		return nil, fmt.Errorf(`body_mode is %q; want "full-duplex-streamed" or "buffered"`, mode)
 	}
-	f := &Front{router: router, access: access, bodies: bodies, responded: responded, defaultMode: defaultMode, health: health.NewServer()}
-	for _, name := range []string{"liveness", "readiness", pb.ExternalProcessor_ServiceDesc.ServiceName} {
-		f.health.SetServingStatus(name, grpc_health_v1.HealthCheckResponse_SERVING)
-	}
-	return f, nil
+	return &Front{router: router, access: access, bodies: bodies, responded: responded, defaultMode: defaultMode, health: newHealthService()}, nil
 }
 
 // Server returns a gRPC server with the ext_proc service and the health service.

@@ -20,7 +20,6 @@ import (
 
 	dto "github.com/prometheus/client_model/go"
 	"github.com/prometheus/common/expfmt"
-	"github.com/prometheus/common/model"
 )
 
 // The metric names that plugins see.
@@ -135,7 +134,7 @@ func (s *Scraper) parse(body io.Reader) (Facts, error) {
 	if limited.N == 0 {
 		return Facts{}, fmt.Errorf("the metrics are over the limit of %d MiB", maxBytes>>20)
 	}
-	parser := expfmt.NewTextParser(model.UTF8Validation)
+	var parser expfmt.TextParser
 	families, err := parser.TextToMetricFamilies(&wanted)
 	if err := cmp.Or(lines.Err(), err); err != nil {
 		return Facts{}, err

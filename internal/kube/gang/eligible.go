@@ -7,9 +7,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	schedulinghelper "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
-	"k8s.io/klog/v2"
 
 	"github.com/berth-scheduler/berth/internal/kube/objects"
 )
@@ -18,7 +16,6 @@ import (
 // A pin can't be undone, so this applies whatever the profile says.
 func objections(pod *corev1.Pod) func(*corev1.Node) string {
 	affinity := nodeaffinity.GetRequiredNodeAffinity(pod)
-	repels := func(t *corev1.Taint) bool { return t.Effect != corev1.TaintEffectPreferNoSchedule }
 	return func(node *corev1.Node) string {
 		if objects.NotReady(node) {
 			return "not ready"
@@ -29,8 +26,10 @@ func objections(pod *corev1.Pod) func(*corev1.Node) string {
 		if matches, _ := affinity.Match(node); !matches {
 			return "outside the pod's node selector or affinity"
 		}
-		if taint, found := schedulinghelper.FindMatchingUntoleratedTaint(klog.Background(), node.Spec.Taints, pod.Spec.Tolerations, repels, true); found {
-			return "with the untolerated taint " + taint.Key
+		for _, taint := range node.Spec.Taints {
+			if taint.Effect != corev1.TaintEffectPreferNoSchedule && !objects.Tolerates(pod.Spec.Tolerations, &taint) {
+				return "with the untolerated taint " + taint.Key
+			}
 		}
 		return ""
 	}

@@ -1,9 +1,11 @@
 package gang
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -11,7 +13,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"k8s.io/client-go/tools/pager"
 
 	"github.com/berth-scheduler/berth/internal/kube/events"
@@ -80,11 +81,14 @@ func (c *Controller) patch(ctx context.Context, pod *corev1.Pod, change podPatch
 
 func (c *Controller) shows(pod *corev1.Pod) bool {
 	seen := c.Mirror.Pod(pod.UID)
-	if seen == nil {
-		return false
-	}
-	order, err := resourceversion.CompareResourceVersion(seen.ResourceVersion, pod.ResourceVersion)
-	return order >= 0 && err == nil
+	return seen != nil && versionAtLeast(seen.ResourceVersion, pod.ResourceVersion)
+}
+
+// versionAtLeast compares resource versions, which are positive integers of any length.
+// It returns false if either is anything else.
+func versionAtLeast(version, least string) bool {
+	wellFormed := func(v string) bool { return v != "" && v[0] != '0' && strings.Trim(v, "0123456789") == "" }
+	return wellFormed(version) && wellFormed(least) && cmp.Or(cmp.Compare(len(version), len(least)), cmp.Compare(version, least)) >= 0
 }
 
 // catchUp waits, if the mirror may be behind, until it shows each group's pods as the API server has them now.

@@ -31,7 +31,7 @@ func constraints(pod *corev1.PodSpec) map[string]json.RawMessage {
 	}
 	if tolerations := slices.Clone(pod.Tolerations); len(tolerations) > 0 {
 		for i, t := range tolerations {
-			if t.Operator == corev1.TolerationOpLt || t.Operator == corev1.TolerationOpGt {
+			if t.Operator == tolerationOpLt || t.Operator == tolerationOpGt {
 				tolerations[i].Operator, tolerations[i].Value = corev1.TolerationOpExists, ""
 			}
 		}

@@ -53,6 +53,39 @@ func TestAPodTakesItsEffectiveRequestAlsoOnceTrimmed(t *testing.T) {
 	}
 }
 
+func TestAPodThatIsBeingResizedTakesItsLargestTotal(t *testing.T) {
+	const spec = `spec: {containers: [{name: a, resources: {requests: {cpu: "3"}}}, {name: b, resources: {requests: {cpu: "1"}}}]}`
+	for name, c := range map[string]struct {
+		status string
+		cpu    float64
+	}{
+		"growth counts before it is granted":            {`containerStatuses: [{name: a, allocatedResources: {cpu: "1"}}]`, 4},
+		"what is allocated counts until it is returned": {`containerStatuses: [{name: a, allocatedResources: {cpu: "5"}}]`, 6},
+		"a move between containers counts once":         {`containerStatuses: [{name: a, resources: {requests: {cpu: "1"}}}, {name: b, resources: {requests: {cpu: "3"}}}]`, 4},
+		"an infeasible resize doesn't count": {`conditions: [{type: PodResizePending, reason: Infeasible}],
+			containerStatuses: [{name: a, allocatedResources: {cpu: "1"}}, {name: b, allocatedResources: {cpu: "1"}}]`, 2},
+	} {
+		pod := read[corev1.Pod](t, `{`+spec+`, status: {`+c.status+`}}`)
+		assert.Equal(t, c.cpu, objects.Demand(objects.TrimPod(pod))["cpu"].Float(), name)
+	}
+}
+
+func TestTolerationsCompareNumbers(t *testing.T) {
+	taint := &corev1.Taint{Key: "tier", Value: "10", Effect: corev1.TaintEffectNoSchedule}
+	for toleration, want := range map[string]bool{
+		`{key: tier, value: "10"}`:                                 true,
+		`{key: tier, operator: Gt, value: "9"}`:                    true,
+		`{key: tier, operator: Gt, value: "10"}`:                   false,
+		`{key: tier, operator: Lt, value: "11"}`:                   true,
+		`{key: tier, operator: Lt, value: "10"}`:                   false,
+		`{key: tier, operator: Gt, value: "09"}`:                   false,
+		`{key: other, operator: Gt, value: "9"}`:                   false,
+		`{key: tier, operator: Gt, value: "9", effect: NoExecute}`: false,
+	} {
+		assert.Equal(t, want, objects.Tolerates(*read[[]corev1.Toleration](t, "["+toleration+"]"), taint), toleration)
+	}
+}
+
 func TestAPodBecomesARequest(t *testing.T) {
 	r, err := objects.Request(read[corev1.Pod](t, `{
 		metadata: {namespace: ns, name: p, labels: {app: web}, annotations: {berth.io/profile: cheap, berth.io/spec: '{"spread": {"by": "app"}}'}},

@@ -9,16 +9,10 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	resourcehelper "k8s.io/component-helpers/resource"
 
 	"github.com/berth-scheduler/berth"
 	"github.com/berth-scheduler/berth/internal/input"
 )
-
-// Demand is a pod's effective request.
-func Demand(pod *corev1.Pod) berth.Resources {
-	return resources(resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{UseStatusResources: true, InPlacePodLevelResourcesVerticalScalingEnabled: true}))
-}
 
 // Footprint is all that a pod takes of a node: its demand, and one of the pods that the node allows.
 func Footprint(pod *corev1.Pod) berth.Resources {

@@ -36,7 +36,6 @@ func TrimPod(pod *corev1.Pod) *corev1.Pod {
 	spec.Resources, spec.Overhead = pod.Spec.Resources, pod.Spec.Overhead
 	spec.InitContainers, spec.Containers = trimContainers(pod.Spec.InitContainers), trimContainers(pod.Spec.Containers)
 	status := &trimmed.Status
-	status.Resources, status.AllocatedResources = pod.Status.Resources, pod.Status.AllocatedResources
 	status.InitContainerStatuses, status.ContainerStatuses = trimStatuses(pod.Status.InitContainerStatuses), trimStatuses(pod.Status.ContainerStatuses)
 	for _, condition := range pod.Status.Conditions {
 		if condition.Type == corev1.PodResizePending {
