@@ -12,23 +12,23 @@ import (
 
 const modeRequired = "required"
 
-// A domain is the nodes that agree on some labels with the node of any peer.
-// Without labels it is every node.
+// A domain is the nodes that have the same values for some labels as the node of any peer.
+// With the labels block and rack, it is the racks that the peers are in. Without labels it is every node.
 type domain struct {
 	labels []string
 	peers  []mirror.GroupPod
 }
 
-// domainsOf lists where a replacement may go, the closest first.
-func (c *Controller) domainsOf(m objects.Member, peers, sliceMates []mirror.GroupPod) (domains []domain) {
+// replacementDomains lists where a replacement may go, the closest first.
+// The levels are the labels of its profile's topology, widest first.
+func replacementDomains(t objects.Topology, levels []string, peers, sliceMates []mirror.GroupPod) (domains []domain) {
 	path := func(level string) []string {
-		levels := c.Levels(m.Request.Profile)
 		if i := slices.Index(levels, level); i >= 0 {
 			return levels[:i+1]
 		}
 		return []string{level}
 	}
-	switch t := m.Topology; {
+	switch {
 	case len(sliceMates) > 0:
 		return []domain{{path(t.SliceLevel), sliceMates}}
 	case t.Mode == modeRequired:
@@ -41,8 +41,8 @@ func (c *Controller) domainsOf(m objects.Member, peers, sliceMates []mirror.Grou
 	return append(domains, domain{})
 }
 
-// test returns whether a node lies in the domain.
-func (d domain) test(nodes map[string]*corev1.Node) func(*corev1.Node) bool {
+// matcher returns a function that reports whether a node lies in the domain.
+func (d domain) matcher(nodes map[string]*corev1.Node) func(*corev1.Node) bool {
 	paths := map[string]bool{}
 	for _, p := range d.peers {
 		if node := nodes[seatOf(p).Node]; node != nil {

@@ -12,9 +12,9 @@ import (
 	"github.com/berth-scheduler/berth/internal/kube/objects"
 )
 
-// objections returns what kube-scheduler would hold against a node for a pod, or "".
-// A pin can't be undone, so this applies whatever the profile says.
-func objections(pod *corev1.Pod) func(*corev1.Node) string {
+// nodeCheck returns a function that says why kube-scheduler would refuse a node for the pod, or "".
+// A pin can't be undone, so these checks apply whatever the profile says.
+func nodeCheck(pod *corev1.Pod) func(*corev1.Node) string {
 	affinity := nodeaffinity.GetRequiredNodeAffinity(pod)
 	return func(node *corev1.Node) string {
 		if objects.NotReady(node) {
@@ -37,12 +37,12 @@ func objections(pod *corev1.Pod) func(*corev1.Node) string {
 
 // eligible lists the nodes that a pod may be pinned to, and says why the others are ruled out.
 func eligible(nodes map[string]*corev1.Node, pod *corev1.Pod, within domain) (names []string, ruledOut string) {
-	objection, inDomain, counts := objections(pod), within.test(nodes), map[string]int{}
+	whyRefused, inDomain, counts := nodeCheck(pod), within.matcher(nodes), map[string]int{}
 	names = make([]string, 0, len(nodes))
 	for name, node := range nodes {
 		if !inDomain(node) {
 			counts["outside the group's "+within.labels[len(within.labels)-1]]++
-		} else if why := objection(node); why != "" {
+		} else if why := whyRefused(node); why != "" {
 			counts[why]++
 		} else {
 			names = append(names, name)

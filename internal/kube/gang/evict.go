@@ -1,6 +1,7 @@
 package gang
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -17,43 +18,38 @@ import (
 	"github.com/berth-scheduler/berth/internal/kube/objects"
 )
 
-// A stage is how far an unbound pod has got. Each stage has the whole timeout, on
-// this leader's own clock, so that neither a restart nor another's clock evicts a group.
+// A stage is how far an unbound pod has got: without a seat, seated and gated, or pinned.
+// Each stage has the whole bind timeout. It is timed on this leader's own clock, so that
+// neither a restart nor another machine's clock evicts a group.
 type stage struct {
 	pod           types.UID
 	seated, gated bool
 }
 
-// overdue notes in since how long a group's pods have been waiting, and returns one that has waited too long.
-func (c *Controller) overdue(r *roster, since map[stage]time.Time) (late *corev1.Pod) {
-	note := func(pod *corev1.Pod, seated bool) {
+// overdue returns when each unbound pod of a group reached its stage, and the first pod that has been
+// there for longer than the timeout. A stage that the last pass didn't know starts now.
+func overdue(r *roster, replacements []objects.Member, known map[stage]time.Time, now time.Time, timeout time.Duration) (starts map[stage]time.Time, late *corev1.Pod) {
+	starts = map[stage]time.Time{}
+	check := func(pod *corev1.Pod, seated bool) {
 		s := stage{pod.UID, seated, objects.Gated(pod)}
-		if since[s] = c.since[s]; since[s].IsZero() {
-			since[s] = time.Now()
-		} else if late == nil && time.Since(since[s]) > c.BindTimeout {
+		starts[s] = cmp.Or(known[s], now)
+		if late == nil && now.Sub(starts[s]) > timeout {
 			late = pod
 		}
 	}
 	for _, p := range r.seated {
 		if p.Spec.NodeName == "" {
-			note(p.Pod, true)
+			check(p.Pod, true)
 		}
 	}
-	for _, m := range r.replacing {
-		if len(r.seated) > 0 {
-			note(m.Pod, false)
-		}
+	for _, m := range replacements {
+		check(m.Pod, false)
 	}
-	return late
+	return starts, late
 }
 
-// evict takes the unbound pods last: if it is cut short, they are still overdue. Between
-// tries it returns false, as a disruption budget may yield only once the group is whole again.
-func (c *Controller) evict(ctx context.Context, r *roster, late *corev1.Pod) (tried bool) {
-	if _, blocked := c.tried.Get(late.UID); blocked {
-		return false
-	}
-	var bound, unbound []*corev1.Pod
+// victims returns the pods that an eviction of the group takes.
+func victims(r *roster) (bound, unbound []*corev1.Pod) {
 	for _, p := range r.seated {
 		if p.Spec.NodeName != "" {
 			bound = append(bound, p.Pod)
@@ -61,6 +57,19 @@ func (c *Controller) evict(ctx context.Context, r *roster, late *corev1.Pod) (tr
 			unbound = append(unbound, p.Pod)
 		}
 	}
+	return bound, unbound
+}
+
+// mayEvict is false for a while after an eviction has failed. The group is then placed as
+// usual, because a disruption budget may allow the eviction only once the group is whole again.
+func (c *Controller) mayEvict(late *corev1.Pod) bool {
+	_, failed := c.failedEvictions.Get(late.UID)
+	return !failed
+}
+
+// evict takes the unbound pods last. If it is cut short, they are still overdue and it is tried again.
+func (c *Controller) evict(ctx context.Context, r *roster, late *corev1.Pod) {
+	bound, unbound := victims(r)
 	all := slices.Concat(unbound, bound)
 	for _, pods := range [][]*corev1.Pod{bound, unbound} {
 		var writes errgroup.Group
@@ -69,10 +78,10 @@ func (c *Controller) evict(ctx context.Context, r *roster, late *corev1.Pod) (tr
 			writes.Go(func() error { return c.evictPod(ctx, pod) })
 		}
 		if err := writes.Wait(); err != nil {
-			c.behind = true
-			c.tried.Set(late.UID, nil, retryAfter)
+			c.mirrorMayLag = true
+			c.failedEvictions.Set(late.UID, nil, retryAfter)
 			c.fail(r, "evicting", err, all...)
-			return true
+			return
 		}
 	}
 	why := fmt.Sprintf("the pod %s was not bound within %v", late.Name, c.BindTimeout)
@@ -82,7 +91,6 @@ func (c *Controller) evict(ctx context.Context, r *roster, late *corev1.Pod) (tr
 	c.evicted.Add(1)
 	c.Logger.Warn("evicted a group", "group", r.String(), "why", why)
 	c.Events.Tell(events.GroupEvicted, fmt.Sprintf("the group %s is evicted, to be made anew: %s", r.Name, why), all...)
-	return true
 }
 
 func (c *Controller) evictPod(ctx context.Context, pod *corev1.Pod) error {
@@ -90,7 +98,7 @@ func (c *Controller) evictPod(ctx context.Context, pod *corev1.Pod) error {
 		ObjectMeta:    metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},
 		DeleteOptions: metav1.NewPreconditionDeleteOptions(string(pod.UID)),
 	}
-	// The client would otherwise wait out each refusal by a disruption budget, with all other groups behind it.
+	// With retries, the client would wait whenever a disruption budget refuses, and all other groups would wait too.
 	err := c.Client.RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction").
 		MaxRetries(0).Timeout(writeTimeout).Body(eviction).Do(ctx).Error()
 	if err != nil && !apierrors.IsNotFound(err) {

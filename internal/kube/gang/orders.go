@@ -1,18 +1,20 @@
 package gang
 
 import (
-	"context"
 	"fmt"
 	"maps"
 	"slices"
 	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/berth-scheduler/berth"
 	"github.com/berth-scheduler/berth/internal/kube/events"
 	"github.com/berth-scheduler/berth/internal/kube/objects"
 )
 
-// An order is members that are placed together: a whole group, a whole slice
+// An order is pods that are placed in one decision: a whole group, a whole slice
 // that is replaced, or one replacement.
 type order struct {
 	*roster
@@ -23,6 +25,7 @@ type order struct {
 	domains []domain
 }
 
+// newOrder makes one request of the members. It keeps only the labels that all of them share.
 func newOrder(r *roster, members []objects.Member, slots []int) *order {
 	request := members[0].Request
 	request.ID, request.Count = r.String(), len(members)
@@ -33,67 +36,93 @@ func newOrder(r *roster, members []objects.Member, slots []int) *order {
 	return &order{roster: r, members: members, slots: slots, request: request, domains: []domain{{}}}
 }
 
-// orders returns what of a group is ready to be placed, and tells the rest why it is not.
-func (c *Controller) orders(ctx context.Context, r *roster) []*order {
+// An environment is what findOrders needs to know besides a group's pods.
+type environment struct {
+	now        time.Time
+	levels     func(profile string) []string
+	checkClaim func(types.NamespacedName) error
+}
+
+// A notice is an Event that is yet to be sent.
+type notice struct {
+	reason  events.Reason
+	message string
+	pods    []*corev1.Pod
+}
+
+// findings are what is to be done about a group's waiting pods.
+type findings struct {
+	orders []*order
+	// notices tell the pods that are in no order why.
+	notices []notice
+	// replacements are the waiting pods that a running group needs, whether or not they are in an order yet.
+	replacements []objects.Member
+}
+
+// findOrders decides which of a group's waiting pods are ready to be placed.
+func findOrders(r *roster, env environment) (f findings) {
 	if len(r.waiting) == 0 {
-		return nil
+		return f
 	}
 	if len(r.seated) > 0 {
-		return c.replacements(ctx, r)
+		return findReplacements(r, env)
 	}
-	if err := c.checkShapes(ctx, r.waiting); err != nil {
-		c.refuse(r, err, r.waiting...)
-		return nil
+	if err := checkShapes(r.waiting, env.checkClaim); err != nil {
+		f.refuse(r, err, r.waiting...)
+		return f
 	}
-	size := r.waiting[0].Size
-	if count := len(r.waiting) + len(r.peers); count < size {
-		c.tellIncomplete(r.waiting, fmt.Sprintf("the group %s has %d of its %d pods", r.Name, count, size))
-		return nil
+	size, count := r.waiting[0].Size, len(r.waiting)+len(r.peers)
+	switch {
+	case count < size:
+		f.incomplete(r.waiting, env.now, fmt.Sprintf("the group %s has %d of its %d pods", r.Name, count, size))
+	case len(r.waiting) >= size:
+		slots := make([]int, size)
+		for i := range slots {
+			slots[i] = i
+		}
+		f.orders = []*order{newOrder(r, r.waiting[:size], slots)}
+		f.refuseSurplus(r, size, r.waiting[size:])
+	case !moreMayFollow(r.waiting, env.now):
+		f.orders = []*order{restOfJob(r, size)}
 	}
-	if len(r.waiting) < size {
-		return remainder(r, size)
-	}
-	slots := make([]int, size)
-	for i := range slots {
-		slots[i] = i
-	}
-	c.tellFull(r, size, r.waiting[size:]...)
-	return []*order{newOrder(r, r.waiting[:size], slots)}
+	return f
 }
 
-// remainder places, whole and anywhere, what is left of a Job of which some pods are done and none runs.
-func remainder(r *roster, size int) []*order {
-	if stillComing(r.waiting) {
-		return nil
-	}
+// restOfJob is the order for a Job of which some pods have succeeded and none runs.
+// The waiting pods are placed together, and need not be near where the others ran.
+func restOfJob(r *roster, size int) *order {
 	bySlot, _ := fillSlots(r, size, r.waiting)
-	slots, members := slices.Sorted(maps.Keys(bySlot)), []objects.Member{}
-	for _, slot := range slots {
-		members = append(members, bySlot[slot])
-	}
-	o := newOrder(r, members, slots)
-	if t := members[0].Topology; t.SliceSize > 1 && len(members)%t.SliceSize != 0 {
+	slots := slices.Sorted(maps.Keys(bySlot))
+	o := newOrder(r, membersIn(bySlot, slots), slots)
+	if t := o.members[0].Topology; t.SliceSize > 1 && len(slots)%t.SliceSize != 0 { // they don't make whole slices
 		o.request.Spec[objects.TopologyKey] = objects.Spell(objects.Topology{Mode: t.Mode, Level: t.Level})
 	}
-	return []*order{o}
+	return o
 }
 
-func (c *Controller) refuse(r *roster, why error, members ...objects.Member) {
-	c.Events.Tell(events.GroupRefused, fmt.Sprintf("the group %s: %v", r.Name, why), podsOf(members)...)
+func refusal(r *roster, why error, members []objects.Member) notice {
+	return notice{events.GroupRefused, fmt.Sprintf("the group %s: %v", r.Name, why), podsOf(members)}
 }
 
-func (c *Controller) tellFull(r *roster, size int, spare ...objects.Member) {
-	c.refuse(r, fmt.Errorf("it has its %d pods; this one waits for one of them to end", size), spare...)
+func (f *findings) refuse(r *roster, why error, members ...objects.Member) {
+	f.notices = append(f.notices, refusal(r, why, members))
 }
 
-// stillComing reports whether a controller may still be making the pods.
-func stillComing(members []objects.Member) bool {
-	const patience = 3 * time.Second
-	return slices.ContainsFunc(members, func(m objects.Member) bool { return time.Since(m.CreationTimestamp.Time) < patience })
-}
-
-func (c *Controller) tellIncomplete(members []objects.Member, message string) {
-	if !stillComing(members) {
-		c.Events.Tell(events.GroupIncomplete, message, podsOf(members)...)
+func (f *findings) refuseSurplus(r *roster, size int, surplus []objects.Member) {
+	if len(surplus) > 0 {
+		f.refuse(r, fmt.Errorf("it has its %d pods; this one waits for one of them to end", size), surplus...)
 	}
+}
+
+// incomplete tells the members that pods are missing, unless those may be about to appear.
+func (f *findings) incomplete(members []objects.Member, now time.Time, message string) {
+	if !moreMayFollow(members, now) {
+		f.notices = append(f.notices, notice{events.GroupIncomplete, message, podsOf(members)})
+	}
+}
+
+// moreMayFollow reports whether a member is so new that its controller may still be creating pods.
+func moreMayFollow(members []objects.Member, now time.Time) bool {
+	const creationTime = 3 * time.Second
+	return slices.ContainsFunc(members, func(m objects.Member) bool { return now.Sub(m.CreationTimestamp.Time) < creationTime })
 }

@@ -18,34 +18,25 @@ import (
 	"github.com/berth-scheduler/berth/internal/kube/objects"
 )
 
-// retryAfter is for what changes without a sign, such as a plugin that failed.
+// retryAfter is how soon a failed step is tried again if nothing changes. A plugin, for one, may recover without a sign.
 const retryAfter = 15 * time.Second
 
-// placeAll goes by priority and then age. An order that doesn't fit doesn't hold up those behind it.
+// placeAll records a plan for each order that fits. An order that doesn't fit doesn't hold up those behind it.
 func (c *Controller) placeAll(ctx context.Context, queue []*order) error {
-	slices.SortFunc(queue, func(a, b *order) int {
-		return cmp.Or(
-			cmp.Compare(schedulinghelper.PodPriority(b.members[0].Pod), schedulinghelper.PodPriority(a.members[0].Pod)),
-			a.born().Compare(b.born()), cmp.Compare(a.String(), b.String()), cmp.Compare(a.slots[0], b.slots[0]))
-	})
+	slices.SortFunc(queue, compareOrders)
 	var passedOver []*order
 	for _, o := range queue {
 		if err := c.catchUp(ctx); err != nil {
 			return err
 		}
-		plan, fits := c.plan(ctx, o)
-		if !fits {
+		chosen, plan := choose(o, passedOver, func(o *order) (objects.Plan, bool) { return c.plan(ctx, o) })
+		if chosen == nil {
 			passedOver = append(passedOver, o)
 			continue
 		}
-		// The room may have appeared just now, after those ahead were tried.
-		for _, ahead := range passedOver {
-			if plan, fits := c.plan(ctx, ahead); fits {
-				return c.record(ctx, ahead, plan)
-			}
-		}
-		if err := c.record(ctx, o, plan); err != nil {
-			return err
+		c.record(ctx, chosen, plan)
+		if chosen != o { // the next pass starts from the front again
+			return nil
 		}
 	}
 	waiting := map[types.NamespacedName]bool{}
@@ -56,7 +47,31 @@ func (c *Controller) placeAll(ctx context.Context, queue []*order) error {
 	return nil
 }
 
-func (r *roster) born() (oldest time.Time) {
+// compareOrders puts the higher priority first, and then the older group. Names and slots break ties.
+func compareOrders(a, b *order) int {
+	return cmp.Or(
+		cmp.Compare(schedulinghelper.PodPriority(b.members[0].Pod), schedulinghelper.PodPriority(a.members[0].Pod)),
+		a.created().Compare(b.created()), cmp.Compare(a.String(), b.String()), cmp.Compare(a.slots[0], b.slots[0]))
+}
+
+// choose returns the order to place when it is o's turn, or nil if o doesn't fit. The room that
+// o fits in may have appeared only just now, so the orders that were passed over are tried again first.
+func choose(o *order, passedOver []*order, try func(*order) (objects.Plan, bool)) (*order, objects.Plan) {
+	plan, fits := try(o)
+	if !fits {
+		return nil, objects.Plan{}
+	}
+	for _, ahead := range passedOver {
+		itsPlan, fits := try(ahead)
+		if fits {
+			return ahead, itsPlan
+		}
+	}
+	return o, plan
+}
+
+// created is when the group's oldest live pod was created.
+func (r *roster) created() (oldest time.Time) {
 	for _, p := range r.Pods {
 		if objects.Live(p.Pod) && (oldest.IsZero() || p.CreationTimestamp.Time.Before(oldest)) {
 			oldest = p.CreationTimestamp.Time
@@ -65,7 +80,7 @@ func (r *roster) born() (oldest time.Time) {
 	return oldest
 }
 
-// key changes with any of the order's pods.
+// key identifies an order. It changes whenever one of the order's pods does.
 func (o *order) key() string {
 	var key strings.Builder
 	for _, m := range o.members {
@@ -77,7 +92,7 @@ func (o *order) key() string {
 // plan seats an order's members, unless they didn't fit before and no room has appeared since.
 func (c *Controller) plan(ctx context.Context, o *order) (_ objects.Plan, fits bool) {
 	room := c.Mirror.Room()
-	if tried, _ := c.tried.Get(o.key()); tried == room {
+	if failedAt, _ := c.failedOrders.Get(o.key()); failedAt == room {
 		return objects.Plan{}, false
 	}
 	d, err := c.decide(ctx, o)
@@ -90,20 +105,23 @@ func (c *Controller) plan(ctx context.Context, o *order) (_ objects.Plan, fits b
 	case d.Status != berth.StatusPlaced:
 		c.Events.Tell(events.GroupDoesNotFit, fmt.Sprintf("the group %s waits for room: %s", o.Name, d.Reason), pods...)
 	case slices.Contains(d.Explain.UnreadSpec, objects.TopologyKey):
-		c.refuse(o.roster, fmt.Errorf("no plugin of the profile %s reads its topology; choose one with the topology picker", o.request.Profile), o.members...)
+		why := fmt.Errorf("no plugin of the profile %s reads its topology; choose one with the topology picker", o.request.Profile)
+		c.tell(refusal(o.roster, why, o.members))
 	default:
 		return o.seat(d.Placements), true
 	}
-	c.tried.Set(o.key(), room, retryAfter)
+	c.failedOrders.Set(o.key(), room, retryAfter)
 	return objects.Plan{}, false
 }
 
+// decide asks the scheduler for each of the order's domains in turn, until one has room.
 func (c *Controller) decide(ctx context.Context, o *order) (d berth.Decision, err error) {
 	nodes, r := c.Mirror.Nodes(), o.request
 	for _, within := range o.domains {
 		var ruledOut string
 		r.Only, ruledOut = eligible(nodes, o.members[0].Pod, within)
-		if d, err = c.Mirror.Place(ctx, r, o.NamespacedName, c.BindTimeout); d.Status != berth.StatusUnschedulable {
+		d, err = c.Mirror.Place(ctx, r, o.NamespacedName, c.BindTimeout)
+		if d.Status != berth.StatusUnschedulable {
 			break
 		}
 		if ruledOut != "" {
@@ -113,7 +131,7 @@ func (c *Controller) decide(ctx context.Context, o *order) (d berth.Decision, er
 	return d, err
 }
 
-// seat follows the picker's order, in which slices are unbroken.
+// seat gives the members their nodes in the sequence of the placements. The picker keeps each slice together in it.
 func (o *order) seat(placements []berth.Placement) objects.Plan {
 	plan := objects.Plan{Size: o.members[0].Size, Seats: map[types.UID]objects.Seat{}}
 	for _, p := range placements {
@@ -126,16 +144,17 @@ func (o *order) seat(placements []berth.Placement) objects.Plan {
 }
 
 // record writes a plan on the order's first pod. The next pass pins the pods.
-func (c *Controller) record(ctx context.Context, o *order, plan objects.Plan) error {
+func (c *Controller) record(ctx context.Context, o *order, plan objects.Plan) {
 	room := c.Mirror.Room()
 	err := c.patch(ctx, o.members[0].Pod, newPatch(o.members[0].Pod).annotate(new(plan.Annotation())))
-	if c.behind = err != nil; apierrors.IsConflict(err) {
-		return nil
+	c.mirrorMayLag = err != nil
+	if apierrors.IsConflict(err) {
+		return
 	}
 	if err != nil {
-		c.tried.Set(o.key(), room, retryAfter)
+		c.failedOrders.Set(o.key(), room, retryAfter)
 		c.fail(o.roster, "recording the plan of", err, podsOf(o.members)...)
-		return nil
+		return
 	}
 	nodes := map[string]bool{}
 	for _, seat := range plan.Seats {
@@ -143,5 +162,4 @@ func (c *Controller) record(ctx context.Context, o *order, plan objects.Plan) er
 	}
 	c.placed.Add(1)
 	c.Logger.Info("placed a group", "group", o.String(), "pods", len(plan.Seats), "nodes", len(nodes))
-	return nil
 }

@@ -1,7 +1,6 @@
 package gang
 
 import (
-	"context"
 	"fmt"
 	"maps"
 	"slices"
@@ -12,70 +11,74 @@ import (
 	"github.com/berth-scheduler/berth/internal/kube/objects"
 )
 
-// replacements gives the waiting pods of a running group its vacant slots. A pod
-// that is at fault is refused alone, and is no reason to evict the others.
-func (c *Controller) replacements(ctx context.Context, r *roster) (orders []*order) {
+// findReplacements gives the vacant slots of a running group to its waiting pods.
+// A faulty pod is refused alone, and is no reason to evict the others.
+func findReplacements(r *roster, env environment) (f findings) {
 	size := r.peers[0].Plan.Size
-	var sound []objects.Member
+	var valid []objects.Member
 	for _, m := range r.waiting {
-		err := c.checkShapes(ctx, []objects.Member{m})
+		err := checkShapes([]objects.Member{m}, env.checkClaim)
 		if m.Size != size {
 			err = fmt.Errorf("it runs with %d pods, and this one gives the size %d", size, m.Size)
 		}
 		if err != nil {
-			c.refuse(r, err, m)
+			f.refuse(r, err, m)
 		} else {
-			sound = append(sound, m)
+			valid = append(valid, m)
 		}
 	}
-	bySlot, spare := fillSlots(r, size, sound)
-	c.tellFull(r, size, spare...)
+	bySlot, surplus := fillSlots(r, size, valid)
+	f.refuseSurplus(r, size, surplus)
 
-	bySlice := map[int][]int{} // the slots to fill in slices that have no member left
+	emptySlices := map[int][]int{} // the slots to fill in each slice that has no member left
 	for _, slot := range slices.Sorted(maps.Keys(bySlot)) {
 		m := bySlot[slot]
-		r.replacing = append(r.replacing, m)
+		f.replacements = append(f.replacements, m)
 		mates := sliceMates(r.seated, slot, m.Topology.SliceSize)
 		if mates == nil {
 			mates = sliceMates(r.peers, slot, m.Topology.SliceSize)
 		}
 		if m.Topology.SliceSize > 1 && len(mates) == 0 {
-			bySlice[slot/m.Topology.SliceSize] = append(bySlice[slot/m.Topology.SliceSize], slot)
+			slice := slot / m.Topology.SliceSize
+			emptySlices[slice] = append(emptySlices[slice], slot)
 			continue
 		}
 		o := newOrder(r, []objects.Member{m}, []int{slot})
 		delete(o.request.Spec, objects.TopologyKey)
-		o.domains = c.domainsOf(m, r.seated, mates)
-		orders = append(orders, o)
+		o.domains = replacementDomains(m.Topology, env.levels(m.Request.Profile), r.seated, mates)
+		f.orders = append(f.orders, o)
 	}
-	for _, slots := range bySlice {
-		if o := c.wholeSlice(ctx, r, bySlot, slots); o != nil {
-			orders = append(orders, o)
-		}
+	for _, slice := range slices.Sorted(maps.Keys(emptySlices)) {
+		f.replaceSlice(r, membersIn(bySlot, emptySlices[slice]), emptySlices[slice], env)
 	}
-	return orders
+	return f
 }
 
-func (c *Controller) wholeSlice(ctx context.Context, r *roster, bySlot map[int]objects.Member, slots []int) *order {
-	var members []objects.Member
-	for _, slot := range slots {
-		members = append(members, bySlot[slot])
-	}
+// replaceSlice adds one order for a slice that has no member left, once all of its replacements are there.
+func (f *findings) replaceSlice(r *roster, members []objects.Member, slots []int, env environment) {
 	topology := members[0].Topology
-	if err := c.checkShapes(ctx, members); err != nil {
-		c.refuse(r, err, members...)
-		return nil
+	if err := checkShapes(members, env.checkClaim); err != nil {
+		f.refuse(r, err, members...)
+		return
 	}
 	if len(members) < topology.SliceSize {
-		c.tellIncomplete(members, fmt.Sprintf("a slice of the group %s has %d of its %d pods", r.Name, len(members), topology.SliceSize))
-		return nil
+		f.incomplete(members, env.now, fmt.Sprintf("a slice of the group %s has %d of its %d pods", r.Name, len(members), topology.SliceSize))
+		return
 	}
 	o := newOrder(r, members, slots)
 	o.request.Spec[objects.TopologyKey] = objects.Spell(objects.Topology{Mode: modeRequired, Level: topology.SliceLevel})
-	o.domains = c.domainsOf(members[0], r.seated, nil)
-	return o
+	o.domains = replacementDomains(topology, env.levels(o.request.Profile), r.seated, nil)
+	f.orders = append(f.orders, o)
 }
 
+func membersIn(bySlot map[int]objects.Member, slots []int) (members []objects.Member) {
+	for _, slot := range slots {
+		members = append(members, bySlot[slot])
+	}
+	return members
+}
+
+// sliceMates returns the peers that are in the same slice as a slot.
 func sliceMates(peers []mirror.GroupPod, slot, sliceSize int) (mates []mirror.GroupPod) {
 	for _, p := range peers {
 		if sliceSize > 1 && seatOf(p).Slot/sliceSize == slot/sliceSize {
@@ -85,9 +88,11 @@ func sliceMates(peers []mirror.GroupPod, slot, sliceSize int) (mates []mirror.Gr
 	return mates
 }
 
-// fillSlots gives a pod the slot of the one with its index, which lies as far from a
-// peer of the same Job as their indexes do. The others take the lowest that are vacant.
-func fillSlots(r *roster, size int, members []objects.Member) (bySlot map[int]objects.Member, spare []objects.Member) {
+// fillSlots gives the group's vacant slots to members, and returns the members that are left over.
+//
+// A pod of an indexed Job takes the slot of the pod that it replaces, which is found from a peer
+// of that Job. If the peer has index 0 and slot 4, then index 2 has slot 6. Other pods take the lowest vacant slots.
+func fillSlots(r *roster, size int, members []objects.Member) (bySlot map[int]objects.Member, surplus []objects.Member) {
 	vacant, offsets := map[int]bool{}, map[types.UID]int{}
 	for slot := range size {
 		vacant[slot] = true
@@ -107,13 +112,13 @@ func fillSlots(r *roster, size int, members []objects.Member) (bySlot map[int]ob
 			bySlot[index+offset] = m
 			delete(vacant, index+offset)
 		} else {
-			spare = append(spare, m)
+			surplus = append(surplus, m)
 		}
 	}
 	for _, slot := range slices.Sorted(maps.Keys(vacant)) {
-		if len(spare) > 0 {
-			bySlot[slot], spare = spare[0], spare[1:]
+		if len(surplus) > 0 {
+			bySlot[slot], surplus = surplus[0], surplus[1:]
 		}
 	}
-	return bySlot, spare
+	return bySlot, surplus
 }

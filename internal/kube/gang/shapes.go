@@ -17,8 +17,8 @@ import (
 	"github.com/berth-scheduler/berth/internal/kube/objects"
 )
 
-// checkShapes refuses members that one request cannot stand for.
-func (c *Controller) checkShapes(ctx context.Context, members []objects.Member) error {
+// checkShapes refuses members that differ from each other, or need something that Berth doesn't model.
+func checkShapes(members []objects.Member, checkClaim func(types.NamespacedName) error) error {
 	for _, m := range members {
 		if what := difference(members[0], m); what != "" {
 			return fmt.Errorf("the pods %s and %s differ in their %s; a group's pods must be alike", members[0].Name, m.Name, what)
@@ -26,7 +26,7 @@ func (c *Controller) checkShapes(ctx context.Context, members []objects.Member) 
 		what := unmodelled(&m.Spec)
 		for _, volume := range m.Spec.Volumes {
 			if claim := volume.PersistentVolumeClaim; claim != nil && what == "" {
-				if err := c.checkClaim(ctx, types.NamespacedName{Namespace: m.Namespace, Name: claim.ClaimName}); err != nil {
+				if err := checkClaim(types.NamespacedName{Namespace: m.Namespace, Name: claim.ClaimName}); err != nil {
 					return fmt.Errorf("the pod %s has the volume claim %s: %w", m.Name, claim.ClaimName, err)
 				}
 			}
@@ -38,6 +38,7 @@ func (c *Controller) checkShapes(ctx context.Context, members []objects.Member) 
 	return nil
 }
 
+// difference names the first thing in which two members differ, or returns "".
 func difference(a, b objects.Member) string {
 	switch {
 	case a.Size != b.Size:
@@ -53,8 +54,8 @@ func difference(a, b objects.Member) string {
 	case !reflect.DeepEqual(requiredTerms(a.Pod), requiredTerms(b.Pod)) || !reflect.DeepEqual(a.Spec.Tolerations, b.Spec.Tolerations):
 		return "node affinity or tolerations"
 	}
-	for _, spec := range []objects.Member{a, b} {
-		for _, key := range slices.Sorted(maps.Keys(spec.Request.Spec)) {
+	for _, m := range []objects.Member{a, b} {
+		for _, key := range slices.Sorted(maps.Keys(m.Request.Spec)) {
 			if key != objects.TopologyKey && !slices.Equal(a.Request.Spec[key], b.Request.Spec[key]) {
 				return key
 			}
@@ -95,13 +96,13 @@ func unmodelled(spec *corev1.PodSpec) string {
 	return ""
 }
 
-// checkClaim passes a volume that any node can mount, as a shared file system is.
+// checkClaim accepts a claim only if any node can mount its volume, such as a shared file system.
 func (c *Controller) checkClaim(ctx context.Context, name types.NamespacedName) error {
-	const remembered = 10 * time.Second
-	verdict, known := c.volumes.Get(name)
+	const cachedFor = 10 * time.Second
+	verdict, known := c.checkedClaims.Get(name)
 	if !known {
 		verdict = c.readClaim(ctx, name)
-		c.volumes.Set(name, verdict, remembered)
+		c.checkedClaims.Set(name, verdict, cachedFor)
 	}
 	err, _ := verdict.(error)
 	return err
@@ -116,9 +117,14 @@ func (c *Controller) readClaim(ctx context.Context, name types.NamespacedName) e
 		return errors.New("it is not bound, so its volume may be zonal, which Berth doesn't model for gangs")
 	}
 	volume, err := c.Client.PersistentVolumes().Get(ctx, claim.Spec.VolumeName, metav1.GetOptions{})
-	switch {
-	case err != nil:
+	if err != nil {
 		return err
+	}
+	return checkVolume(claim, volume)
+}
+
+func checkVolume(claim *corev1.PersistentVolumeClaim, volume *corev1.PersistentVolume) error {
+	switch {
 	case volume.Spec.NodeAffinity != nil || volume.Labels[corev1.LabelTopologyZone]+volume.Labels[corev1.LabelTopologyRegion] != "":
 		return errors.New("its volume is zonal, which Berth doesn't model for gangs")
 	case slices.Contains(claim.Spec.AccessModes, corev1.ReadWriteOncePod):

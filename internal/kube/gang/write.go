@@ -48,7 +48,7 @@ func (p podPatch) annotate(plan *string) podPatch {
 	return p
 }
 
-// release pins a pod and lifts its gate. Terms are alternatives, so each gets the pin.
+// release pins a pod and lifts its gate. A node need match only one term of an affinity, so every term gets the pin.
 func (p podPatch) release(pod *corev1.Pod, node string) podPatch {
 	terms := slices.Clone(requiredTerms(pod))
 	if len(terms) == 0 {
@@ -76,10 +76,11 @@ func (c *Controller) patch(ctx context.Context, pod *corev1.Pod, change podPatch
 	if err != nil {
 		return err
 	}
-	return poll(ctx, func() bool { return c.Mirror.Pod(pod.UID) == nil || c.shows(written) })
+	return poll(ctx, func() bool { return c.Mirror.Pod(pod.UID) == nil || c.mirrorShows(written) })
 }
 
-func (c *Controller) shows(pod *corev1.Pod) bool {
+// mirrorShows reports whether the mirror has this version of a pod, or a later one.
+func (c *Controller) mirrorShows(pod *corev1.Pod) bool {
 	seen := c.Mirror.Pod(pod.UID)
 	return seen != nil && versionAtLeast(seen.ResourceVersion, pod.ResourceVersion)
 }
@@ -91,9 +92,10 @@ func versionAtLeast(version, least string) bool {
 	return wellFormed(version) && wellFormed(least) && cmp.Or(cmp.Compare(len(version), len(least)), cmp.Compare(version, least)) >= 0
 }
 
-// catchUp waits, if the mirror may be behind, until it shows each group's pods as the API server has them now.
+// catchUp waits until the mirror shows each group's pods as the API server has them now.
+// It returns at once unless mirrorMayLag is set.
 func (c *Controller) catchUp(ctx context.Context) error {
-	if !c.behind {
+	if !c.mirrorMayLag {
 		return nil
 	}
 	pages := pager.New(func(ctx context.Context, o metav1.ListOptions) (runtime.Object, error) {
@@ -101,16 +103,18 @@ func (c *Controller) catchUp(ctx context.Context) error {
 	})
 	err := pages.EachListItem(ctx, metav1.ListOptions{LabelSelector: objects.GroupLabel}, func(item runtime.Object) error {
 		pod, _ := item.(*corev1.Pod)
-		if c.shows(pod) {
+		if c.mirrorShows(pod) {
 			return nil
 		}
-		// It may be missing because the mirror is ahead, and has seen it go.
-		if now, err := c.Client.Pods(pod.Namespace).Get(ctx, pod.Name, metav1.GetOptions{}); apierrors.IsNotFound(err) || err == nil && now.UID != pod.UID {
+		// The pod may have been deleted since it was listed. The mirror would then never show it.
+		current, err := c.Client.Pods(pod.Namespace).Get(ctx, pod.Name, metav1.GetOptions{})
+		if apierrors.IsNotFound(err) || err == nil && current.UID != pod.UID {
 			return nil
 		}
-		return poll(ctx, func() bool { return c.shows(pod) })
+		return poll(ctx, func() bool { return c.mirrorShows(pod) })
 	})
-	if c.behind = err != nil; c.behind {
+	c.mirrorMayLag = err != nil
+	if err != nil {
 		return fmt.Errorf("catching up with the groups' pods: %w", err)
 	}
 	return nil
