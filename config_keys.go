@@ -72,7 +72,8 @@ func readEntry(t *table) Entry {
 		OutOfRange: engine.OutOfRange(t.text("out_of_range")),
 		Reverse:    t.boolean("reverse"),
 	}
-	if own.Timeout != 0 && nested.Timeout != 0 || own.Memory != 0 && nested.Memory != 0 {
+	if own.Timeout != 0 && nested.Timeout != 0 || own.Memory != 0 && nested.Memory != 0 ||
+		own.CompileTimeout != 0 && nested.CompileTimeout != 0 || own.CompileMemory != 0 && nested.CompileMemory != 0 {
 		t.found.add(t.key, fmt.Errorf("a limit is set both on the entry and in its limits; keep one"))
 	}
 	return e

@@ -38,7 +38,8 @@ func tooDeep(text string) (line int, deep bool) {
 		case ',', '\n':
 			depth = base
 		}
-		if rest = rest[at[1]:]; depth > maxNesting {
+		rest = rest[at[1]:]
+		if depth > maxNesting {
 			return 1 + strings.Count(text[:len(text)-len(rest)], "\n"), true
 		}
 	}

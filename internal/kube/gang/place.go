@@ -14,6 +14,7 @@ import (
 	schedulinghelper "k8s.io/component-helpers/scheduling/corev1"
 
 	"github.com/berth-scheduler/berth"
+	"github.com/berth-scheduler/berth/engine"
 	"github.com/berth-scheduler/berth/internal/kube/events"
 	"github.com/berth-scheduler/berth/internal/kube/objects"
 )
@@ -125,10 +126,21 @@ func (c *Controller) decide(ctx context.Context, o *order) (d berth.Decision, er
 			break
 		}
 		if ruledOut != "" {
-			d.Reason = strings.Replace(d.Reason, "not listed in only", "ruled out", 1) + " (nodes ruled out: " + ruledOut + ")"
+			d.Reason = withRuledOut(*d.Refusal, ruledOut)
 		}
 	}
 	return d, err
+}
+
+// withRuledOut words a refusal for a pod's owner, who knows nothing of the request's list of nodes.
+func withRuledOut(refusal engine.Refusal, ruledOut string) string {
+	refusal.Causes = slices.Clone(refusal.Causes)
+	for i, cause := range refusal.Causes {
+		if cause.By == engine.RejectedByRequest {
+			refusal.Causes[i].Reason = "ruled out"
+		}
+	}
+	return refusal.String() + " (nodes ruled out: " + ruledOut + ")"
 }
 
 // seat gives the members their nodes in the sequence of the placements. The picker keeps each slice together in it.
