@@ -135,7 +135,7 @@ func (q *queue) retry(changed []*node, decide func(*visit) (done bool)) (left in
 	fits := func(d demand) bool { return len(d) == 0 || anyFits(changed, d) }
 	for turn := q.wants.first(0, fits); turn >= 0; turn = q.wants.first(turn+1, fits) {
 		l := q.heads[turn]
-		if q.isRejected(l, changed) || q.lacksRoom(l) {
+		if q.lacksRoom(l) || q.isRejected(l, changed) { // lacksRoom must come first, because it may wake the next line of that size
 			continue
 		}
 		if !decide(l.visits[0]) {

@@ -236,6 +236,18 @@ func TestAWaitingRequestIsNotTriedAgainWhereAFilterHasRejectedIt(t *testing.T) {
 	assert.Equal(t, [2]int{100, 101}, [2]int{p.Placed, p.Plugins[0].Calls})
 }
 
+func TestAGangThatNoCandidateWantsHoldsUpNoOtherOfItsSize(t *testing.T) {
+	const candidates = `{"id": "a", "capacity": {"cpu": 1}} {"id": "b", "capacity": {"cpu": 1}}`
+	const requests = `
+		{"id": "short", "demand": {"cpu": 1}, "duration": 3}
+		{"id": "unwanted", "count": 2, "demand": {"cpu": 1}, "spec": {"selector": {"zone": "none"}}}
+		{"id": "long", "demand": {"cpu": 1}, "duration": 5}
+		{"id": "wanted", "count": 2, "demand": {"cpu": 1}}`
+	p := replay(t, true, candidates, requests, "selective").Profiles[0]
+	assert.Equal(t, 3, p.Placed)
+	assert.Equal(t, 5.0, p.Waiting.Max)
+}
+
 func TestTheCourseOfALongQueueHasFewPoints(t *testing.T) {
 	const count = 2000
 	var requests strings.Builder
