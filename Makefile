@@ -65,9 +65,9 @@ lint: bin/golangci-lint
 	GOOS=wasip1 GOARCH=wasm go vet $(GUEST_PACKAGES)
 	$(GOLANGCI_LINT) run ./...
 
-# The peers are large, so their modules are linted apart.
+# The modules of the benchmarks and of test programs have large dependencies, so they are linted apart.
 lint-bench: bin/golangci-lint
-	for module in $(dir $(wildcard bench/go.mod bench/*/go.mod)); do (cd $$module && go mod tidy -diff && go vet ./... && $(GOLANGCI_LINT) run ./...) || exit 1; done
+	for module in $(dir $(wildcard bench/go.mod bench/*/go.mod e2e/testdata/*/go.mod)); do (cd $$module && go mod tidy -diff && go vet ./... && $(GOLANGCI_LINT) run ./...) || exit 1; done
 
 bin/golangci-lint:
 	GOBIN=$(CURDIR)/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2
@@ -87,8 +87,19 @@ bench-builds:
 	go test -run '^$$' -bench Simulate -benchtime 2x ./e2e
 
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
-dist: $(PLUGINS)
-	scripts/dist $(VERSION) dist $(PLATFORMS)
+
+# go.mod requires old versions for the sake of embedders. An archive has no embedder, so it
+# gets the security fixes of these newer ones, and the code that uses them is tested again.
+NETWORK_MODULES := google.golang.org/grpc@v1.85.0 golang.org/x/net@v0.62.0
+WITH_NETWORK_MODULES := GOFLAGS="$$GOFLAGS -modfile=$(CURDIR)/bin/dist.mod"
+
+bin/dist.mod: go.mod go.sum Makefile
+	mkdir -p bin && cp go.mod $@ && cp go.sum bin/dist.sum
+	$(WITH_NETWORK_MODULES) go get -t $(NETWORK_MODULES) ./cmd/berth ./internal/gateway/... || { rm $@; exit 1; }
+
+dist: $(PLUGINS) bin/dist.mod
+	$(WITH_NETWORK_MODULES) go test -count=1 ./internal/gateway/...
+	$(WITH_NETWORK_MODULES) scripts/dist $(VERSION) dist $(PLATFORMS)
 
 clean:
 	rm -rf bin dist

@@ -107,7 +107,8 @@ func New(ctx context.Context, config Config, opts ...Option) (*Scheduler, error)
 	s.options.logger = cmp.Or(s.options.logger, hclog.NewNullLogger())
 	s.options.engine.Observer = withFaultLog(s.options.engine.Observer, s.options.logger)
 	s.engine = engine.New(s.options.engine)
-	if s.host = s.options.host; s.host == nil {
+	s.host = s.options.host
+	if s.host == nil {
 		sandbox := host.Options{Logger: s.options.logger}
 		if !s.options.noCache {
 			sandbox.CacheDir = cmp.Or(config.CacheDir, DefaultCacheDir())

@@ -16,7 +16,7 @@ var (
 	ErrConflict = errors.New("conflict")
 	// ErrNotFound means that there is no such candidate or reservation.
 	ErrNotFound = errors.New("not found")
-	// ErrClosed means that the engine, or a plugin, has been closed.
+	// ErrClosed means that the engine, a plugin or a watcher has been closed.
 	ErrClosed = pool.ErrClosed
 	// ErrNoRoom means that an [Exchange] would put work on a candidate that is cordoned or too full.
 	ErrNoRoom = errors.New("no room")

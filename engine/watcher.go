@@ -8,7 +8,8 @@ import (
 // A Watcher keeps events for a reader that takes them at its own pace. It never holds up the engine.
 // If the reader falls too far behind, the watcher drops new events and counts them.
 type Watcher struct {
-	stop     func()
+	close    func()
+	closed   chan struct{}
 	maxBytes int
 	ready    chan struct{} // has a token after events have come
 
@@ -21,8 +22,12 @@ type Watcher struct {
 // Watch returns a watcher of all later events, or of those of some kinds. It keeps
 // about maxBytes of them, and an ordinary event takes one KiB. It must be closed.
 func (e *Engine) Watch(maxBytes int, kinds ...EventKind) *Watcher {
-	w := &Watcher{maxBytes: maxBytes, ready: make(chan struct{}, 1)}
-	w.stop = e.Subscribe(w.keep, kinds...)
+	w := &Watcher{maxBytes: maxBytes, ready: make(chan struct{}, 1), closed: make(chan struct{})}
+	stop := e.Subscribe(w.keep, kinds...)
+	w.close = sync.OnceFunc(func() {
+		stop()
+		close(w.closed)
+	})
 	return w
 }
 
@@ -49,25 +54,30 @@ func (w *Watcher) keep(step []Event) {
 func (w *Watcher) Take() (events []Event, missed int) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	select {
-	case <-w.ready:
-	default:
-	}
 	events, missed = w.events, w.missed
 	w.events, w.bytes, w.missed = nil, 0, 0
 	return events, missed
 }
 
-// Next is like [Watcher.Take], but waits until there is an event or the context ends.
+// Next is like [Watcher.Take], but waits until there is an event. It returns the context's
+// error if that ends first, and [ErrClosed] once the watcher is closed and has no more events.
 func (w *Watcher) Next(ctx context.Context) (events []Event, missed int, err error) {
-	select {
-	case <-w.ready:
-		events, missed = w.Take()
-		return events, missed, nil
-	case <-ctx.Done():
-		return nil, 0, ctx.Err()
+	for closed := false; ; {
+		if events, missed = w.Take(); len(events)+missed > 0 {
+			return events, missed, nil
+		}
+		if closed {
+			return nil, 0, failure(ErrClosed, "the watcher is closed")
+		}
+		select {
+		case <-w.ready:
+		case <-w.closed:
+			closed = true
+		case <-ctx.Done():
+			return nil, 0, ctx.Err()
+		}
 	}
 }
 
 // Close stops the watcher. The events that it has kept can still be taken.
-func (w *Watcher) Close() { w.stop() }
+func (w *Watcher) Close() { w.close() }

@@ -2,7 +2,7 @@ package simulate
 
 import "math/bits"
 
-// A demand is sorted by resource.
+// A demand is what one member needs, sorted by resource.
 type demand []need
 
 type need struct {
@@ -10,8 +10,8 @@ type need struct {
 	milli    int64
 }
 
-// A demandTree finds the first of many demands that fits, without trying each: an
-// inner node holds the least of those below it, and if that doesn't fit, none does.
+// A demandTree finds the first of many demands that fits, without trying each. An inner node
+// has, for each resource, the least that the demands below it need. If that doesn't fit, none of them does.
 // A nil demand is an empty place.
 type demandTree struct {
 	nodes  []demand
@@ -34,7 +34,8 @@ func treeOf(demands []demand) *demandTree {
 
 func (t *demandTree) set(place int, d demand) {
 	i := t.leaves + place
-	for t.nodes[i] = d; i > 1; {
+	t.nodes[i] = d
+	for i > 1 {
 		i /= 2
 		t.nodes[i] = least(t.nodes[2*i], t.nodes[2*i+1])
 	}

@@ -46,7 +46,8 @@ func (g *gauge) advance(to float64) {
 		return
 	}
 	g.integrate(to - g.position)
-	for g.position = to; to > 2*points*g.step; g.step *= 2 {
+	g.position = to
+	for ; to > 2*points*g.step; g.step *= 2 {
 		for i := 0; i < len(g.samples); i += 2 {
 			g.samples[i/2] = g.samples[i]
 		}

@@ -5,8 +5,9 @@ import (
 	"sort"
 )
 
-// sortedIDs is a set that is kept in order, so that a page costs what it holds.
-// It is a list of short runs, none of them empty, so that a change moves few ids.
+// sortedIDs is a set that is kept in order, so that reading a page takes time only for that page.
+// It is a list of short runs, so that a change moves few ids. Only a run that is alone may be
+// empty. That one is kept, so that a candidate whose one reservation comes and goes allocates nothing.
 type sortedIDs struct{ runs [][]string }
 
 const longestRun = 256
@@ -43,7 +44,7 @@ func (s *sortedIDs) remove(id string) {
 		return
 	}
 	switch ids := slices.Delete(s.runs[run], at, at+1); {
-	case len(ids) == 0:
+	case len(ids) == 0 && len(s.runs) > 1:
 		s.runs = slices.Delete(s.runs, run, run+1)
 	case len(ids) < cap(ids)/8: // a few old ids must not each keep the memory of a whole run
 		s.runs[run] = slices.Clone(ids)

@@ -30,7 +30,8 @@ func TrimPod(pod *corev1.Pod) *corev1.Pod {
 		trimmed.Spec = pod.Spec
 	}
 	spec := &trimmed.Spec
-	if spec.NodeName = pod.Spec.NodeName; Ended(pod) {
+	spec.NodeName = pod.Spec.NodeName
+	if Ended(pod) {
 		return trimmed
 	}
 	spec.Resources, spec.Overhead = pod.Spec.Resources, pod.Spec.Overhead

@@ -128,8 +128,9 @@ func (j *Journal) CommitCandidates(change func() error) error {
 	return j.commit(subject{candidates: true}, change)
 }
 
-func (j *Journal) commit(s subject, change func() error) error {
-	b, err := j.apply(s, change)
+func (j *Journal) commit(s subject, change func() error) (err error) {
+	var b *batch
+	j.withClaim(s, func(c *claim) { b, err = j.apply(c, change) })
 	if b != nil {
 		<-b.done
 		if b.err != nil {
@@ -139,10 +140,8 @@ func (j *Journal) commit(s subject, change func() error) error {
 	return err
 }
 
-// apply returns the batch on which the answer depends.
-func (j *Journal) apply(s subject, change func() error) (*batch, error) {
-	c := j.claim(s)
-	defer j.release(s, c)
+// apply makes a change, and returns the batch on which the answer depends.
+func (j *Journal) apply(c *claim, change func() error) (*batch, error) {
 	j.changing.RLock()
 	defer j.changing.RUnlock()
 	if j.inDoubt.Load() {
@@ -160,7 +159,8 @@ func (j *Journal) apply(s subject, change func() error) (*batch, error) {
 	return j.latest(), err
 }
 
-func (j *Journal) claim(s subject) *claim {
+// withClaim waits until no other call has a claim on a subject, and calls a function with its own.
+func (j *Journal) withClaim(s subject, use func(*claim)) {
 	own := &claim{released: make(chan struct{})}
 	for {
 		j.mu.Lock()
@@ -170,17 +170,17 @@ func (j *Journal) claim(s subject) *claim {
 		}
 		j.mu.Unlock()
 		if other == nil {
-			return own
+			break
 		}
 		<-other.released
 	}
-}
-
-func (j *Journal) release(s subject, c *claim) {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	delete(j.claims, s)
-	close(c.released)
+	defer func() {
+		j.mu.Lock()
+		defer j.mu.Unlock()
+		delete(j.claims, s)
+		close(own.released)
+	}()
+	use(own)
 }
 
 // Failing reports whether the last write failed.
