@@ -94,7 +94,7 @@ func (s *Scheduler) Watch(maxBytes int, kinds ...engine.EventKind) *engine.Watch
 func (s *Scheduler) Snapshot() *engine.Snapshot { return s.engine.Snapshot() }
 
 // Revert takes back the latest events. See [engine.Engine.Revert].
-func (s *Scheduler) Revert(events ...engine.Event) { s.engine.Revert(events...) }
+func (s *Scheduler) Revert(events ...engine.Event) error { return s.engine.Revert(events...) }
 
 // Restore books work that is already running. See [engine.Engine.Restore].
 func (s *Scheduler) Restore(r Reservation) error { return s.engine.Restore(r) }

@@ -8,14 +8,14 @@ import (
 	"github.com/berth-scheduler/berth/sdk"
 )
 
-// A grant is members that were held together on one row, and that are alike.
+// A grant is members that the cycle has placed together on one row, and has not yet reserved. They are all alike.
 type grant struct {
 	table.Part
 	row uint32
 }
 
-// holdPick holds the members of one pick. The round began with so many members remaining.
-func (c *cycle) holdPick(b batch, pick sdk.Pick, remainingBefore int) (refused bool, err error) {
+// grantPick grants the members of one pick. The round began with so many members remaining.
+func (c *cycle) grantPick(b batch, pick sdk.Pick, remainingBefore int) (refused bool, err error) {
 	index := int(pick.Index)
 	row := b.rows[index]
 	id := c.view.ID(row)
@@ -26,14 +26,14 @@ func (c *cycle) holdPick(b batch, pick sdk.Pick, remainingBefore int) (refused b
 			}
 		}
 		g := grant{table.Part{Candidate: id, Count: members, Score: b.totals[index]}, row}
-		if c.holdsOneByOne() {
+		if c.grantsOneByOne() {
 			g.Count = 1
 			if refused, err := c.askAllocators(b.only(index), &g.Part); refused || err != nil {
 				return refused, err
 			}
 		}
 		c.grants = append(c.grants, g)
-		c.view.Hold(row, g.Count, c.demands, g.Extra)
+		c.view.Grant(row, g.Count, c.demands, g.Extra)
 		members -= g.Count
 		c.remaining -= g.Count
 	}
@@ -44,7 +44,7 @@ func (c *cycle) holdPick(b batch, pick sdk.Pick, remainingBefore int) (refused b
 func (c *cycle) takeBack(keep int) {
 	for i := len(c.grants) - 1; i >= keep; i-- {
 		g := &c.grants[i]
-		c.view.Hold(g.row, -g.Count, c.demands, g.Extra)
+		c.view.Grant(g.row, -g.Count, c.demands, g.Extra)
 		c.remaining += g.Count
 	}
 	c.grants = c.grants[:keep]
@@ -67,7 +67,7 @@ func (c *cycle) afterRefusedPick(b batch) error {
 }
 
 // askAllocators fills in what one member on a batch's only candidate takes beyond the request's demand.
-// Each allocator sees what those before it have added as taken. A refusal limits the candidate to what it already holds.
+// Each allocator sees what those before it have added as taken. A refusal limits the candidate to what it has already been granted.
 func (c *cycle) askAllocators(one batch, member *table.Part) (refused bool, err error) {
 	row := one.rows[0]
 	if resource, lacking := c.view.Lacks(row, c.demands, 1); lacking {

@@ -33,7 +33,7 @@ func (s *scorer) needsNoScaling() bool {
 	return s.normalizer == abi.NormalizeNone && s.span == abi.Range{0, 1} && !s.reverse
 }
 
-// scale maps the scorer's range to [0, 1]. If the host normalizes, the scores themselves give that range.
+// scale maps the scorer's range to [0, 1]. If the engine normalizes, the scores themselves give that range.
 // It clamps the scores that lie outside, counts them, and returns one as an example.
 func (s *scorer) scale(scores []float64) (outside int, example float64) {
 	low, high := s.span[0], s.span[1]

@@ -8,8 +8,8 @@ import (
 // This file is the cycle, from top to bottom. The details of each step are in the file
 // that is named after it. schedule.go starts a cycle, and repeats it if it loses a race.
 
-// A batch is the candidates that are still in the running. A step takes one, and returns
-// a smaller or a fuller one. It may reuse the memory of the batch that it was given.
+// A batch is the candidates that are still in the running. A step takes a batch, and returns it with
+// candidates dropped, or with limits or totals added. It may reuse the memory of the batch that it was given.
 type batch struct {
 	rows []uint32 // ascending
 	// Each of these is empty, or has an element for each row.
@@ -67,7 +67,7 @@ func (c *cycle) fit() (batch, error) {
 		b = c.keepWithRoom(b, demand.Name, demand.Value)
 	}
 	b = c.keepUnderLimits(b)
-	if c.round == 1 && c.placed() > 0 {
+	if c.round == 1 && c.placed() > 0 { // before a gang's second round, check that the rest can fit at all
 		return b, c.checkTotalRoom(b)
 	}
 	return b, nil
@@ -80,16 +80,16 @@ func (c *cycle) filter(b batch) (batch, error) {
 		if len(b.rows) == 0 {
 			break
 		}
-		verdicts, a, err := c.verdictsOf(s, b)
+		verdicts, answer, err := c.verdictsOf(s, b)
 		if err != nil {
 			return b, err
 		}
-		if a.read.Load || a.read.domains {
-			c.loadFilters = append(c.loadFilters, loadFilter{s, len(verdicts.Room) > 0})
+		if answer.read.Load || answer.read.domains {
+			c.loadFilters = append(c.loadFilters, loadFilter{step: s, gaveRoom: len(verdicts.Room) > 0})
 		}
-		template := cause{by: s.Plugin, liftedBy: a.liftedBy(s)}
-		b = c.dropRejected(b, verdicts, template)
-		b = c.limitRoom(b, verdicts.Room, template)
+		byThisFilter := cause{by: s.Plugin, liftedBy: answer.liftedBy(s)}
+		b = c.dropRejected(b, verdicts, byThisFilter)
+		b = c.limitRoom(b, verdicts.Room, byThisFilter)
 	}
 	return b, nil
 }
@@ -107,8 +107,13 @@ func (c *cycle) score(b batch) (batch, error) {
 		if err != nil {
 			return b, err
 		}
-		if scores == nil || s.needsNoScaling() && !c.explainingRound() && totals.addIfInRange(scores, s.weight) {
+		if scores == nil { // it abstained, or was skipped
 			continue
+		}
+		if s.needsNoScaling() && !c.explainingRound() { // the usual case has nothing to clamp
+			if added := totals.addIfInRange(scores, s.weight); added {
+				continue
+			}
 		}
 		usable, err := c.clamp(s, scores)
 		if err != nil {
@@ -136,13 +141,13 @@ func (c *cycle) pick(b batch) (*sdk.Picks, error) {
 	return &c.picks, c.checkPicks(b, &c.picks)
 }
 
-// allocate holds the picked members, with what the allocators add to each. If one member is
+// allocate grants the picked members their room, with what the allocators add to each. If one member is
 // refused, the whole pick is taken back, because a picker's placements may make sense only
 // together. The next round then picks again, with a lower limit on that candidate.
 func (c *cycle) allocate(b batch, picks *sdk.Picks) error {
 	grantsBefore, remainingBefore := len(c.grants), c.remaining
 	for _, pick := range picks.Placed {
-		refused, err := c.holdPick(b, pick, remainingBefore)
+		refused, err := c.grantPick(b, pick, remainingBefore)
 		if err != nil {
 			return err
 		}
@@ -151,7 +156,7 @@ func (c *cycle) allocate(b batch, picks *sdk.Picks) error {
 			return c.afterRefusedPick(b)
 		}
 	}
-	if grantsBefore == 0 {
+	if grantsBefore == 0 { // only the first pick that stands gives fallbacks
 		c.fallbacks = nil
 		for _, index := range picks.Fallbacks {
 			c.fallbacks = append(c.fallbacks, c.view.ID(b.rows[index]))
@@ -160,12 +165,12 @@ func (c *cycle) allocate(b batch, picks *sdk.Picks) error {
 	return nil
 }
 
-// reserve books all that the cycle holds, or nothing if the cycle has lost a race.
+// reserve books all that the cycle has granted, or nothing if the cycle has lost a race.
 func (c *cycle) reserve() error {
 	if err := c.ctx.Err(); err != nil {
 		return err
 	}
-	if err := c.checkSpec(true); err != nil {
+	if err := c.checkSpec(StatusPlaced); err != nil {
 		return err
 	}
 	parts := c.mergedGrants()
@@ -178,7 +183,7 @@ func (c *cycle) reserve() error {
 		if existing := tx.Reservation(c.request.ID); existing != nil {
 			return c.answerRepeat(existing)
 		}
-		if !tx.StillAllows(c.view, c.premises.Premises) || c.premises.memoryChanged() {
+		if !tx.StillAllows(c.view, c.premises.Premises) || c.premises.pluginHasUnheardNotices() {
 			return errLostRace
 		}
 		res.Lease = leaseFor(c.request.TTL, now) // it runs from now, however long the cycle took

@@ -30,7 +30,7 @@ func inZoneA(t *testing.T) *engine.Plugin {
 
 func TestARefusalCountsItsReasons(t *testing.T) {
 	r := setUp(t, filters(inZoneA(t)), zoned("1", "b", 1), zoned("2", "a", 0), engine.Candidate{ID: "3"})
-	refusal := &engine.Refusal{Members: 1, Candidates: 3, Causes: []engine.Cause{
+	refusal := &engine.Refusal{Seq: 3, Members: 1, Candidates: 3, Causes: []engine.Cause{
 		{By: "capacity", Reason: "insufficient gpu", Resource: "gpu", Candidates: 2, LiftedBy: engine.LiftLoad},
 		{By: "label-selector", Reason: "zone is not a", Candidates: 1, LiftedBy: engine.LiftDescription},
 	}}
@@ -104,7 +104,7 @@ func TestFiltersLowerRoomAndNeverRaiseIt(t *testing.T) {
 	}))
 	d := setUp(t, profile, node("a", 8), node("b", 8), node("c", 8), node("d", 8)).decide(job("r", 3, 2))
 	assert.Equal(t, []uint32{2, 4, 1}, room)
-	refusal := &engine.Refusal{Members: 3, Candidates: 4, Causes: []engine.Cause{{By: "p", Reason: "seen enough", LiftedBy: anyChange}}}
+	refusal := &engine.Refusal{Seq: 4, Members: 3, Candidates: 4, Causes: []engine.Cause{{By: "p", Reason: "seen enough", LiftedBy: anyChange}}}
 	assert.Equal(t, engine.Decision{Request: "r", Status: "unschedulable", Reason: "seen enough", Refusal: refusal}, d)
 }
 

@@ -14,10 +14,11 @@ type cycle struct {
 	requestState
 
 	// The attempt under way.
-	grants       []grant
-	limits       map[uint32]limit // by row
-	refusedPicks int
-	premises     premises
+	lastEventSeen uint64
+	grants        []grant
+	limits        map[uint32]limit // by row
+	refusedPicks  int
+	premises      premises
 
 	// The round under way.
 	allRows     int
@@ -118,6 +119,7 @@ func (c *cycle) prepare(options []Option) (err error) {
 }
 
 func (c *cycle) beginAttempt() {
+	c.lastEventSeen = c.engine.events.last.Load()
 	c.view.Open(c.engine.table, c.whatIf)
 	c.remaining, c.round = c.request.count(), 0
 	clear(c.grants)
@@ -125,5 +127,5 @@ func (c *cycle) beginAttempt() {
 	c.premises.reset()
 }
 
-// placed is the number of members that the attempt holds.
+// placed is the number of members that the attempt has granted so far.
 func (c *cycle) placed() int { return c.request.count() - c.remaining }

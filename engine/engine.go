@@ -47,6 +47,7 @@ type Engine struct {
 	table    *table.Table
 	notifier notifier
 	events   stream
+	closed   chan struct{}
 
 	cycles                 sync.Pool
 	metricsTTL, cacheBytes atomic.Int64
@@ -57,7 +58,7 @@ func New(o Options) *Engine {
 	if o.Now == nil {
 		o.Now = time.Now
 	}
-	e := &Engine{options: o, table: table.New(o.SerialsAfter), turn: newTurn()}
+	e := &Engine{options: o, table: table.New(o.SerialsAfter), turn: newTurn(), closed: make(chan struct{})}
 	e.notifier = notifier{engine: e, attached: map[*Plugin]bool{}}
 	e.profiles.Store(new(profileSet))
 	e.cycles.New = func() any { return new(cycle) }

@@ -36,28 +36,36 @@ const (
 // A dry run makes no event. Each subscriber gets copies of its own.
 type Event struct {
 	// Seq numbers the engine's events from 1, without gaps.
-	Seq  uint64
-	Time time.Time
-	Kind EventKind
-	// One of these is set.
-	CandidateID, RequestID string
+	Seq  uint64    `json:"seq"`
+	Time time.Time `json:"time"`
+	Kind EventKind `json:"event"`
+	// One of these two is set.
+	CandidateID string `json:"candidate,omitempty"`
+	RequestID   string `json:"request,omitempty"`
 
 	// Candidate is the new description, without metrics, for [EventDescribed].
-	Candidate *Candidate
-	// Metrics has the new values. In [EventMetricsSet], one that is not finite deletes its metric.
-	Metrics map[string]float64
+	Candidate *Candidate `json:"description,omitempty"`
+	// Metrics has the new values. DeletedMetrics names those that an [EventMetricsSet] deleted.
+	Metrics        map[string]float64 `json:"metrics,omitempty"`
+	DeletedMetrics []string           `json:"deleted_metrics,omitempty"`
 
 	// Placements has the members that came or left.
-	Placements []Placement
+	Placements []Placement `json:"placements,omitempty"`
 	// Reservation is the request's reservation after the change, or nil if it has none.
-	Reservation *Reservation
+	Reservation *Reservation `json:"reservation,omitempty"`
 
 	// Request and Reason are set for [EventRefused] and [EventFailed], and Refusal for the first of them.
-	Request *Request
-	Reason  string
-	Refusal *Refusal
+	Request *Request `json:"asked,omitempty"`
+	Reason  string   `json:"reason,omitempty"`
+	Refusal *Refusal `json:"refusal,omitempty"`
 
-	change *table.Change // for Revert
+	origin origin
+}
+
+// An origin is what [Engine.Revert] needs. It keeps the earlier state in memory.
+type origin struct {
+	stream *stream
+	change *table.Change // nil if nothing changed
 }
 
 func eventKindOf(c *table.Change) EventKind {
@@ -74,12 +82,12 @@ func eventKindOf(c *table.Change) EventKind {
 
 // eventOf describes a change of the update under way. It leaves the number and the time to the stream.
 func eventOf(c table.Change) Event {
-	event := Event{Kind: eventKindOf(&c), CandidateID: c.CandidateID, change: &c}
+	event := Event{Kind: eventKindOf(&c), CandidateID: c.CandidateID, origin: origin{change: &c}}
 	switch c.Kind {
 	case table.CandidatePut:
 		event.Candidate = new(publicCandidate(table.Candidate{ID: c.CandidateID, Facts: c.Facts}))
 	case table.MetricsSet, table.MetricsReplaced:
-		event.Metrics = c.Metrics()
+		event.Metrics, event.DeletedMetrics = c.Metrics()
 	}
 	if c.Before != nil {
 		event.RequestID = c.Before.Request.ID()
@@ -91,27 +99,4 @@ func eventOf(c table.Change) Event {
 		event.Placements = publicPlacements(c.Moved)
 	}
 	return event
-}
-
-// size is a rough number of bytes that the event keeps in memory.
-func (e *Event) size() int {
-	bytes := 1024 + 64*(len(e.Metrics)+len(e.Placements))
-	request := e.Request
-	if e.Reservation != nil {
-		request = &e.Reservation.Request
-		bytes += 64 * len(e.Reservation.Placements)
-	}
-	if request != nil {
-		bytes += 32 * (len(request.Only) + len(request.Exclude) + len(request.Labels))
-		for _, value := range request.Spec {
-			bytes += len(value)
-		}
-	}
-	if e.Candidate != nil {
-		bytes += 64 * len(e.Candidate.Labels)
-		for _, set := range e.Candidate.Sets {
-			bytes += 16 * len(set)
-		}
-	}
-	return bytes
 }

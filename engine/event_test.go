@@ -2,9 +2,12 @@ package engine_test
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"runtime"
+	"strings"
 	"testing"
 	"time"
 
@@ -74,11 +77,15 @@ func TestASnapshotAndTheLaterEventsGiveTheLiveState(t *testing.T) {
 			latest = nil
 			anyStep(r, &c, intN)
 			if intN(8) == 0 {
-				r.Revert(latest...)
+				require.NoError(t, r.Revert(latest...))
 			}
 			r.Expire()
 			events, _ := watcher.Take()
-			state.Apply(events...)
+			text, err := json.Marshal(events) // so a reader in another process can follow too
+			require.NoError(t, err)
+			var decoded []engine.Event
+			require.NoError(t, json.Unmarshal(text, &decoded))
+			state.Apply(decoded...)
 			requireSameState(t, r, state)
 		}
 	})
@@ -186,4 +193,29 @@ func TestAWatcherThatFallsBehindCountsWhatItMisses(t *testing.T) {
 	go watcher.Close()
 	_, _, err = watcher.Next(t.Context())
 	require.ErrorIs(t, err, engine.ErrClosed)
+
+	watcher = r.Watch(0)
+	go r.Close()
+	_, _, err = watcher.Next(t.Context())
+	require.ErrorIs(t, err, engine.ErrClosed)
+}
+
+func TestAWatcherKeepsNothingOfAReservationThatHasEnded(t *testing.T) {
+	r := setUp(t, engine.Profile{}, bare("a")...)
+	watcher := r.Watch(1<<20, engine.EventReleased)
+	heap := func() uint64 {
+		var stats runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&stats)
+		return stats.HeapAlloc
+	}
+	spec, before := map[string]json.RawMessage{"large": json.RawMessage(`"` + strings.Repeat("x", 500_000) + `"`)}, heap()
+	for range 40 {
+		r.place(engine.Request{ID: "r", Spec: spec})
+		require.NoError(t, r.Release("r"))
+	}
+	assert.Less(t, heap(), before+5<<20, "all 40 specs would take 20 MB")
+	events, _ := watcher.Take()
+	assert.Len(t, events, 40)
+	assert.ErrorIs(t, r.Revert(events...), engine.ErrInvalid)
 }

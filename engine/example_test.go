@@ -34,13 +34,13 @@ func ExampleRefusal() {
 
 	fmt.Println(d.Reason)
 	for _, cause := range d.Refusal.Causes {
-		fmt.Printf("%s rejected %d; a release may help: %v\n", cause.By, cause.Candidates, cause.LiftedBy.Has(engine.LiftLoad))
+		fmt.Printf("%s rejected %d; that may change with their %v\n", cause.By, cause.Candidates, cause.LiftedBy)
 	}
 	fmt.Println("new metrics may help:", d.Refusal.LiftedBy().Has(engine.LiftMetrics))
 	// Output:
 	// 0 of 2 candidates fit: 1 cordoned, 1 insufficient gpu
-	// cordon rejected 1; a release may help: false
-	// capacity rejected 1; a release may help: true
+	// cordon rejected 1; that may change with their description
+	// capacity rejected 1; that may change with their load
 	// new metrics may help: false
 }
 
@@ -105,7 +105,7 @@ func ExampleEngine_Subscribe() {
 }
 
 // A copy of the state starts from a snapshot, and follows the events at its own pace.
-func ExampleEngine_Snapshot() {
+func ExampleEngine_Watch() {
 	e := fullCluster()
 	watcher := e.Watch(1 << 20) // before the snapshot, so that no event falls between the two
 	defer watcher.Close()

@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/berth-scheduler/berth/abi"
@@ -12,15 +13,18 @@ import (
 // An Exchange is changes to be made in one step. They apply in the order of the fields,
 // so a request may be released and then get a new reservation under the same id.
 type Exchange struct {
+	// Expect has reservations, as the engine gave them, that the plan relies on. Each must still exist with
+	// the same request and placements. Without it, a release ends whichever reservation now has that id.
+	Expect []Reservation
 	// Put has candidates to add or replace, as [Engine.Put] does.
 	Put []Candidate
 	// Release names requests whose reservations end. Each must have one.
 	Release []string
 	// Restore has work that is already running, which is booked as [Engine.Restore] does.
 	Restore []Reservation
-	// Reserve has new work, usually the placements of a [WhatIf] decision. Its candidates
-	// must not be cordoned, and must have room for it once the whole exchange has been made.
-	// If a request has a ttl and Expires is zero, its lease begins now.
+	// Reserve has new work, usually the placements of a [WhatIf] decision. Each request must be placed
+	// whole, on candidates that it allows. Those must not be cordoned, and must have room for it
+	// once the whole exchange has been made. If a request has a ttl and Expires is zero, its lease begins now.
 	Reserve []Reservation
 }
 
@@ -43,11 +47,19 @@ func (e *Engine) Exchange(x Exchange) error {
 	if err != nil {
 		return err
 	}
+	for i := range x.Reserve {
+		if err := x.Reserve[i].validateAsNew(e.options.Now()); err != nil {
+			return fmt.Errorf("reservation %.100q: %w", x.Reserve[i].Request.ID, err)
+		}
+	}
 	return e.change(context.Background(), func(tx *table.Tx, now int64) error {
+		if err := checkExpected(tx.Reader, x.Expect); err != nil {
+			return err
+		}
 		planned := plannedExchange{
 			puts: puts, releases: x.Release,
 			restores: withLeases(restores, x.Restore, now, tx.LeasesPaused()),
-			reserves: withLeases(reserves, x.Reserve, now, tx.LeasesPaused()),
+			reserves: withLeases(reserves, x.Reserve, now, true),
 		}
 		if err := planned.check(tx.Reader); err != nil {
 			return err
@@ -65,13 +77,51 @@ func (e *Engine) Exchange(x Exchange) error {
 // run out is not restored, unless leases are paused, and that is no error.
 func (e *Engine) Restore(r Reservation) error { return e.Exchange(Exchange{Restore: []Reservation{r}}) }
 
-// withLeases gives converted reservations the leases of their originals, and drops those that have run out.
-func withLeases(converted []*table.Reservation, originals []Reservation, now int64, paused bool) []*table.Reservation {
+// validateAsNew checks what only new work must meet.
+func (r *Reservation) validateAsNew(now time.Time) error {
+	only, exclude, members := sortedSet(r.Request.Only), sortedSet(r.Request.Exclude), 0
+	for _, p := range r.Placements {
+		_, listed := slices.BinarySearch(only, p.Candidate)
+		_, excluded := slices.BinarySearch(exclude, p.Candidate)
+		if excluded || r.Request.Only != nil && !listed {
+			return failure(ErrInvalid, "the request's only or exclude rules out %.100q", p.Candidate)
+		}
+		members += p.Count
+	}
+	if members != r.Request.count() {
+		return failure(ErrInvalid, "the placements hold %d members; want all %d of the request's count", members, r.Request.count())
+	}
+	if !r.Expires.IsZero() && !r.Expires.After(now) {
+		return failure(ErrInvalid, "its lease has already run out; leave expires out to have the lease begin now")
+	}
+	return nil
+}
+
+func checkExpected(t table.Reader, expected []Reservation) error {
+	samePart := func(p Placement, part table.Part) bool {
+		return p.Candidate == part.Candidate && p.Count == part.Count && sameAllocations(p.Allocations, part.Allocations)
+	}
+	for i := range expected {
+		want := &expected[i]
+		res := t.Reservation(want.Request.ID)
+		if res == nil {
+			return noReservation(want.Request.ID)
+		}
+		if !requestOf(res).request.sameAs(&want.Request) || !slices.EqualFunc(want.Placements, res.Parts, samePart) {
+			return failure(ErrConflict, "the reservation of %.100q is no longer the one that was expected", want.Request.ID)
+		}
+	}
+	return nil
+}
+
+// withLeases gives converted reservations the leases of their originals.
+// It drops those whose leases have run out, unless it is told to keep them.
+func withLeases(converted []*table.Reservation, originals []Reservation, now int64, keepExpired bool) []*table.Reservation {
 	live := converted[:0]
 	for i, res := range converted {
 		if r := &originals[i]; !r.Expires.IsZero() {
 			remaining := r.Expires.Sub(time.Unix(0, now))
-			if remaining <= 0 && !paused {
+			if remaining <= 0 && !keepExpired {
 				continue
 			}
 			res.Lease = leaseFor(Duration(max(remaining, 1)), now)

@@ -20,6 +20,8 @@ func TestAnExchangeIsCheckedAsAWhole(t *testing.T) {
 		return []engine.Reservation{reserved(job(id, 1, gpu), candidate)}
 	}
 	old := []string{"old"}
+	late, choosy := on("new", 1, "a"), on("new", 1, "a")
+	late[0].Expires, choosy[0].Request.Exclude = time.Unix(1, 0), []string{"a"}
 	for name, c := range map[string]struct {
 		exchange engine.Exchange
 		want     error
@@ -34,6 +36,12 @@ func TestAnExchangeIsCheckedAsAWhole(t *testing.T) {
 		"running work comes before new work":      {engine.Exchange{Restore: on("x", 2, "a"), Reserve: on("y", 2, "a")}, engine.ErrNoRoom},
 		"a candidate's new capacity counts":       {engine.Exchange{Put: []engine.Candidate{node("a", 6)}, Reserve: on("new", 1, "a")}, engine.ErrNoRoom},
 		"new work heeds a cordon":                 {engine.Exchange{Release: old, Reserve: on("new", 1, "cordoned")}, engine.ErrNoRoom},
+		"a victim that is as expected can go":     {engine.Exchange{Expect: on("old", 6, "a"), Release: old}, nil},
+		"a victim must be where it was":           {engine.Exchange{Expect: on("old", 6, "cordoned"), Release: old}, engine.ErrConflict},
+		"a victim must be the same request":       {engine.Exchange{Expect: on("old", 5, "a"), Release: old}, engine.ErrConflict},
+		"new work is placed whole":                {engine.Exchange{Release: old, Reserve: []engine.Reservation{reserved(job("new", 2, 1), "a")}}, engine.ErrInvalid},
+		"new work goes where its request allows":  {engine.Exchange{Release: old, Reserve: choosy}, engine.ErrInvalid},
+		"new work has a lease that still runs":    {engine.Exchange{Release: old, Reserve: late}, engine.ErrInvalid},
 		"a victim must still be there":            {engine.Exchange{Release: []string{"old", "gone"}}, engine.ErrNotFound},
 		"a candidate must still be there":         {engine.Exchange{Release: old, Reserve: on("new", 1, "gone")}, engine.ErrNotFound},
 		"an id must be free":                      {engine.Exchange{Put: []engine.Candidate{node("b", 1)}, Reserve: on("old", 1, "a")}, engine.ErrConflict},

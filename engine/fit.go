@@ -60,13 +60,13 @@ type limit struct {
 	cause   cause
 }
 
-// setLimit lets a row take only so many members more than it holds.
+// setLimit lets a row take only so many members more than it has been granted.
 // Limits never rise, so a gang cannot be refused and picked again for ever.
 func (c *cycle) setLimit(row uint32, more int, why cause) {
 	if c.limits == nil {
 		c.limits = map[uint32]limit{}
 	}
-	members := c.view.Held(row) + more
+	members := c.view.Granted(row) + more
 	if before, ok := c.limits[row]; !ok || members < before.members {
 		c.limits[row] = limit{members, why}
 	}
@@ -81,7 +81,7 @@ func (c *cycle) keepUnderLimits(b batch) batch {
 	for _, row := range b.rows {
 		room := uint32(math.MaxUint32)
 		if l, ok := c.limits[row]; ok {
-			room = uint32(max(l.members-c.view.Held(row), 0))
+			room = uint32(max(l.members-c.view.Granted(row), 0))
 			if room == 0 {
 				c.rejections.reject(row, c.rejections.index(l.cause))
 				continue

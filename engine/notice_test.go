@@ -108,7 +108,7 @@ func TestAStatefulPluginAlwaysKnowsWhatLives(t *testing.T) {
 			case 7:
 				latest = nil
 				step(r, &c, intN)
-				r.Revert(latest...)
+				require.NoError(t, r.Revert(latest...))
 			default:
 				step(r, &c, intN)
 			}

@@ -56,8 +56,10 @@ func (e *Engine) SetProfilesContext(ctx context.Context, profiles map[string]Pro
 // Close waits for the cycles under way, and makes later ones fail with
 // [ErrClosed]. The plugins are the caller's to close.
 func (e *Engine) Close() {
-	_ = e.replaceProfiles(&profileSet{closed: true}) // it fails only if the engine is already closed
-	e.notifier.detach()
+	if e.replaceProfiles(&profileSet{closed: true}) == nil { // it fails only if the engine is already closed
+		e.notifier.detach()
+		close(e.closed)
+	}
 }
 
 func (e *Engine) replaceProfiles(next *profileSet) error {

@@ -9,7 +9,7 @@ import (
 
 // A filter judged each candidate before any member of the pick was on it. If the filter
 // looked at the load, a pick of several members may include some that it would
-// reject. So it is asked again while those members are being held.
+// reject. So it is asked again while those members are being granted.
 
 // A loadFilter is a filter that has read load or members in this round.
 type loadFilter struct {
@@ -17,13 +17,13 @@ type loadFilter struct {
 	gaveRoom bool // it has said how many members each candidate may take
 }
 
-// holdsOneByOne reports whether plugins have to be asked between two members on one candidate.
-func (c *cycle) holdsOneByOne() bool {
+// grantsOneByOne reports whether plugins have to be asked between two members on one candidate.
+func (c *cycle) grantsOneByOne() bool {
 	return len(c.profile.allocators) > 0 || slices.ContainsFunc(c.loadFilters, func(f loadFilter) bool { return !f.gaveRoom })
 }
 
 // recheck asks the load filters whether the survivor at an index still takes its members, now that others
-// of the pick are held. First is set if none of those others is on this candidate.
+// of the pick are granted. First is set if none of those others is on this candidate.
 func (c *cycle) recheck(survivors batch, index, members int, first bool) (refused bool, err error) {
 	if !first {
 		members = 1

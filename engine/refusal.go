@@ -9,31 +9,35 @@ import (
 
 // A Refusal says why a request is unschedulable. A decision's Reason is made from it.
 type Refusal struct {
+	// Seq is the number of the last event that the decision is sure to have seen. A later event
+	// may lift the refusal, even one that came before the decision was returned.
+	Seq uint64 `json:"seq"`
 	// Members is the request's count. Fitted is how many of them had found room before the refusal.
-	Members, Fitted int
+	Members int `json:"members"`
+	Fitted  int `json:"fitted"`
 	// Candidates is how many candidates there were.
-	Candidates int
+	Candidates int `json:"candidates"`
 	// Causes has one of three forms:
 	//
 	//   - It is empty if there are no candidates.
 	//   - If every candidate was rejected, it has each reason, the commonest first.
 	//   - If the request was refused as a whole, it has one cause, whose Candidates is 0.
 	//     That is a picker's refusal, or a gang that all the free room together is too small for.
-	Causes []Cause
+	Causes []Cause `json:"causes,omitempty"`
 }
 
 // A Cause is one reason for a [Refusal].
 type Cause struct {
 	// By is the name of a plugin, or else [RejectedByRequest], [RejectedByCordon] or [RejectedByCapacity].
-	By     string
-	Reason string
+	By     string `json:"by"`
+	Reason string `json:"reason"`
 	// Resource names the resource of which there was too little, if that is the reason.
-	Resource string
+	Resource string `json:"resource,omitempty"`
 	// Candidates counts the candidates that were rejected for this reason.
-	Candidates int
+	Candidates int `json:"candidates"`
 	// LiftedBy has the kinds of change after which one of those candidates might pass.
 	// It is empty if the request itself rules them out.
-	LiftedBy Lift
+	LiftedBy Lift `json:"lifted_by"`
 }
 
 // A Lift is a set of kinds of change. For a plugin's verdict, the engine works
@@ -56,6 +60,17 @@ const (
 
 // Has reports whether the set has any of some kinds.
 func (l Lift) Has(kinds Lift) bool { return l&kinds != 0 }
+
+// String names the kinds, as in "load|metrics". The empty set is "nothing".
+func (l Lift) String() string {
+	var names []string
+	for bit, name := range [...]string{"load", "description", "metrics", "elsewhere"} {
+		if l.Has(1 << bit) {
+			names = append(names, name)
+		}
+	}
+	return cmp.Or(strings.Join(names, "|"), "nothing")
+}
 
 // LiftedBy returns the kinds of change after which the request might fit. After any other change
 // it would be refused again. A new candidate or new profiles may always help, so they are no kinds.

@@ -72,7 +72,21 @@ func TestTheFormsOfARefusal(t *testing.T) {
 	} {
 		d := setUp(t, engine.Profile{}, c.candidates...).decide(c.request)
 		assert.Equal(t, text, d.Reason)
+		c.want.Seq = uint64(len(c.candidates))
 		assert.Equal(t, &c.want, d.Refusal, text)
 		assert.Equal(t, c.liftedBy, d.Refusal.LiftedBy(), text)
 	}
+}
+
+func TestARefusalSaysWhichEventsItMayHaveMissed(t *testing.T) {
+	var r rig
+	r = setUp(t, filters(plugin(t, "f", filterFunc(func(_ *sdk.Batch, v *sdk.Verdicts) error {
+		v.Reject(0, "no")
+		return r.Release("running") // too late for this cycle, which has already dropped the full node
+	}))), node("full", 1), node("unwanted", 1))
+	require.NoError(t, r.Restore(reserved(job("running", 1, 1), "full")))
+	watcher := r.Watch(0, engine.EventReleased)
+	refusal := r.decide(job("r", 1, 1)).Refusal
+	released, _ := watcher.Take()
+	assert.Less(t, refusal.Seq, released[0].Seq)
 }

@@ -38,7 +38,7 @@ func (p *premises) addMemory(plugin *Plugin, heard uint64) {
 	}
 }
 
-func (p *premises) memoryChanged() bool {
+func (p *premises) pluginHasUnheardNotices() bool {
 	return slices.ContainsFunc(p.memories, func(m memory) bool { return m.plugin.pool.Posted() != m.heard })
 }
 
@@ -62,8 +62,8 @@ func (c *cycle) commitInTurn(do edit) error {
 // mergedGrants returns one part for each candidate and distinct set of allocations,
 // in the order in which they were first picked.
 func (c *cycle) mergedGrants() []table.Part {
-	parts := make([]table.Part, 0, c.view.HeldRows())
-	if len(c.grants) == c.view.HeldRows() { // no two share a candidate
+	parts := make([]table.Part, 0, c.view.GrantedRows())
+	if len(c.grants) == c.view.GrantedRows() { // no two share a candidate
 		for _, g := range c.grants {
 			parts = append(parts, g.Part)
 		}

@@ -30,7 +30,7 @@ func TestRevertingEventsLeavesAllAsItWas(t *testing.T) {
 			_, _ = r.Renew("r1", time.Duration(1+intN(5))*time.Minute)
 			_ = r.SetCordoned("c2", intN(2) == 1)
 		}
-		r.Revert(events...)
+		require.NoError(t, r.Revert(events...))
 		require.Equal(t, candidates, r.Candidates(engine.Page{}))
 		require.Equal(t, reservations, r.Reservations("", engine.Page{}))
 		requireSoundBooks(t, r)
@@ -61,4 +61,18 @@ func TestAfterAPauseEachHolderHasAFairTimeToRenew(t *testing.T) {
 	}, left)
 	c.advance(time.Minute)
 	assert.Len(t, r.Reservations("", engine.Page{}), 4, "a holder that stays silent still loses its lease")
+}
+
+func TestRevertingAReleaseKeepsTheTimeThatAPauseGaveTheLease(t *testing.T) {
+	var c clock
+	r := newRig(t, engine.Options{Now: c.now}, engine.Profile{}, bare("a")...)
+	r.place(engine.Request{ID: "gang", Count: 2, TTL: engine.Duration(time.Minute)})
+	var events []engine.Event
+	r.Subscribe(func(step []engine.Event) { events = append(events, step...) })
+	r.PauseLeases()
+	require.NoError(t, r.ReleasePart("gang", engine.Placement{Candidate: "a", Count: 1}))
+	c.advance(time.Hour)
+	r.ResumeLeases()
+	require.NoError(t, r.Revert(events...))
+	assert.Equal(t, 2, r.state("a").Members)
 }

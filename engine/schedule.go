@@ -81,7 +81,7 @@ func (c *cycle) decide() error {
 		return c.answerRepeat(existing)
 	}
 	if _, refused := errors.AsType[refusedError](err); refused { // a mistyped key of the spec may be the very cause
-		return cmp.Or(c.checkSpec(false), err)
+		return cmp.Or(c.checkSpec(StatusUnschedulable), err)
 	}
 	return err
 }
@@ -130,7 +130,7 @@ func (c *cycle) decision(outcome error) (Decision, error) {
 	if outcome == nil {
 		d.Status, d.Placements, d.Fallbacks = StatusPlaced, c.placements, c.fallbacks
 		if d.Explain != nil {
-			d.Explain.UnreadSpec = c.unreadSpec(true)
+			d.Explain.UnreadSpec = c.unreadSpec(StatusPlaced)
 		}
 		return d, nil
 	}

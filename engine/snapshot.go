@@ -10,10 +10,10 @@ import (
 // A Snapshot is a copy of an engine's state at one moment. Applying the later events keeps it up to date.
 type Snapshot struct {
 	// Seq is the number of the last event that the snapshot includes.
-	Seq uint64
+	Seq uint64 `json:"seq"`
 	// Both are by id.
-	Candidates   map[string]Candidate
-	Reservations map[string]Reservation
+	Candidates   map[string]Candidate   `json:"candidates"`
+	Reservations map[string]Reservation `json:"reservations"`
 }
 
 // Snapshot returns the present state. To follow the engine, subscribe or watch first, and
@@ -24,7 +24,7 @@ func (e *Engine) Snapshot() *Snapshot {
 	var reservations []*table.Reservation
 	e.read(func(r table.Reader) { // the slow part, which is copying, needs no lock
 		_, count := r.Size()
-		seq, candidates, reservations = e.events.lastSeq(), r.Candidates(), slices.AppendSeq(make([]*table.Reservation, 0, count), r.Reservations())
+		seq, candidates, reservations = e.events.last.Load(), r.Candidates(), slices.AppendSeq(make([]*table.Reservation, 0, count), r.Reservations())
 	})
 	s := &Snapshot{seq, make(map[string]Candidate, len(candidates)), make(map[string]Reservation, len(reservations))}
 	for _, c := range candidates {
@@ -37,7 +37,7 @@ func (e *Engine) Snapshot() *Snapshot {
 }
 
 // Apply brings the snapshot forward by some events, which must be in order.
-// It skips those that it already includes. It shares memory with the events.
+// They must be of all kinds that change the state. It skips those that it already includes. It shares memory with the events.
 func (s *Snapshot) Apply(events ...Event) {
 	for i := range events {
 		if e := &events[i]; e.Seq > s.Seq {
@@ -77,7 +77,9 @@ func (s *Snapshot) applyMetrics(e *Event) {
 		maps.Copy(metrics, c.Metrics)
 	}
 	maps.Copy(metrics, e.Metrics)
-	maps.DeleteFunc(metrics, func(_ string, value float64) bool { return !table.IsFinite(value) })
+	for _, name := range e.DeletedMetrics {
+		delete(metrics, name)
+	}
 	c.Metrics = metrics
 	if len(metrics) == 0 {
 		c.Metrics = nil

@@ -53,12 +53,12 @@ func (k *specKeys) declare(plugins []*Plugin) {
 
 // unreadSpec returns the keys of the request's spec that no plugin reads, if that
 // is certain: either all plugins declare their keys, or all have had their turn.
-func (c *cycle) unreadSpec(placed bool) (keys []string) {
+func (c *cycle) unreadSpec(outcome Status) (keys []string) {
 	if len(c.request.Spec) == 0 {
 		return nil
 	}
 	known := c.profile.specKeys.list()
-	if len(known) == maxSpecKeys || !c.profile.specKeys.declared && (!placed || len(c.skipped) > 0) {
+	if len(known) == maxSpecKeys || !c.profile.specKeys.declared && (outcome != StatusPlaced || len(c.skipped) > 0) {
 		return nil
 	}
 	for key := range c.request.Spec {
@@ -71,12 +71,12 @@ func (c *cycle) unreadSpec(placed bool) (keys []string) {
 }
 
 // checkSpec warns of keys that had no effect, and in a strict profile refuses them.
-func (c *cycle) checkSpec(placed bool) error {
+func (c *cycle) checkSpec(outcome Status) error {
 	const shown = 8
 	if c.options.offeredSpec {
 		return nil
 	}
-	keys := c.unreadSpec(placed)
+	keys := c.unreadSpec(outcome)
 	c.specWarnings = nil
 	for _, key := range keys[:min(len(keys), shown)] {
 		warning := fmt.Sprintf("no plugin of the profile %s reads the spec key %.100q", c.profile.name, key)

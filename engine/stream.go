@@ -3,6 +3,7 @@ package engine
 import (
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/berth-scheduler/berth/engine/internal/table"
@@ -12,7 +13,7 @@ import (
 type stream struct {
 	// mu is held while subscribers are called, so that each gets the events in order.
 	mu          sync.Mutex
-	last        uint64 // the number of the latest event
+	last        atomic.Uint64 // the number of the latest event
 	subscribers []*subscriber
 }
 
@@ -43,12 +44,6 @@ func (e *Engine) Subscribe(receive func([]Event), kinds ...EventKind) (stop func
 	}
 }
 
-func (s *stream) lastSeq() uint64 {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.last
-}
-
 // publishChanges must be called during the update that made the changes.
 func (s *stream) publishChanges(changes []table.Change, now int64) {
 	if len(changes) > 0 {
@@ -76,14 +71,13 @@ func (s *stream) publishNotPlaced(request *Request, d *Decision, now int64) {
 func (s *stream) publish(count int, now int64, kindOf func(i int) EventKind, build func(i int) Event) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	first := s.last + 1
-	s.last += uint64(count)
+	first := s.last.Add(uint64(count)) - uint64(count) + 1
 	for _, to := range s.subscribers {
 		var events []Event
 		for i := range count {
 			if to.wants(kindOf(i)) {
 				event := build(i)
-				event.Seq, event.Time = first+uint64(i), time.Unix(0, now).UTC()
+				event.Seq, event.Time, event.origin.stream = first+uint64(i), time.Unix(0, now).UTC(), s
 				events = append(events, event)
 			}
 		}

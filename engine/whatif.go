@@ -32,6 +32,15 @@ func (o *Overlay) addTo(w *table.WhatIf) error {
 		return err
 	}
 	w.With = append(w.With, with...)
+	if len(w.With) > 1 {
+		listed := make(map[string]bool, len(w.With))
+		for _, res := range w.With {
+			if listed[res.Request.ID()] {
+				return failure(ErrInvalid, "the overlay has two reservations for the request %.100q", res.Request.ID())
+			}
+			listed[res.Request.ID()] = true
+		}
+	}
 	for _, request := range o.Without {
 		if w.Without == nil {
 			w.Without = map[string]bool{}

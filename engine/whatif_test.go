@@ -104,7 +104,11 @@ func TestAWhatIfDecidesAsTheRealChangesWouldAndLeavesNoTrace(t *testing.T) {
 			untouched.decide(request, engine.DryRun())
 		}
 
-		require.Equal(t, changed.decide(request, engine.DryRun(), engine.Explain()), asked.decide(request, engine.WhatIf(overlay), engine.Explain()))
+		want, got := changed.decide(request, engine.DryRun(), engine.Explain()), asked.decide(request, engine.WhatIf(overlay), engine.Explain())
+		if want.Refusal != nil { // only the real changes made events
+			want.Refusal.Seq = asked.Snapshot().Seq
+		}
+		require.Equal(t, want, got)
 		realRoom, err := changed.Room(ids, engine.Overlay{})
 		require.NoError(t, err)
 		assumedRoom, err := asked.Room(ids, overlay)
@@ -165,6 +169,10 @@ func TestAnInvalidOverlayIsAnError(t *testing.T) {
 	_, err := setUp(t, engine.Profile{}, node("a", 8)).Schedule(t.Context(), job("r", 1, 1), engine.WhatIf(engine.Overlay{With: []engine.Reservation{reserved(job("x", 1, 1))}}))
 	require.ErrorIs(t, err, engine.ErrInvalid)
 	assert.ErrorContains(t, err, `reservation "x": the placements hold 0 members`)
+
+	twice := reserved(job("x", 1, 1), "a")
+	_, err = setUp(t, engine.Profile{}).Room(nil, engine.Overlay{With: []engine.Reservation{twice, twice}})
+	assert.ErrorIs(t, err, engine.ErrInvalid)
 }
 
 func TestAVictimThatReallyLeavesDuringAWhatIfFreesItsRoomOnce(t *testing.T) {

@@ -42,8 +42,8 @@ type Daemon struct {
 	access     *guard.Access
 	store      store.Store
 	services   []service
-	fronts     *fronts     // nil without a gateway
-	kubernetes *kubernetes // nil without that table
+	gateway    *gatewayServers // nil without a gateway
+	kubernetes *kubernetes     // nil without that table
 	watcher    *watch.Watcher
 	metrics    *metrics.Metrics
 	journal    *durable.Journal
@@ -61,7 +61,7 @@ type Daemon struct {
 func Check(path string, config berth.Config) error {
 	_, _, err := readServerFiles(path, config.Server)
 	k, kubernetesErr := newKubernetes(path, config, true, hclog.NewNullLogger())
-	_, gatewayErr := newFronts(path, config.Gateway, k, metrics.New(), hclog.NewNullLogger())
+	_, gatewayErr := newGatewayServers(path, config.Gateway, k, metrics.New(), hclog.NewNullLogger())
 	return errors.Join(err, kubernetesErr, gatewayErr, checkPorts(path, config))
 }
 
@@ -114,7 +114,7 @@ func Start(ctx context.Context, path string, logger hclog.Logger) (_ *Daemon, er
 	if d.kubernetes, err = newKubernetes(path, config, false, logger); err != nil {
 		return nil, err
 	}
-	if d.fronts, err = newFronts(path, config.Gateway, d.kubernetes, d.metrics, logger); err != nil {
+	if d.gateway, err = newGatewayServers(path, config.Gateway, d.kubernetes, d.metrics, logger); err != nil {
 		return nil, err
 	}
 	d.noteSecrets()
@@ -169,7 +169,7 @@ func (d *Daemon) startParts(ctx context.Context, config berth.Config, seeds []in
 		d.closers = append(d.closers, d.log.Close)
 		d.metrics.WatchLog(d.log.Lost)
 	}
-	if d.fronts != nil {
+	if d.gateway != nil {
 		return d.startGateway(ctx)
 	}
 	return nil
@@ -224,8 +224,8 @@ func (d *Daemon) api() http.Handler {
 		LastReload: d.lastReload.Load,
 		Ready:      d.ready,
 	}
-	if d.fronts != nil {
-		backend.Endpoints = d.fronts.router.Endpoints
+	if d.gateway != nil {
+		backend.Endpoints = d.gateway.router.Endpoints
 	}
 	return api.New(backend)
 }
@@ -265,8 +265,8 @@ func (d *Daemon) tend(ctx context.Context, reloads <-chan os.Signal) {
 func (d *Daemon) drain() error {
 	d.logger.Info("stopping")
 	close(d.stopping)
-	if d.fronts != nil {
-		d.fronts.extProc.Drain()
+	if d.gateway != nil {
+		d.gateway.extProc.Drain()
 	}
 	time.Sleep(d.settings.DrainDelay)
 	ctx, cancel := context.WithTimeout(context.Background(), stopTimeout)

@@ -17,9 +17,9 @@ import (
 	"github.com/berth-scheduler/berth/internal/guard"
 )
 
-// fronts holds the inference gateway: its router, and the two front ends that pass requests to
+// gatewayServers holds the inference gateway: its router, and the two front ends that pass requests to
 // it. Nothing runs until startGateway is called.
-type fronts struct {
+type gatewayServers struct {
 	config  *berth.GatewayConfig
 	router  *gateway.Router
 	access  *guard.Access
@@ -27,8 +27,8 @@ type fronts struct {
 	extProc *extproc.Front
 }
 
-// newFronts returns nil without a [gateway] table.
-func newFronts(path string, c *berth.GatewayConfig, k *kubernetes, m *metrics.Metrics, logger hclog.Logger) (f *fronts, err error) {
+// newGatewayServers returns nil without a [gateway] table.
+func newGatewayServers(path string, c *berth.GatewayConfig, k *kubernetes, m *metrics.Metrics, logger hclog.Logger) (f *gatewayServers, err error) {
 	if c == nil {
 		return nil, nil
 	}
@@ -37,7 +37,7 @@ func newFronts(path string, c *berth.GatewayConfig, k *kubernetes, m *metrics.Me
 			f, err = nil, inTable(path, "gateway", err)
 		}
 	}()
-	f = &fronts{config: c}
+	f = &gatewayServers{config: c}
 	// All the gateway's listeners share one token and certificate. Each address is still
 	// checked, because one that other machines can reach needs more protection than loopback.
 	for _, address := range []string{c.HealthListen, c.ExtProc, c.Listen} {
@@ -67,7 +67,7 @@ func newFronts(path string, c *berth.GatewayConfig, k *kubernetes, m *metrics.Me
 }
 
 func (d *Daemon) startGateway(ctx context.Context) error {
-	f := d.fronts
+	f := d.gateway
 	e, err := d.scheduler.Sibling()
 	if err != nil {
 		return err

@@ -58,8 +58,8 @@ func moduleFiles(config berth.Config) (paths []string) {
 // that read them.
 func (d *Daemon) noteSecrets() []*guard.Access {
 	all := []*guard.Access{d.access}
-	if d.fronts != nil {
-		all = append(all, d.fronts.access)
+	if d.gateway != nil {
+		all = append(all, d.gateway.access)
 	}
 	if d.kubernetes.holdsState() {
 		all = append(all, d.kubernetes.access)
@@ -78,8 +78,8 @@ func (d *Daemon) checkProfilesInUse(config berth.Config) (err error) {
 			err = fmt.Errorf("%s: %s runs on the profile %s until a restart; keep it", d.path, user, profile)
 		}
 	}
-	if d.fronts != nil {
-		mustKeep("the gateway", d.fronts.config.Profile)
+	if d.gateway != nil {
+		mustKeep("the gateway", d.gateway.config.Profile)
 	}
 	if d.kubernetes.holdsState() {
 		mustKeep("the extender", d.kubernetes.config.Profile)

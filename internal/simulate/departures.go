@@ -1,14 +1,14 @@
 package simulate
 
 // departures is a heap, with the next to leave first.
-type departures []*visit
+type departures []*arrival
 
 func (d departures) Len() int           { return len(d) }
 func (d departures) Less(i, j int) bool { return d[i].leaves < d[j].leaves }
 func (d departures) Swap(i, j int)      { d[i], d[j] = d[j], d[i] }
 
 func (d *departures) Push(value any) {
-	v, _ := value.(*visit)
+	v, _ := value.(*arrival)
 	*d = append(*d, v)
 }
 

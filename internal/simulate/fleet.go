@@ -17,8 +17,8 @@ type fleet struct {
 	nodes     []*node // in the order in which they first appeared
 	byID      map[string]*node
 	stale     map[string]bool // the candidates to ask about
-	// described rises with each change to a candidate, other than to what is on it.
-	described int
+	// version rises with each change to a candidate, other than to what is on it.
+	version int
 	// capacity and taken are sums over the candidates, by resource.
 	capacity, taken []float64
 }
@@ -67,7 +67,7 @@ func (f *fleet) note(events []engine.Event) {
 			n.latest = e.Candidate
 		}
 		f.stale[n.id] = true
-		f.described++
+		f.version++
 	}
 }
 

@@ -90,7 +90,7 @@ func (g *gauge) sample() sample {
 	return s
 }
 
-// finish fills in a profile's courses.
+// finish fills in a profile's series.
 func (g *gauge) finish(p *Profile) {
 	g.integrate(0)
 	g.samples = append(g.samples, g.sample())
@@ -100,20 +100,20 @@ func (g *gauge) finish(p *Profile) {
 	for _, n := range g.fleet.nodes {
 		p.Candidates = append(p.Candidates, n.id)
 	}
-	p.Imbalance = g.course(nil, func(s sample) float64 { return s.imbalance })
-	p.Waiting.Queued = g.course(&g.waiting, func(s sample) float64 { return s.queued })
+	p.Imbalance = g.series(nil, func(s sample) float64 { return s.imbalance })
+	p.Waiting.Queued = g.series(&g.waiting, func(s sample) float64 { return s.queued })
 	p.Resources = map[string]Resource{}
 	for i, name := range g.fleet.survey.resources {
-		r := Resource{Use: g.course(&g.use[i], func(s sample) float64 { return s.use[i] })}
+		r := Resource{Use: g.series(&g.use[i], func(s sample) float64 { return s.use[i] })}
 		if g.fleet.survey.demands[i] != nil {
-			r.Stranded = new(g.course(nil, func(s sample) float64 { return s.stranded[i] }))
+			r.Stranded = new(g.series(nil, func(s sample) float64 { return s.stranded[i] }))
 		}
 		p.Resources[name] = r
 	}
 }
 
-func (g *gauge) course(exact *integral, value func(sample) float64) Course {
-	c, whole := Course{Last: rounded(value(g.last))}, integral{peak: value(g.last)}
+func (g *gauge) series(exact *integral, value func(sample) float64) TimeSeries {
+	c, whole := TimeSeries{Last: rounded(value(g.last))}, integral{peak: value(g.last)}
 	for i, s := range g.samples {
 		c.Series = append(c.Series, rounded(value(s)))
 		whole.add(value(s), min(max(g.position-float64(i)*g.step, 0), g.step))

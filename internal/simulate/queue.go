@@ -21,27 +21,26 @@ type queue struct {
 	sizes map[string]*gangSize
 	heads []*line // by the turn of the line's head
 	// wants has, by that turn, the demand that must fit on a changed candidate for the head to be tried.
-	// An empty demand means that it is tried after any change.
 	wants *demandTree
 }
 
 type line struct {
-	shape  string
-	visits []*visit
-	demand demand
+	shape    string
+	arrivals []*arrival
+	demand   demand
 	// rejected has a bit for each candidate that a filter rejects at any load.
-	// It is valid while the fleet's described has this value.
-	rejected  big.Int
-	described int
-	size      *gangSize // nil unless the requests are gangs
-	tooLarge  bool      // it is among its size's lines
+	// It is valid while the fleet's version has this value.
+	rejected big.Int
+	version  int
+	size     *gangSize // nil unless the requests are gangs
+	tooLarge bool      // it is among its size's lines
 }
 
 // A gangSize is one count and one demand. It lists the lines of such gangs that all the
 // free room together is too small for. Only the oldest of them needs to be watched.
 type gangSize struct{ tooLarge []*line }
 
-func (l *line) turn() int { return l.visits[0].turn }
+func (l *line) turn() int { return l.arrivals[0].turn }
 
 func newQueue(f *fleet) *queue {
 	return &queue{
@@ -50,7 +49,7 @@ func newQueue(f *fleet) *queue {
 	}
 }
 
-func (q *queue) add(v *visit) {
+func (q *queue) add(v *arrival) {
 	anonymous := v.Request
 	anonymous.ID = ""
 	shape, _ := json.Marshal(anonymous) // it was read from JSON
@@ -64,25 +63,31 @@ func (q *queue) add(v *visit) {
 			q.sizes[size] = l.size
 		}
 	}
-	l.visits = append(l.visits, v)
-	if len(l.visits) == 1 {
+	l.arrivals = append(l.arrivals, v)
+	if len(l.arrivals) == 1 {
 		q.watch(l, q.learn(l))
 	}
 }
 
-// watch sets the demand that wakes a line. With nil, nothing does.
+// Two special demands for a line to wait for.
+var (
+	wakeNever       demand
+	wakeOnAnyChange = demand{}
+)
+
+// watch sets the demand that wakes a line.
 func (q *queue) watch(l *line, want demand) {
 	q.heads[l.turn()] = l
 	q.wants.set(l.turn(), want)
 }
 
-// lacksRoom reports whether a line is of gangs that cannot fit, and keeps the list of its size up to date.
-func (q *queue) lacksRoom(l *line) bool {
+// checkSize reports whether a line is of gangs that cannot fit, and keeps the list of its size up to date.
+func (q *queue) checkSize(l *line) (tooLarge bool) {
 	s := l.size
 	if s == nil {
 		return false
 	}
-	lacks := !q.fleet.hasRoom(l.demand, l.visits[0].Count)
+	lacks := !q.fleet.hasRoom(l.demand, l.arrivals[0].Count)
 	if lacks == l.tooLarge {
 		return lacks
 	}
@@ -91,7 +96,7 @@ func (q *queue) lacksRoom(l *line) bool {
 		i, _ := slices.BinarySearchFunc(s.tooLarge, l.turn(), func(other *line, turn int) int { return other.turn() - turn })
 		s.tooLarge = slices.Insert(s.tooLarge, i, l)
 		if len(s.tooLarge) > 1 {
-			q.watch(s.tooLarge[max(i, 1)], nil)
+			q.watch(s.tooLarge[max(i, 1)], wakeNever)
 		}
 	} else {
 		s.tooLarge = s.tooLarge[1:]
@@ -104,13 +109,13 @@ func (q *queue) lacksRoom(l *line) bool {
 
 // learn notes what the refusal of a line's head shows, and returns the demand that should wake the line.
 func (q *queue) learn(l *line) demand {
-	refusal := l.visits[0].refusal
+	refusal := l.arrivals[0].refusal
 	local := !refusal.LiftedBy().Has(engine.LiftElsewhere)
 	atAnyLoad := local && !slices.ContainsFunc(refusal.Causes, func(c engine.Cause) bool {
 		return c.By != engine.RejectedByCapacity && c.LiftedBy.Has(engine.LiftLoad)
 	})
-	if !atAnyLoad || l.described != q.fleet.described {
-		l.rejected, l.described = big.Int{}, q.fleet.described
+	if !atAnyLoad || l.version != q.fleet.version {
+		l.rejected, l.version = big.Int{}, q.fleet.version
 	}
 	if atAnyLoad {
 		for _, n := range q.fleet.nodes {
@@ -119,7 +124,7 @@ func (q *queue) learn(l *line) demand {
 			}
 		}
 	} else if !local && anyFits(q.fleet.nodes, l.demand) {
-		return demand{}
+		return wakeOnAnyChange
 	}
 	return l.demand
 }
@@ -127,27 +132,27 @@ func (q *queue) learn(l *line) demand {
 // isRejected reports whether each changed candidate that has room for a line is known to be rejected.
 func (q *queue) isRejected(l *line, changed []*node) bool {
 	open := func(n *node) bool { return l.rejected.Bit(n.index) == 0 && n.fits(l.demand) }
-	return l.rejected.Sign() != 0 && l.described == q.fleet.described && !slices.ContainsFunc(changed, open)
+	return l.rejected.Sign() != 0 && l.version == q.fleet.version && !slices.ContainsFunc(changed, open)
 }
 
 // retry tries the requests that some changed candidates may now take, and returns how many have left the queue.
-func (q *queue) retry(changed []*node, decide func(*visit) (done bool)) (left int) {
+func (q *queue) retry(changed []*node, decide func(*arrival) (done bool)) (left int) {
 	fits := func(d demand) bool { return len(d) == 0 || anyFits(changed, d) }
 	for turn := q.wants.first(0, fits); turn >= 0; turn = q.wants.first(turn+1, fits) {
 		l := q.heads[turn]
-		if q.lacksRoom(l) || q.isRejected(l, changed) { // lacksRoom must come first, because it may wake the next line of that size
+		if q.checkSize(l) || q.isRejected(l, changed) { // checkSize must come first, because it may wake the next line of that size
 			continue
 		}
-		if !decide(l.visits[0]) {
+		if !decide(l.arrivals[0]) {
 			q.watch(l, q.learn(l))
 			continue
 		}
 		left++
 		q.heads[turn] = nil
-		q.wants.set(turn, nil)
-		l.visits = l.visits[1:]
-		if len(l.visits) > 0 {
-			q.watch(l, demand{}) // its turn comes later in this loop
+		q.wants.set(turn, wakeNever)
+		l.arrivals = l.arrivals[1:]
+		if len(l.arrivals) > 0 {
+			q.watch(l, wakeOnAnyChange) // its turn comes later in this loop
 		} else {
 			delete(q.lines, l.shape)
 		}
@@ -156,13 +161,13 @@ func (q *queue) retry(changed []*node, decide func(*visit) (done bool)) (left in
 }
 
 // waiting lists those that still wait, oldest first. A nil queue has none.
-func (q *queue) waiting() (visits []*visit) {
+func (q *queue) waiting() (arrivals []*arrival) {
 	if q == nil {
 		return nil
 	}
 	for _, l := range q.lines {
-		visits = append(visits, l.visits...)
+		arrivals = append(arrivals, l.arrivals...)
 	}
-	slices.SortFunc(visits, func(a, b *visit) int { return a.turn - b.turn })
-	return visits
+	slices.SortFunc(arrivals, func(a, b *arrival) int { return a.turn - b.turn })
+	return arrivals
 }

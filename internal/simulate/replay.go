@@ -22,7 +22,7 @@ type replay struct {
 	now        time.Duration
 	ranking    engine.Ranking // of the last decision, if there is a rival
 	arrived    int
-	visits     map[string]*visit // those that are placed or waiting
+	arrivals   map[string]*arrival // those that are placed or waiting
 	departures departures
 	queue      *queue // nil unless requests wait
 	fleet      *fleet
@@ -31,16 +31,16 @@ type replay struct {
 	costs      costs
 }
 
-// A visit is a job in one replay.
-type visit struct {
+// An arrival is a job in one replay.
+type arrival struct {
 	*trace.Job
-	turn            int // among the requests
+	turn            int // its place in the order in which requests arrived
 	arrives, leaves time.Duration
 	refusal         *engine.Refusal // the latest, if it has had to wait
 }
 
 func (s *Simulation) newReplay(profile string) *replay {
-	return &replay{Simulation: s, profile: profile, visits: map[string]*visit{}, tally: newTally(), costs: costs{}}
+	return &replay{Simulation: s, profile: profile, arrivals: map[string]*arrival{}, tally: newTally(), costs: costs{}}
 }
 
 func (r *replay) clock() time.Time { return r.trace.Start.Add(r.now) }
@@ -87,8 +87,8 @@ func (r *replay) passTime(ctx context.Context, until time.Duration) error {
 	for len(r.departures) > 0 && r.departures[0].leaves <= until {
 		r.setClock(r.departures[0].leaves)
 		for len(r.departures) > 0 && r.departures[0].leaves <= r.now {
-			v, _ := heap.Pop(&r.departures).(*visit)
-			delete(r.visits, v.ID)
+			v, _ := heap.Pop(&r.departures).(*arrival)
+			delete(r.arrivals, v.ID)
 			// It is gone already if all its candidates were removed.
 			if err := r.inEach(func(s *berth.Scheduler) error { return s.Release(v.ID) }); err != nil && !errors.Is(err, berth.ErrNotFound) {
 				return err
@@ -160,26 +160,26 @@ func (r *replay) request(job *trace.Job, profile string) berth.Request {
 }
 
 func (r *replay) restore(job *trace.Job) error {
-	if r.visits[job.ID] != nil { // an earlier try of the same request was placed or queued in this replay
+	if r.arrivals[job.ID] != nil { // an earlier try of the same request was placed or queued in this replay
 		return nil
 	}
 	if err := r.scheduler.Restore(berth.Reservation{Request: r.request(job, r.profile), Placements: job.Running}); err != nil {
 		return fmt.Errorf("the trace is at odds with itself: %w", err)
 	}
-	r.settle(&visit{Job: job}, job.Running)
+	r.settle(&arrival{Job: job}, job.Running)
 	return nil
 }
 
 func (r *replay) arrive(ctx context.Context, job *trace.Job) {
-	v := &visit{Job: job, turn: r.arrived, arrives: r.now}
+	v := &arrival{Job: job, turn: r.arrived, arrives: r.now}
 	r.arrived++
 	if !r.survey.timed() {
 		r.gauge.advance(float64(r.arrived))
 	}
-	if r.visits[job.ID] != nil {
+	if r.arrivals[job.ID] != nil {
 		r.tally.repeats++
 	} else if !r.decide(ctx, v) {
-		r.visits[v.ID] = v
+		r.arrivals[v.ID] = v
 		r.queue.add(v)
 		r.gauge.queued++
 	}
@@ -192,12 +192,12 @@ func (r *replay) arrive(ctx context.Context, job *trace.Job) {
 func (r *replay) retry(ctx context.Context) {
 	changed := r.fleet.refresh()
 	if r.gauge.queued > 0 {
-		r.gauge.queued -= r.queue.retry(changed, func(v *visit) bool { return ctx.Err() == nil && r.decide(ctx, v) })
+		r.gauge.queued -= r.queue.retry(changed, func(v *arrival) bool { return ctx.Err() == nil && r.decide(ctx, v) })
 	}
 }
 
 // decide returns false if the request is to wait.
-func (r *replay) decide(ctx context.Context, v *visit) (done bool) {
+func (r *replay) decide(ctx context.Context, v *arrival) (done bool) {
 	var options []engine.Option
 	if r.rival != nil {
 		options = append(options, engine.RankInto(&r.ranking))
@@ -221,14 +221,14 @@ func (r *replay) decide(ctx context.Context, v *visit) (done bool) {
 		return false
 	default:
 		r.tally.refuse(v.ID, d.Reason, d.Refusal)
-		delete(r.visits, v.ID)
+		delete(r.arrivals, v.ID)
 	}
 	return true
 }
 
 // settle does what follows once the replay's own scheduler has reserved a job's placements.
-func (r *replay) settle(v *visit, placements []berth.Placement) {
-	r.visits[v.ID] = v
+func (r *replay) settle(v *arrival, placements []berth.Placement) {
+	r.arrivals[v.ID] = v
 	r.fleet.refresh()
 	if r.rival != nil {
 		_ = r.rival.scheduler.Restore(berth.Reservation{Request: r.request(v.Job, r.rival.to.profile), Placements: placements}) // it cannot fail, because both schedulers have the same state

@@ -11,7 +11,7 @@ type Result struct {
 	Requests   int    `json:"requests"`
 	Candidates int    `json:"candidates"`
 	Queue      bool   `json:"queue"`
-	// Timed is false if the trace has no times, so that its course is counted in requests.
+	// Timed is false if the trace has no times, so that its progress is counted in requests.
 	Timed bool `json:"timed"`
 	// Departures is false if nothing leaves.
 	Departures bool `json:"departures"`
@@ -37,7 +37,7 @@ type Profile struct {
 	// At is where each series has its points: seconds, or requests, since the start.
 	At        []float64           `json:"at"`
 	Resources map[string]Resource `json:"resources"`
-	Imbalance Course              `json:"imbalance"`
+	Imbalance TimeSeries          `json:"imbalance"`
 	Waiting   Waiting             `json:"waiting"`
 	Gangs     Gangs               `json:"gangs"`
 	Plugins   []Plugin            `json:"plugins"`
@@ -65,13 +65,13 @@ type Reason struct {
 
 // A Resource has shares of the whole capacity.
 type Resource struct {
-	Use Course `json:"use"`
+	Use TimeSeries `json:"use"`
 	// Stranded is nil if no request demands the resource.
-	Stranded *Course `json:"stranded,omitempty"`
+	Stranded *TimeSeries `json:"stranded,omitempty"`
 }
 
-// A Course is a value over a replay.
-type Course struct {
+// A TimeSeries is a value over a replay.
+type TimeSeries struct {
 	Mean float64 `json:"mean"`
 	Peak float64 `json:"peak"`
 	// Last is the value once the last request has arrived.
@@ -82,12 +82,12 @@ type Course struct {
 // Waiting gives seconds from arrival to placement, over all placed requests.
 type Waiting struct {
 	// Waited counts those that were not placed on arrival.
-	Waited int     `json:"waited"`
-	Mean   float64 `json:"mean"`
-	P50    float64 `json:"p50"`
-	P95    float64 `json:"p95"`
-	Max    float64 `json:"max"`
-	Queued Course  `json:"queued"`
+	Waited int        `json:"waited"`
+	Mean   float64    `json:"mean"`
+	P50    float64    `json:"p50"`
+	P95    float64    `json:"p95"`
+	Max    float64    `json:"max"`
+	Queued TimeSeries `json:"queued"`
 }
 
 // Gangs gives means over the placed requests of more than one member.
@@ -117,7 +117,7 @@ type Change struct {
 	Decisions int     `json:"decisions"`
 	Differ    int     `json:"differ"`
 	Share     float64 `json:"share"`
-	// Ties counts the picks that were other, and as good by both profiles.
+	// Ties counts the picks that differ, but score the same under both profiles.
 	Ties int `json:"ties"`
 	// Causes has the commonest first.
 	Causes   []Cause      `json:"causes"`

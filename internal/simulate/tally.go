@@ -32,7 +32,7 @@ func newTally() tally {
 	return tally{reasons: map[string]*Reason{}, unread: map[string]bool{}, spans: map[string]int{}}
 }
 
-func (t *tally) place(f *fleet, v *visit, placements []berth.Placement, wait time.Duration, queued bool) {
+func (t *tally) place(f *fleet, v *arrival, placements []berth.Placement, wait time.Duration, queued bool) {
 	t.waits = append(t.waits, wait)
 	if queued {
 		t.waited++

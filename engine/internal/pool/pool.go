@@ -57,12 +57,9 @@ func (p *Pool) Close() (err error) {
 		for range cap(p.slots) {
 			p.slots <- struct{}{}
 		}
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		for _, in := range p.idle {
+		for in := p.takeIdle(); in != nil; in = p.takeIdle() {
 			err = errors.Join(err, closeInstance(in))
 		}
-		p.idle = nil
 		p.inbox.forget()
 	})
 	return err
@@ -78,7 +75,7 @@ func (p *Pool) Closed() bool {
 	}
 }
 
-// A Slot is leave to call the plugin. It is valid only inside the function that it was given to.
+// A Slot is permission to call the plugin. It is valid only inside the function that it was given to.
 type Slot struct{ pool *Pool }
 
 // Use waits until a slot is free, and calls a function with it.

@@ -45,19 +45,26 @@ type Change struct {
 
 func (tx *Tx) note(c Change) { tx.changes = append(tx.changes, c) }
 
-// Metrics returns a copy of the values that were set, or that replaced all others.
-// It must be called before the update ends.
-func (c *Change) Metrics() map[string]float64 {
-	if c.Kind == MetricsSet {
-		return maps.Clone(c.setMetrics)
+// Metrics returns a copy of the values that were set or that replaced all others,
+// and the sorted names of the metrics that were deleted one by one. It must be called before the update ends.
+func (c *Change) Metrics() (values map[string]float64, deleted []string) {
+	if c.Kind != MetricsSet {
+		return c.newMetrics.Values(), nil
 	}
-	return c.newMetrics.Values()
+	values = maps.Clone(c.setMetrics)
+	for name, value := range values {
+		if !IsFinite(value) {
+			delete(values, name)
+			deleted = append(deleted, name)
+		}
+	}
+	slices.Sort(deleted)
+	return values, deleted
 }
 
 // Undo takes back a change, once all later changes have been taken back.
 //
-// It leaves alone what no caller chose to do, which is the expiry and the extension
-// of a lease. It also leaves metrics that were set one by one.
+// It skips the expiry of a lease, the extension of a lease, and [Tx.SetMetrics].
 func (tx *Tx) Undo(c *Change, now int64) {
 	present := tx.table.records[c.CandidateID]
 	switch c.Kind {
@@ -77,16 +84,29 @@ func (tx *Tx) Undo(c *Change, now int64) {
 	case MembersPlaced, MembersRestored:
 		tx.abort(c.After.Request)
 	case MembersLeft:
-		if c.Cause != abi.CauseExpired {
-			tx.bookAgain(c.Before)
+		if c.Cause == abi.CauseExpired {
+			return
 		}
+		earlier := *c.Before
+		if rest := tx.reservationOf(earlier.Request); rest != nil { // a pause may have extended its lease since
+			earlier.Lease = rest.Lease
+		}
+		tx.bookAgain(&earlier)
 	case LeaseRenewed:
-		if res := tx.table.reservations[c.Before.Request.ID()]; res != nil && res.Request == c.Before.Request {
+		if res := tx.reservationOf(c.Before.Request); res != nil {
 			tx.Renew(res, c.Before.Lease)
 		} else { // it expired under the renewal that is now taken back, so its earlier lease counts again
 			tx.bookAgain(c.Before)
 		}
 	}
+}
+
+// reservationOf returns nil if the request has no reservation, or if another request now has its id.
+func (tx *Tx) reservationOf(request Request) *Reservation {
+	if res := tx.table.reservations[request.ID()]; res != nil && res.Request == request {
+		return res
+	}
+	return nil
 }
 
 // withThoseAfter returns a copy of the metrics, plus those of others that came after a time.

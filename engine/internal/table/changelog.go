@@ -1,6 +1,6 @@
 package table
 
-// An aspect is a part of a candidate that changes apart from the others.
+// An aspect is a candidate's description, its load or its metrics. Each has a change log of its own.
 type aspect uint8
 
 const (

@@ -83,16 +83,6 @@ func (d Draft) CheckBounds(res *Reservation) Obstacle {
 	})
 }
 
-// CheckRoom tells whether a reservation that has been added to the draft is on open candidates, and fits there.
-func (d Draft) CheckRoom(res *Reservation) Obstacle {
-	return d.check(res, func(r *record, p *Part) Obstacle {
-		if r.cordoned {
-			return Obstacle{Kind: Cordoned}
-		}
-		return p.firstResource(res, Overbooked, func(resource string) bool { return r.free(resource) < 0 })
-	})
-}
-
 func (d Draft) check(res *Reservation, test func(*record, *Part) Obstacle) Obstacle {
 	for i := range res.Parts {
 		p, found := &res.Parts[i], Obstacle{Kind: Missing}

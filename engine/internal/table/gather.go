@@ -20,7 +20,7 @@ func gather[T any](dst, column []T, rows []uint32) {
 }
 
 // readOrBuild calls read with the table locked. If read finds that what it needs has
-// not been built yet, it is called again under the write lock, with leave to build.
+// not been built yet, it is called again under the write lock, with mayBuild set.
 func (t *Table) readOrBuild(read func(mayBuild bool) (done bool)) {
 	done := false
 	t.Read(func(Reader) { done = read(false) })
@@ -43,7 +43,7 @@ func readColumn[C column](v *View, key columnKey, read func(C)) {
 }
 
 func (v *View) readResource(name string, read func(*resourceColumn)) {
-	readColumn(v, columnKey{kindResource, name}, func(base *resourceColumn) { read(v.overlaid(base)) })
+	readColumn(v, columnKey{kindResource, name}, func(base *resourceColumn) { read(v.patched(base)) })
 }
 
 // Capacity gathers the capacity of a resource, in units.
@@ -143,7 +143,7 @@ func (v *View) Text(c abi.Column, name string, code uint32) (text string, known 
 	return text, known
 }
 
-// Codes gathers the codes of a label or of the ids. For the two columns of order, it gathers the texts' ranks.
+// Codes gathers the codes of a label or of the ids. For ColumnLabelOrder and ColumnIDOrder, it gathers the texts' ranks.
 func (v *View) Codes(c abi.Column, name string, rows, dst []uint32) {
 	v.readCoded(c, name, func(found codedColumn) {
 		labels, _ := found.(*labelColumn)

@@ -8,16 +8,16 @@ import (
 )
 
 // Members counts, for each row, the members that a query asks for. The view's own
-// holds count if countHolds is set, which the caller decides from its request's labels.
-func (v *View) Members(q abi.MemberQuery, countHolds bool, rows, dst []uint32) {
+// grants count if countGrants is set, which the caller decides from its request's labels.
+func (v *View) Members(q abi.MemberQuery, countGrants bool, rows, dst []uint32) {
 	if q.Over == "" {
-		v.membersOnCandidates(q, countHolds, rows, dst)
+		v.membersOnCandidates(q, countGrants, rows, dst)
 	} else {
-		v.membersInDomains(q, countHolds, rows, dst)
+		v.membersInDomains(q, countGrants, rows, dst)
 	}
 }
 
-func (v *View) membersOnCandidates(q abi.MemberQuery, countHolds bool, rows, dst []uint32) {
+func (v *View) membersOnCandidates(q abi.MemberQuery, countGrants bool, rows, dst []uint32) {
 	if q.Label == "" {
 		v.table.Read(func(Reader) { gather(dst, v.grid.members, rows) })
 		for row, copied := range v.assumed {
@@ -35,16 +35,16 @@ func (v *View) membersOnCandidates(q abi.MemberQuery, countHolds bool, rows, dst
 			}
 		})
 	}
-	if held := v.holds.members; countHolds && len(v.holds.all) > 0 {
+	if granted := v.grants.members; countGrants && len(v.grants.all) > 0 {
 		for i, row := range rows {
-			if int(row) < len(held) {
-				dst[i] += held[row]
+			if int(row) < len(granted) {
+				dst[i] += granted[row]
 			}
 		}
 	}
 }
 
-func (v *View) membersInDomains(q abi.MemberQuery, countHolds bool, rows, dst []uint32) {
+func (v *View) membersInDomains(q abi.MemberQuery, countGrants bool, rows, dst []uint32) {
 	var domains *labelColumn
 	v.readCoded(abi.ColumnLabel, q.Over, func(found codedColumn) { domains, _ = found.(*labelColumn) })
 
@@ -66,9 +66,9 @@ func (v *View) membersInDomains(q abi.MemberQuery, countHolds bool, rows, dst []
 				}
 			})
 		}
-		if countHolds {
-			for _, h := range v.holds.all {
-				counts[domains.codes[h.row]] += uint32(h.members)
+		if countGrants {
+			for _, g := range v.grants.all {
+				counts[domains.codes[g.row]] += uint32(g.members)
 			}
 		}
 		counts[0] = 0 // candidates without the label share no domain

@@ -26,7 +26,7 @@ type Request interface {
 	Labels() map[string]string
 }
 
-// A Part is members on one candidate that all take the same.
+// A Part is members on one candidate that have the same allocations.
 type Part struct {
 	Candidate   string
 	Count       int

@@ -8,7 +8,7 @@ import (
 	"github.com/berth-scheduler/berth/engine/internal/buffer"
 )
 
-// This file has every check of room: for one record, and over a column for a whole batch.
+// This file works out free room, and has every check of it that guards a reservation.
 
 // taken is what is not free of a resource. It may be more than the capacity.
 func (r *record) taken(resource string) int64 {
@@ -20,6 +20,16 @@ func (r *record) free(resource string) int64 { return r.capacity.Get(resource) -
 
 func (r *record) hasRoomFor(more totals) bool {
 	return !slices.ContainsFunc(more, func(t named[total]) bool { return r.free(t.Name) < t.Value.value() })
+}
+
+// CheckRoom tells whether a reservation that has been added to the draft is on open candidates, and fits there.
+func (d Draft) CheckRoom(res *Reservation) Obstacle {
+	return d.check(res, func(r *record, p *Part) Obstacle {
+		if r.cordoned {
+			return Obstacle{Kind: Cordoned}
+		}
+		return p.firstResource(res, Overbooked, func(resource string) bool { return r.free(resource) < 0 })
+	})
 }
 
 // A Stock is one resource of one candidate, in thousandths. Free is negative if the candidate is overbooked.
@@ -49,13 +59,13 @@ func appendMissing[L ~[]named[V], V any](stocks []Stock, resources L) []Stock {
 }
 
 // Lacks returns a resource of which a row has too little for so many more
-// members of a demand, on top of what the view holds there.
+// members of a demand, on top of what the view has granted there.
 func (v *View) Lacks(row uint32, demands Amounts, members int) (resource string, lacking bool) {
 	v.table.mu.RLock()
 	defer v.table.mu.RUnlock()
-	r, held := v.record(row), v.holds.on(row).takes
+	r, granted := v.record(row), v.grants.on(row).takes
 	for _, d := range demands {
-		if (max(r.free(d.Name), 0)-held.get(d.Name))/int64(members) < d.Value {
+		if (max(r.free(d.Name), 0)-granted.get(d.Name))/int64(members) < d.Value {
 			return d.Name, true
 		}
 	}

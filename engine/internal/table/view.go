@@ -7,7 +7,7 @@ import (
 	"github.com/berth-scheduler/berth/abi"
 )
 
-// A Layout gives each candidate a row. Its row numbers stay valid whatever happens to the table.
+// A Layout is a handle to one grid, which gives each candidate a row. Its row numbers stay valid whatever happens to the table.
 type Layout struct {
 	table *Table
 	grid  *grid
@@ -41,7 +41,7 @@ func (l Layout) ID(row uint32) string {
 // latest state. On top of that state it lays two kinds of tentative room, which no one else sees:
 //
 //   - the assumptions of a [WhatIf];
-//   - the holds, which are members that the cycle has placed and not yet reserved.
+//   - the grants, which are members that the cycle has placed and not yet reserved.
 //
 // A view is for one goroutine at a time. It may be opened again, and keeps its buffers.
 type View struct {
@@ -50,9 +50,9 @@ type View struct {
 
 	whatIf WhatIf
 	// assumed has, by row, a copy of each record that the what-if changes, made when the view was opened.
-	assumed  map[uint32]*record
-	holds    holds
-	overlays map[string]*overlay // by resource
+	assumed map[uint32]*record
+	grants  grants
+	patches map[string]*patchedColumn // by resource
 
 	pinned   []pin
 	byDomain []uint32 // scratch for counting members
@@ -76,8 +76,8 @@ func (v *View) Open(t *Table, w WhatIf) {
 // OpenAt starts the view afresh on an earlier layout, to read rows that were noted then.
 func (v *View) OpenAt(l Layout) {
 	v.Layout, v.whatIf, v.assumed = l, WhatIf{}, nil
-	v.holds.reset()
-	clear(v.overlays)
+	v.grants.reset()
+	clear(v.patches)
 	v.BeginCall()
 }
 
@@ -105,7 +105,7 @@ const (
 )
 
 // Rows writes the number of every row into one buffer, and the standing of each into another.
-// It leaves the standings empty if all rows are open. Only lists the candidates to consider, unless it is nil.
+// It leaves the standings empty if all rows are open. If only is not nil, the candidates that it omits are unlisted.
 func (v *View) Rows(rows []uint32, standings []Standing, only, exclude []string) ([]uint32, []Standing) {
 	v.table.mu.RLock()
 	defer v.table.mu.RUnlock()
@@ -161,12 +161,12 @@ type Premises struct {
 	Domains []abi.MemberQuery
 }
 
-// StillAllows reports whether a view's holds may be reserved: their candidates are
+// StillAllows reports whether a view's grants may be reserved: their candidates are
 // open, have the room, and have not changed in any way that the decision relies on.
 func (tx *Tx) StillAllows(v *View, premises Premises) bool {
-	for _, h := range v.holds.all {
-		r := v.grid.records[h.row]
-		if r.removed || r.cordoned || r.describedAt > v.openedAt || premises.Load && r.loadedAt > v.openedAt || !r.hasRoomFor(h.takes) {
+	for _, g := range v.grants.all {
+		r := v.grid.records[g.row]
+		if r.removed || r.cordoned || r.describedAt > v.openedAt || premises.Load && r.loadedAt > v.openedAt || !r.hasRoomFor(g.takes) {
 			return false
 		}
 	}

@@ -78,7 +78,7 @@ func inlineSVG(p *plot.Plot, height vg.Length) (template.HTML, error) {
 	return template.HTML("<svg" + strings.ReplaceAll(element, "<image ", `<image preserveAspectRatio="none" `)), err
 }
 
-func (c comparison) lineChart(asPercent bool, course func(simulate.Profile) simulate.Course) (template.HTML, error) {
+func (c comparison) lineChart(asPercent bool, course func(simulate.Profile) simulate.TimeSeries) (template.HTML, error) {
 	p, unit := c.newPlot()
 	scale := 1.0
 	if asPercent {

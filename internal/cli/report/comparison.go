@@ -70,7 +70,7 @@ func formatDuration(seconds float64) string {
 
 // headline returns the one number that sums up a value over the replay. That is the mean if
 // the trace has times and departures, and otherwise the last value.
-func (c comparison) headline(course simulate.Course) float64 {
+func (c comparison) headline(course simulate.TimeSeries) float64 {
 	if c.Departures && c.Timed {
 		return course.Mean
 	}

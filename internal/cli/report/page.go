@@ -57,22 +57,22 @@ func (c comparison) sections() (_ []section, err error) {
 	use := section{Title: "Use", Note: "The share of all capacity that is taken."}
 	stranded := section{Title: "Stranded capacity", Note: "The share that is free, on candidates where no request of the trace that demands it would fit."}
 	spread := section{Title: "Balance", Note: "Imbalance is the standard deviation of the candidates' loads. A load is the share taken of a candidate's fullest resource."}
-	add := func(s *section, title string, asPercent bool, course func(simulate.Profile) simulate.Course) {
+	add := func(s *section, title string, asPercent bool, course func(simulate.Profile) simulate.TimeSeries) {
 		if err == nil {
 			s.Figures = append(s.Figures, figure{Title: title})
 			s.Figures[len(s.Figures)-1].SVG, err = c.lineChart(asPercent, course)
 		}
 	}
 	for _, name := range c.resources() {
-		add(&use, name, true, func(p simulate.Profile) simulate.Course { return p.Resources[name].Use })
+		add(&use, name, true, func(p simulate.Profile) simulate.TimeSeries { return p.Resources[name].Use })
 		if c.Profiles[0].Resources[name].Stranded != nil {
-			add(&stranded, name, true, func(p simulate.Profile) simulate.Course { return *p.Resources[name].Stranded })
+			add(&stranded, name, true, func(p simulate.Profile) simulate.TimeSeries { return *p.Resources[name].Stranded })
 		}
 	}
-	add(&spread, "Imbalance", true, func(p simulate.Profile) simulate.Course { return p.Imbalance })
+	add(&spread, "Imbalance", true, func(p simulate.Profile) simulate.TimeSeries { return p.Imbalance })
 	if c.Queue {
 		spread.Title += " and waiting"
-		add(&spread, "Requests waiting", false, func(p simulate.Profile) simulate.Course { return p.Waiting.Queued })
+		add(&spread, "Requests waiting", false, func(p simulate.Profile) simulate.TimeSeries { return p.Waiting.Queued })
 	}
 	return []section{use, stranded, spread}, err
 }

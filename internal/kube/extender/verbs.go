@@ -61,8 +61,8 @@ func (e *Extender) judge(ctx context.Context, pod *corev1.Pod, names []string) (
 	return outcomes, err
 }
 
-func passes(o mirror.Outcome) bool   { return o.Rejection == "" }
-func doubtful(o mirror.Outcome) bool { return o.Doubtful }
+func passes(o mirror.Outcome) bool     { return o.Rejection == "" }
+func mayBeStale(o mirror.Outcome) bool { return o.MayBeStale }
 
 // filter answers in the form that it was asked in. On any failure no node passes.
 func (e *Extender) filter(ctx context.Context, args *wire.ExtenderArgs) (*wire.ExtenderFilterResult, error) {
@@ -71,7 +71,7 @@ func (e *Extender) filter(ctx context.Context, args *wire.ExtenderArgs) (*wire.E
 		return nil, err
 	}
 	outcomes, err := e.judge(ctx, args.Pod, names)
-	if err == nil && !slices.ContainsFunc(outcomes, passes) && slices.ContainsFunc(outcomes, doubtful) {
+	if err == nil && !slices.ContainsFunc(outcomes, passes) && slices.ContainsFunc(outcomes, mayBeStale) {
 		time.Sleep(catchUpTime)
 		outcomes, err = e.judge(ctx, args.Pod, names)
 	}

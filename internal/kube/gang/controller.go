@@ -42,7 +42,7 @@ type Controller struct {
 	stageStarts map[stage]time.Time
 
 	// These keep a failed step from being repeated at once.
-	failedOrders    *cache.Expiring // by order.key; the value is Mirror.Room at the time
+	failedOrders    *cache.Expiring // by order.key; the value is Mirror.RoomVersion at the time
 	failedEvictions *cache.Expiring // by the UID of the overdue pod
 	failedReleases  *cache.Expiring // by the UID of the pod that carries the plan
 

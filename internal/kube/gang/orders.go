@@ -95,7 +95,7 @@ func restOfJob(r *roster, size int) *order {
 	slots := slices.Sorted(maps.Keys(bySlot))
 	o := newOrder(r, membersIn(bySlot, slots), slots)
 	if t := o.members[0].Topology; t.SliceSize > 1 && len(slots)%t.SliceSize != 0 { // they don't make whole slices
-		o.request.Spec[objects.TopologyKey] = objects.Spell(objects.Topology{Mode: t.Mode, Level: t.Level})
+		o.request.Spec[objects.TopologyKey] = objects.MustJSON(objects.Topology{Mode: t.Mode, Level: t.Level})
 	}
 	return o
 }

@@ -92,7 +92,7 @@ func (o *order) key() string {
 
 // plan seats an order's members, unless they didn't fit before and no room has appeared since.
 func (c *Controller) plan(ctx context.Context, o *order) (_ objects.Plan, fits bool) {
-	room := c.Mirror.Room()
+	room := c.Mirror.RoomVersion()
 	if failedAt, _ := c.failedOrders.Get(o.key()); failedAt == room {
 		return objects.Plan{}, false
 	}
@@ -157,7 +157,7 @@ func (o *order) seat(placements []berth.Placement) objects.Plan {
 
 // record writes a plan on the order's first pod. The next pass pins the pods.
 func (c *Controller) record(ctx context.Context, o *order, plan objects.Plan) {
-	room := c.Mirror.Room()
+	room := c.Mirror.RoomVersion()
 	err := c.patch(ctx, o.members[0].Pod, newPatch(o.members[0].Pod).annotate(new(plan.Annotation())))
 	c.mirrorMayLag = err != nil
 	if apierrors.IsConflict(err) {

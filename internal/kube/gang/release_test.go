@@ -76,7 +76,7 @@ func TestWhatAPinWrites(t *testing.T) {
 		p.ResourceVersion = "7"
 		before := p.DeepCopy()
 		assert.JSONEq(t, `{"metadata": {"resourceVersion": "7"`+c.annotations+`}, "spec": {"schedulingGates": [],
-			"affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [`+c.terms+`]}}}}}`, string(objects.Spell(pinPatch(p))), name)
+			"affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [`+c.terms+`]}}}}}`, string(objects.MustJSON(pinPatch(p))), name)
 		assert.Equal(t, before, p.Pod, "the mirror's pod is left as it was: "+name)
 	}
 }

@@ -66,7 +66,7 @@ func (f *findings) replaceSlice(r *roster, members []objects.Member, slots []int
 		return
 	}
 	o := newOrder(r, members, slots)
-	o.request.Spec[objects.TopologyKey] = objects.Spell(objects.Topology{Mode: modeRequired, Level: topology.SliceLevel})
+	o.request.Spec[objects.TopologyKey] = objects.MustJSON(objects.Topology{Mode: modeRequired, Level: topology.SliceLevel})
 	o.domains = replacementDomains(topology, env.levels(o.request.Profile), r.seated, nil)
 	f.orders = append(f.orders, o)
 }

@@ -69,7 +69,7 @@ func (p podPatch) release(pod *corev1.Pod, node string) podPatch {
 func (c *Controller) patch(ctx context.Context, pod *corev1.Pod, change podPatch) error {
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
-	written, err := c.Client.Pods(pod.Namespace).Patch(ctx, pod.Name, types.MergePatchType, objects.Spell(change), metav1.PatchOptions{FieldManager: "berth"})
+	written, err := c.Client.Pods(pod.Namespace).Patch(ctx, pod.Name, types.MergePatchType, objects.MustJSON(change), metav1.PatchOptions{FieldManager: "berth"})
 	if apierrors.IsNotFound(err) {
 		return apierrors.NewConflict(corev1.Resource("pods"), pod.Name, err)
 	}

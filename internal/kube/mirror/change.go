@@ -1,6 +1,7 @@
 package mirror
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/berth-scheduler/berth"
@@ -16,36 +17,30 @@ type pending struct {
 }
 
 // change edits the mirror, and then tells the scheduler. Stateful plugins
-// hear of it during that second part, so it must not be under mu.
+// hear of the change during that second part, so that part is not under mu.
 func (m *Mirror) change(edit func()) {
-	m.exclusively(edit, func() {
-		p := m.pending
-		m.pending = pending{}
-		if p.remove != "" {
-			_, _ = m.scheduler.Remove(p.remove) // it may never have been a candidate
-		}
-		x := engine.Exchange{Put: p.put, Release: p.release}
-		for _, r := range p.restore {
-			x.Restore = append(x.Restore, *r)
-		}
-		if len(x.Put)+len(x.Release)+len(x.Restore) > 0 && m.scheduler.Exchange(x) != nil {
-			m.exchangeInParts(x)
-		}
-	})
-}
-
-// exclusively calls a function under both locks, and then any others under changing alone.
-func (m *Mirror) exclusively(first func(), then ...func()) {
 	m.changing.Lock()
 	defer m.changing.Unlock()
-	func() {
-		m.mu.Lock()
-		defer m.mu.Unlock()
-		first()
-	}()
-	for _, next := range then {
-		next()
+	m.withWriteLock(edit)
+
+	p := m.pending
+	m.pending = pending{}
+	if p.remove != "" {
+		_, _ = m.scheduler.Remove(p.remove) // it may never have been a candidate
 	}
+	x := engine.Exchange{Put: p.put, Release: p.release}
+	for _, r := range p.restore {
+		x.Restore = append(x.Restore, *r)
+	}
+	if len(x.Put)+len(x.Release)+len(x.Restore) > 0 && m.scheduler.Exchange(x) != nil {
+		m.exchangeInParts(x)
+	}
+}
+
+func (m *Mirror) withWriteLock(edit func()) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	edit()
 }
 
 // exchangeInParts keeps one pod that the scheduler refuses from blocking the rest of a change.
@@ -59,7 +54,10 @@ func (m *Mirror) exchangeInParts(x engine.Exchange) {
 		if refused == nil {
 			continue
 		}
-		r.Request.Labels = nil
+		// It may have more labels or resources than a request can. Its room matters most.
+		node, _ := m.scheduler.Candidate(nodeOf(&r))
+		r.Request.Labels, r.Request.Demand = nil, maps.Clone(r.Request.Demand)
+		maps.DeleteFunc(r.Request.Demand, func(resource string, _ berth.Amount) bool { return node.Capacity[resource].Milli() == 0 })
 		if m.scheduler.Restore(r) == nil {
 			m.logger.Warn("plugins will not count a pod by its labels", "error", refused)
 		} else {
@@ -108,7 +106,7 @@ func reservationOn(r berth.Request, footprint berth.Resources, nodes ...string) 
 	return berth.Reservation{Request: r, Placements: placements}
 }
 
-// expectedOn returns a reservation for an overlay. It has no labels, so plugins count it in no group.
+// expectedOn returns a reservation for an overlay. Plugins count it as a member, but in no group, because it has no labels.
 // There is none if the scheduler would refuse it, so that one odd pod cannot fail the decisions of all others.
 func expectedOn(id string, footprint berth.Resources, nodes ...string) []berth.Reservation {
 	r := reservationOn(berth.Request{ID: id}, footprint, nodes...)

@@ -16,8 +16,8 @@ import (
 type group struct {
 	name types.NamespacedName
 	pods map[*pod]struct{}
-	// anchors has the pods that carry a plan which seats other pods too.
-	anchors   map[*pod]struct{}
+	// carriers has the pods that carry a plan which seats other pods too.
+	carriers  map[*pod]struct{}
 	vacancies map[int]vacancy // by slot
 }
 
@@ -54,12 +54,12 @@ func (m *Mirror) leaveGroup(p *pod) {
 
 // replan brings the holds in line with the plan that a pod now gives its group.
 func (m *Mirror) replan(g *group, p *pod, plan objects.Plan) {
-	_, wasAnchor := g.anchors[p]
+	_, wasCarrier := g.carriers[p]
 	switch {
 	case len(plan.Seats) > 1:
-		g.anchors[p] = struct{}{}
-	case wasAnchor:
-		delete(g.anchors, p)
+		g.carriers[p] = struct{}{}
+	case wasCarrier:
+		delete(g.carriers, p)
 	default:
 		return
 	}
@@ -76,10 +76,10 @@ func (p *pod) planner() (planner *pod) {
 	if len(p.plan.Seats) > 0 {
 		return p
 	}
-	for anchor := range p.group.anchors {
+	for carrier := range p.group.carriers {
 		// If two plans seat one pod, every replica must follow the same plan.
-		if _, seats := anchor.plan.Seats[p.UID]; seats && (planner == nil || anchor.UID < planner.UID) {
-			planner = anchor
+		if _, seats := carrier.plan.Seats[p.UID]; seats && (planner == nil || carrier.UID < planner.UID) {
+			planner = carrier
 		}
 	}
 	return planner
@@ -150,6 +150,7 @@ func (m *Mirror) brokenHold(g *group, without []string) error {
 		}
 	}
 	nodes := slices.Sorted(maps.Keys(holds))
+	// This is safe under mu. Room calls a plugin only if a lease ends, and the mirror makes no leases.
 	rooms, _ := m.scheduler.Room(nodes, engine.Overlay{Without: without}) // only With can be invalid
 	for _, name := range nodes {
 		room, exists := rooms[name]

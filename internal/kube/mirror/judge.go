@@ -17,9 +17,9 @@ type Outcome struct {
 	Total float64
 	// Rejection is empty if the pod may go there.
 	Rejection string
-	// Doubtful marks a rejection that kube-scheduler would have made itself, had it seen the same cluster.
-	// So the mirror may only be behind.
-	Doubtful bool
+	// MayBeStale marks a rejection that kube-scheduler would have made itself, had it seen the same cluster.
+	// So the cause may be that the mirror is behind.
+	MayBeStale bool
 }
 
 const heldForGang = "its room is held for a gang"
@@ -66,13 +66,13 @@ func rejectionOf(ranking *engine.Ranking, node string, hasHolds bool) Outcome {
 	verdict, seen := ranking.Verdict(node)
 	switch {
 	case !seen:
-		return Outcome{Rejection: "Berth has not seen the node yet", Doubtful: true}
+		return Outcome{Rejection: "Berth has not seen the node yet", MayBeStale: true}
 	case verdict.RejectedBy != engine.RejectedByCapacity:
 		return Outcome{Rejection: verdict.Reason}
 	case hasHolds:
-		return Outcome{Rejection: verdict.Reason + ", as " + heldForGang, Doubtful: true}
+		return Outcome{Rejection: verdict.Reason + ", as " + heldForGang, MayBeStale: true}
 	}
-	return Outcome{Rejection: verdict.Reason, Doubtful: true}
+	return Outcome{Rejection: verdict.Reason, MayBeStale: true}
 }
 
 func (m *Mirror) reservationsOf(pods []types.UID) (requests []string) {
@@ -90,10 +90,11 @@ func (m *Mirror) reservationsOf(pods []types.UID) (requests []string) {
 func (m *Mirror) heldAndPromised(own types.UID, nodes []string, victims []types.UID) (held []string, promised []berth.Reservation) {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
-	if held = m.withHolds(nodes); len(held) == 0 {
+	held = m.withHolds(nodes)
+	if len(held) == 0 {
 		return nil, nil
 	}
-	return held, m.promisedBesides(own, victims)
+	return held, m.promisedOn(held, own, victims)
 }
 
 // seatOf also reads the pod's own plan, because kube-scheduler may see a pinned pod before the mirror does.
@@ -126,7 +127,7 @@ func (m *Mirror) judgeSeated(object *corev1.Pod, nodes, without []string) (outco
 		if name != seat.Node {
 			outcomes[i].Rejection = "the pod's gang has it on another node"
 		} else if broken != nil {
-			outcomes[i] = Outcome{Rejection: "the gang cannot start whole: " + broken.Error(), Doubtful: true}
+			outcomes[i] = Outcome{Rejection: "the gang cannot start whole: " + broken.Error(), MayBeStale: true}
 		}
 	}
 	return outcomes, true

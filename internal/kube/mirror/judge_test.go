@@ -150,12 +150,13 @@ func TestAPodThatMayLandBesideAHoldCountsOnceUntilItEnds(t *testing.T) {
 	assert.Empty(t, c.rejection(podOf("next", 6, "")))
 }
 
-func TestAPodWithTooManyLabelsStillTakesItsRoom(t *testing.T) {
+func TestAPodWithTooManyLabelsAndResourcesStillTakesItsRoom(t *testing.T) {
 	c := newCluster(t)
 	odd := podOf("odd", 8, "a")
 	odd.Labels = map[string]string{}
 	for i := range 2000 {
 		odd.Labels[fmt.Sprint("label", i)] = ""
+		odd.Spec.Containers[0].Resources.Requests[corev1.ResourceName(fmt.Sprint("example.com/r", i))] = resource.MustParse("1")
 	}
 	c.PutPod(odd)
 	assert.Equal(t, "insufficient cpu", c.rejection(podOf("next", 1, "")))

@@ -60,16 +60,16 @@ func (m *Mirror) Profiles() Profiles { return m.profiles }
 // Synced reports whether every node and pod has been read once.
 func (m *Mirror) Synced() bool { return m.synced.Load() }
 
-// Room is a number that rises whenever a request that didn't fit before might fit now.
-func (m *Mirror) Room() uint64 { return m.room.Load() }
+// RoomVersion is a number that rises whenever a request that didn't fit before might fit now.
+func (m *Mirror) RoomVersion() uint64 { return m.room.Load() }
 
-// NoteRoom raises [Mirror.Room].
+// NoteRoom raises [Mirror.RoomVersion].
 func (m *Mirror) NoteRoom() {
 	m.room.Add(1)
 	m.noteChange()
 }
 
-// Changed has a value after a group, or [Mirror.Room], has changed.
+// Changed has a value after a group, or [Mirror.RoomVersion], has changed.
 func (m *Mirror) Changed() <-chan struct{} { return m.changed }
 
 func (m *Mirror) noteChange() {

@@ -2,6 +2,7 @@ package mirror
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"time"
 
@@ -48,22 +49,30 @@ func (g *group) keptRoom(keptFor time.Duration) (rooms []*berth.Reservation) {
 // room that a preemption is freeing, and for a while the room of other groups' lost members.
 // The decision reserves nothing. It becomes a hold only when a plan is written on the pods.
 func (m *Mirror) Place(ctx context.Context, r berth.Request, own types.NamespacedName, keptFor time.Duration) (berth.Decision, error) {
-	var spokenFor []berth.Reservation
-	m.exclusively(func() { // this waits until the scheduler has every hold that the mirror has shown
-		for p := range m.nominated {
-			if p.booking == nil {
-				spokenFor = append(spokenFor, expectedOn(objects.Identity(p.Pod, "").ID, objects.Footprint(p.Pod), p.Status.NominatedNodeName)...)
-			}
+	overlay := engine.Overlay{With: m.spokenFor(own, keptFor)}
+	return m.scheduler.Schedule(ctx, r, engine.WhatIf(overlay), berth.Explain(), engine.OfferedSpec())
+}
+
+// spokenFor returns the room of nominated pods, and of the vacancies of all groups but one.
+// It returns only once the scheduler has every hold that the mirror has shown.
+func (m *Mirror) spokenFor(own types.NamespacedName, keptFor time.Duration) (expected []berth.Reservation) {
+	m.changing.Lock()
+	defer m.changing.Unlock()
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for p := range m.nominated {
+		if p.booking == nil {
+			expected = append(expected, expectedOn(objects.Identity(p.Pod, "").ID, objects.Footprint(p.Pod), p.Status.NominatedNodeName)...)
 		}
-		for name, g := range m.groups {
-			if name == own {
-				continue
-			}
-			for _, lost := range g.keptRoom(keptFor) {
-				// Its own id may belong to a new pod by now.
-				spokenFor = append(spokenFor, expectedOn("vacancy of "+lost.Request.ID, lost.Request.Demand, nodeOf(lost))...)
-			}
+	}
+	for name, g := range m.groups {
+		if name == own {
+			continue
 		}
-	})
-	return m.scheduler.Schedule(ctx, r, engine.WhatIf(engine.Overlay{With: spokenFor}), berth.Explain(), engine.OfferedSpec())
+		for _, lost := range g.keptRoom(keptFor) {
+			// The lost pod's own id may belong to a new pod by now.
+			expected = append(expected, expectedOn(fmt.Sprint("vacancy ", len(expected)), lost.Request.Demand, nodeOf(lost))...)
+		}
+	}
+	return expected
 }

@@ -17,8 +17,13 @@ type pod struct {
 	booking *berth.Reservation // nil if it takes no room
 }
 
-// PutPod adds a pod, or brings it up to date.
-func (m *Mirror) PutPod(object *corev1.Pod) { m.change(func() { m.putPod(object) }) }
+// PutPod adds a pod, or brings it up to date. An earlier pod of the same name must have been removed.
+func (m *Mirror) PutPod(object *corev1.Pod) {
+	m.change(func() { m.putPod(object) })
+	if object.Spec.NodeName != "" || objects.Ended(object) { // only now does the scheduler know
+		m.forgetPromise(object.UID)
+	}
+}
 
 func (m *Mirror) putPod(object *corev1.Pod) {
 	p := m.pods[object.UID]

@@ -25,9 +25,11 @@ type promises struct {
 }
 
 type promise struct {
-	// expected has the pod's own id, so it stops counting as soon as the scheduler has the bound pod.
-	expected []berth.Reservation
-	until    time.Time
+	// request is the id of the pod's reservation, so the promise stops counting as soon as the scheduler has that.
+	request   string
+	footprint berth.Resources
+	nodes     []string // sorted
+	until     time.Time
 }
 
 // Promise notes that a pod may be about to land on one of some nodes.
@@ -47,7 +49,7 @@ func (m *Mirror) Promise(object *corev1.Pod, nodes []string) {
 	if m.promises.byPod == nil {
 		m.promises.byPod = map[types.UID]promise{}
 	}
-	m.promises.byPod[object.UID] = promise{expectedOn(objects.Identity(object, "").ID, objects.Footprint(object), held...), time.Now().Add(promiseLasts)}
+	m.promises.byPod[object.UID] = promise{objects.Identity(object, "").ID, objects.Footprint(object), held, time.Now().Add(promiseLasts)}
 }
 
 // withHolds returns those of some nodes that have a hold, each once.
@@ -61,15 +63,28 @@ func (m *Mirror) withHolds(nodes []string) (held []string) {
 	return slices.Compact(held)
 }
 
-// promisedBesides returns the room that pods other than one may be about to take.
-func (m *Mirror) promisedBesides(own types.UID, victims []types.UID) (expected []berth.Reservation) {
+func (m *Mirror) forgetPromise(uid types.UID) {
+	m.promises.mu.Lock()
+	defer m.promises.mu.Unlock()
+	delete(m.promises.byPod, uid)
+}
+
+// promisedOn returns the room that all pods except own and the victims may be about to take on some nodes.
+func (m *Mirror) promisedOn(nodes []string, own types.UID, victims []types.UID) (expected []berth.Reservation) {
 	now := time.Now()
 	m.promises.mu.Lock()
 	defer m.promises.mu.Unlock()
 	maps.DeleteFunc(m.promises.byPod, func(_ types.UID, p promise) bool { return now.After(p.until) })
 	for uid, promised := range m.promises.byPod {
-		if p := m.pods[uid]; p != nil && !objects.Ended(p.Pod) && uid != own && !slices.Contains(victims, uid) {
-			expected = append(expected, promised.expected...)
+		if m.pods[uid] == nil || uid == own || slices.Contains(victims, uid) {
+			continue
+		}
+		on := slices.DeleteFunc(slices.Clone(nodes), func(name string) bool {
+			_, promisedThere := slices.BinarySearch(promised.nodes, name)
+			return !promisedThere
+		})
+		if len(on) > 0 {
+			expected = append(expected, expectedOn(promised.request, promised.footprint, on...)...)
 		}
 	}
 	return expected

@@ -17,16 +17,16 @@ type preference struct {
 	Term   []corev1.NodeSelectorRequirement `json:"term"`
 }
 
-// constraints spells a pod's own as the stock plugins read them. What those cannot
-// express is loosened, never tightened: Kubernetes' own checks still apply.
+// constraints converts a pod's selector, affinity and tolerations to the keys of spec that the stock plugins read.
+// A rule that those cannot express is loosened, and never tightened, because Kubernetes' own checks still apply.
 func constraints(pod *corev1.PodSpec) map[string]json.RawMessage {
 	spec := map[string]json.RawMessage{}
 	if len(pod.NodeSelector) > 0 {
-		spec["selector"] = Spell(pod.NodeSelector)
+		spec["selector"] = MustJSON(pod.NodeSelector)
 	}
 	if pod.Affinity != nil && pod.Affinity.NodeAffinity != nil {
 		if a := affinityOf(pod.Affinity.NodeAffinity); a.Required != nil || a.Preferred != nil {
-			spec["affinity"] = Spell(a)
+			spec["affinity"] = MustJSON(a)
 		}
 	}
 	if tolerations := slices.Clone(pod.Tolerations); len(tolerations) > 0 {
@@ -35,7 +35,7 @@ func constraints(pod *corev1.PodSpec) map[string]json.RawMessage {
 				tolerations[i].Operator, tolerations[i].Value = corev1.TolerationOpExists, ""
 			}
 		}
-		spec["tolerations"] = Spell(tolerations)
+		spec["tolerations"] = MustJSON(tolerations)
 	}
 	return spec
 }
@@ -58,8 +58,8 @@ func affinityOf(given *corev1.NodeAffinity) (a affinity) {
 	return a
 }
 
-// Spell gives the JSON of a value that is made of texts and whole numbers, and so always has one.
-func Spell[T any](value T) json.RawMessage {
+// MustJSON encodes a value that is made only of texts and whole numbers, which cannot fail.
+func MustJSON[T any](value T) json.RawMessage {
 	data, _ := json.Marshal(value)
 	return data
 }

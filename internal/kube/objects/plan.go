@@ -10,10 +10,10 @@ import (
 
 const planVersion = 1
 
-// A Plan seats members of a group. One pod carries the whole of it, so that it is
-// recorded in one write; each of the others gets its own seat with its pin.
+// A Plan seats members of a group. One pod carries the whole plan, so that it is recorded in one write.
+// Each other pod gets a plan with only its own seat when it is pinned to its node.
 type Plan struct {
-	// Size is that of the group, of which a plan for replacements seats only some.
+	// Size is the size of the whole group. A plan for replacements seats fewer pods than that.
 	Size  int                `json:"size"`
 	Seats map[types.UID]Seat `json:"seats"`
 }
@@ -30,10 +30,10 @@ type record struct {
 }
 
 // Annotation is the plan as a pod carries it.
-func (p Plan) Annotation() string { return string(Spell(record{planVersion, p})) }
+func (p Plan) Annotation() string { return string(MustJSON(record{planVersion, p})) }
 
-// ReadPlan returns the plan that a pod carries, which has no seats if there is
-// none. One that doesn't seat the pod itself came with a copied manifest, and is none.
+// ReadPlan returns the plan that a pod carries, or a plan without seats if it carries none.
+// A plan that doesn't seat the pod itself was copied from another pod's manifest, and is ignored.
 func ReadPlan(pod *corev1.Pod) (Plan, error) {
 	text, given := pod.Annotations[PlanAnnotation]
 	if !given {

@@ -22,8 +22,8 @@ func TrimNode(node *corev1.Node) *corev1.Node {
 	return trimmed
 }
 
-// TrimPod keeps what Berth reads of a pod. Of all but a gated one that is little
-// more than its resources, which is what lets a large cluster fit in memory.
+// TrimPod keeps what Berth reads of a pod. A gated pod keeps its whole spec.
+// Any other keeps little more than its resources, so that a large cluster fits in memory.
 func TrimPod(pod *corev1.Pod) *corev1.Pod {
 	trimmed := &corev1.Pod{ObjectMeta: trimMeta(pod.ObjectMeta), Status: corev1.PodStatus{Phase: pod.Status.Phase, NominatedNodeName: pod.Status.NominatedNodeName}}
 	if Gated(pod) {

@@ -3,7 +3,6 @@
 package decisionlog
 
 import (
-	"math"
 	"time"
 
 	"github.com/berth-scheduler/berth"
@@ -63,10 +62,10 @@ func recordOf(e *engine.Event) record {
 	case e.CandidateID != "":
 		values := make(map[string]*float64, len(e.Metrics))
 		for name, value := range e.Metrics {
+			values[name] = &value
+		}
+		for _, name := range e.DeletedMetrics {
 			values[name] = nil
-			if !math.IsNaN(value) && !math.IsInf(value, 0) {
-				values[name] = &value
-			}
 		}
 		return record{Event: kindMetrics, ID: e.CandidateID, Metrics: values, Whole: e.Kind == engine.EventMetricsReplaced}
 	case e.Request != nil:

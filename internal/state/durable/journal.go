@@ -35,10 +35,10 @@ type Journal struct {
 	inDoubt atomic.Bool
 	failing atomic.Bool
 	// owed holds what the store lacks since a write failed. Only the writer uses it.
-	owed *batch
+	owed *changeSet
 
 	mu            sync.Mutex
-	next, writing *batch
+	next, writing *changeSet
 	claims        map[subject]*claim
 
 	wake, stop chan struct{}
@@ -61,12 +61,12 @@ type subject struct {
 // A claim lets one call at a time change a subject. That is how the journal
 // knows which call the engine's events belong to.
 type claim struct {
-	released chan struct{}
-	changed  bool
-	batch    *batch // that holds the change; nil if it needs no write
+	released  chan struct{}
+	changed   bool
+	changeSet *changeSet // the one that has the change, or nil if it needs no write
 }
 
-// New returns a journal. It is to restore an engine, and then to be started.
+// New returns a journal. Call Restore, and then Start.
 func New(s store.Store, written func(Write)) *Journal {
 	return &Journal{store: s, written: written, claims: map[subject]*claim{}, wake: make(chan struct{}, 1), stop: make(chan struct{})}
 }
@@ -94,14 +94,14 @@ func (j *Journal) note(events []engine.Event) {
 	// own changes, and the reservations on a candidate come before its removal.
 	last := events[len(events)-1]
 	if c := j.claims[subject{request: last.RequestID, candidates: last.CandidateID != ""}]; c != nil && last.Kind != engine.EventExpired {
-		c.changed, c.batch = true, b
+		c.changed, c.changeSet = true, b
 	}
 }
 
-// open returns the batch that takes new changes. The caller holds mu.
-func (j *Journal) open() *batch {
+// open returns the change set that takes new changes. The caller holds mu.
+func (j *Journal) open() *changeSet {
 	if j.next == nil {
-		j.next = newBatch()
+		j.next = newChangeSet()
 		select {
 		case j.wake <- struct{}{}:
 		default:
@@ -110,8 +110,8 @@ func (j *Journal) open() *batch {
 	return j.next
 }
 
-// latest returns the last batch that is not yet stored, if any. The caller holds mu.
-func (j *Journal) latest() *batch { return cmp.Or(j.next, j.writing) }
+// latest returns the last change set that is not yet stored, if any. The caller holds mu.
+func (j *Journal) latest() *changeSet { return cmp.Or(j.next, j.writing) }
 
 // CommitRequest runs one operation on the reservation of a request, and returns
 // once it is durable. If the error is [ErrNotStored], that operation was taken back.
@@ -129,7 +129,7 @@ func (j *Journal) CommitCandidates(change func() error) error {
 }
 
 func (j *Journal) commit(s subject, change func() error) (err error) {
-	var b *batch
+	var b *changeSet
 	j.withClaim(s, func(c *claim) { b, err = j.apply(c, change) })
 	if b != nil {
 		<-b.done
@@ -140,8 +140,8 @@ func (j *Journal) commit(s subject, change func() error) (err error) {
 	return err
 }
 
-// apply makes a change, and returns the batch on which the answer depends.
-func (j *Journal) apply(c *claim, change func() error) (*batch, error) {
+// apply makes a change, and returns the change set on which the answer depends.
+func (j *Journal) apply(c *claim, change func() error) (*changeSet, error) {
 	j.changing.RLock()
 	defer j.changing.RUnlock()
 	if j.inDoubt.Load() {
@@ -154,7 +154,7 @@ func (j *Journal) apply(c *claim, change func() error) (*batch, error) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	if c.changed {
-		return c.batch, err
+		return c.changeSet, err
 	}
 	return j.latest(), err
 }

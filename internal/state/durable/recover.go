@@ -33,7 +33,7 @@ func (j *Journal) Restore(e *berth.Scheduler, seeds []input.Description, logger 
 	if err := j.seed(seeds, stored); err != nil {
 		return err
 	}
-	defer j.settle()
+	defer j.clearWriting()
 	if b := j.take(); b != nil {
 		return j.store.Write(b.Records)
 	}
@@ -49,7 +49,7 @@ func (j *Journal) restore(stored store.Records, logger hclog.Logger) error {
 	for _, id := range slices.Sorted(maps.Keys(stored.Reservations)) {
 		r := stored.Reservations[id]
 		err := j.engine.Restore(*r)
-		// The first release could fail to store the end of a lease, and then store the removal of its candidate.
+		// Berth's first version could fail to store the end of a lease, and then store the removal of its candidate.
 		if errors.Is(err, engine.ErrNotFound) && !r.Expires.IsZero() && r.Expires.Before(time.Now()) {
 			logger.Warn("dropped a lease that has run out, because its candidate is gone", "request", id)
 			j.noteRelease(id)

@@ -40,7 +40,7 @@ func (j *Journal) run() {
 		case <-j.stop:
 			j.writeNext()
 			if j.owed != nil {
-				_ = j.write(newBatch()) // it reports its own failure
+				_ = j.write(newChangeSet()) // it reports its own failure
 			}
 			return
 		}
@@ -65,16 +65,16 @@ func (j *Journal) noteSeed(id string, digest *string) {
 	j.open().Seeds[id] = digest
 }
 
-// take makes the next batch, if there is one, the one being written.
-func (j *Journal) take() *batch {
+// take makes the next change set, if there is one, the one being written.
+func (j *Journal) take() *changeSet {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.writing, j.next = j.next, nil
 	return j.writing
 }
 
-// settle ends the wait for the batch that was taken last.
-func (j *Journal) settle() {
+// clearWriting notes that no write is under way.
+func (j *Journal) clearWriting() {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.writing = nil
@@ -89,15 +89,15 @@ func (j *Journal) writeNext() {
 		j.takeBack(b, err)
 		return
 	}
-	j.settle()
+	j.clearWriting()
 	if j.failing.Swap(false) {
 		j.engine.ResumeLeases()
 	}
 	close(b.done)
 }
 
-// write stores a batch, together with what is owed.
-func (j *Journal) write(b *batch) error {
+// write stores a change set, together with what is owed.
+func (j *Journal) write(b *changeSet) error {
 	if j.owed != nil {
 		b = merged(j.owed, b)
 	}
@@ -113,22 +113,23 @@ func (j *Journal) write(b *batch) error {
 	return err
 }
 
-// takeBack undoes a batch, and the changes made since, which may rest on it. It
+// takeBack undoes a change set, and the changes made since, which may rest on it. It
 // reads nothing from the store, which has just failed.
-func (j *Journal) takeBack(failed *batch, err error) {
+func (j *Journal) takeBack(failed *changeSet, err error) {
 	j.failing.Store(true)
 	j.engine.PauseLeases() // no holder can renew now
 	j.changing.Lock()
 	defer j.changing.Unlock()
-	undone := []*batch{failed}
+	undone := []*changeSet{failed}
 	if later := j.take(); later != nil {
 		undone = append(undone, later)
 	}
 	for _, b := range slices.Backward(undone) {
-		j.engine.Revert(b.events...)
+		_ = j.engine.Revert(b.events...) // they are its own events, so it cannot fail
 	}
-	touched := merged(slices.Concat([]*batch{j.owed}, undone, []*batch{j.take()})...)
-	j.settle()
+	reverts := j.take() // what the engine has just done to take them back
+	touched := merged(slices.Concat([]*changeSet{j.owed}, undone, []*changeSet{reverts})...)
+	j.clearWriting()
 
 	if j.inDoubt.Load() {
 		// The store may hold any of these records as they were, so all are written again.
@@ -149,5 +150,5 @@ func (j *Journal) takeBack(failed *batch, err error) {
 
 // resolveDoubt reports whether the store is known to hold no change that was taken back.
 func (j *Journal) resolveDoubt() bool {
-	return !j.inDoubt.Load() || j.write(newBatch()) == nil
+	return !j.inDoubt.Load() || j.write(newChangeSet()) == nil
 }

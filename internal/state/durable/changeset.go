@@ -5,8 +5,8 @@ import (
 	"github.com/berth-scheduler/berth/internal/state/store"
 )
 
-// A batch is the changes that go into one write.
-type batch struct {
+// A changeSet is the changes that go into one write.
+type changeSet struct {
 	store.Records
 	events []engine.Event // to take back if the write fails
 	// expired names the requests whose leases ran out. That stays so even if the write fails.
@@ -16,11 +16,11 @@ type batch struct {
 	err  error
 }
 
-func newBatch() *batch {
-	return &batch{Records: store.NewRecords(), expired: map[string]bool{}, done: make(chan struct{})}
+func newChangeSet() *changeSet {
+	return &changeSet{Records: store.NewRecords(), expired: map[string]bool{}, done: make(chan struct{})}
 }
 
-func (b *batch) note(events []engine.Event) {
+func (b *changeSet) note(events []engine.Event) {
 	b.events = append(b.events, events...)
 	for _, e := range events {
 		switch {
@@ -39,10 +39,10 @@ func (b *batch) note(events []engine.Event) {
 // needsWrite is false for metrics, which are not stored.
 func needsWrite(e engine.Event) bool { return e.Kind != engine.EventMetricsReplaced }
 
-// merged returns the latest state of each record of the batches, some of which may be nil.
-func merged(batches ...*batch) *batch {
-	all := newBatch()
-	for _, b := range batches {
+// merged returns the latest state of each record of the change sets, some of which may be nil.
+func merged(changeSets ...*changeSet) *changeSet {
+	all := newChangeSet()
+	for _, b := range changeSets {
 		if b == nil {
 			continue
 		}
@@ -55,8 +55,8 @@ func merged(batches ...*batch) *batch {
 }
 
 // onlyExpired returns the records of the requests whose leases ran out.
-func (b *batch) onlyExpired() *batch {
-	kept := newBatch()
+func (b *changeSet) onlyExpired() *changeSet {
+	kept := newChangeSet()
 	kept.expired = b.expired
 	for id := range b.expired {
 		kept.Reservations[id] = b.Reservations[id]

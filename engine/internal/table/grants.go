@@ -1,0 +1,106 @@
+package table
+
+import "slices"
+
+// grants are the members that a cycle has placed and not yet reserved. Only that
+// cycle sees them, so two gangs never each block half of the room.
+type grants struct {
+	all   []rowGrant
+	index map[uint32]int // by row, the place in all
+
+	members []uint32 // by row, up to the last row that has a grant
+	// The patches need the resources that have ever been granted, and a log of the rows whose grants changed.
+	resources map[string]bool
+	touched   []uint32
+}
+
+// A rowGrant is all that the cycle has put on one row.
+type rowGrant struct {
+	row     uint32
+	members int
+	takes   totals
+}
+
+func (gs *grants) reset() {
+	const worthKeeping = 1024 // clearing a map takes time in proportion to its largest size
+	if gs.index == nil || len(gs.index) > worthKeeping {
+		gs.index, gs.resources = map[uint32]int{}, map[string]bool{}
+	}
+	for _, g := range gs.all {
+		gs.members[g.row] = 0
+	}
+	clear(gs.resources)
+	clear(gs.index)
+	gs.all, gs.touched = gs.all[:0], gs.touched[:0]
+}
+
+// on returns what is granted on a row, which may be nothing.
+func (gs *grants) on(row uint32) rowGrant {
+	if i, ok := gs.index[row]; ok {
+		return gs.all[i]
+	}
+	return rowGrant{row: row}
+}
+
+// Granted returns the number of members that the view has granted on a row.
+func (v *View) Granted(row uint32) int { return v.grants.on(row).members }
+
+// GrantedRows returns the number of rows on which the view has granted anything.
+func (v *View) GrantedRows() int { return len(v.grants.all) }
+
+// Grant places members on a row for now, each of which takes the demands and the extra amounts.
+// A negative number takes members back. Grants must be taken back in the reverse of their order.
+func (v *View) Grant(row uint32, members int, demands, extra Amounts) {
+	gs := &v.grants
+	g := gs.open(row)
+	g.members += members
+	gs.members[row] = uint32(g.members)
+	gs.take(g, demands, members)
+	gs.take(g, extra, members)
+	gs.dropIfEmpty(g)
+}
+
+// WhileTaken calls a function, during which some amounts count as taken on a row.
+func (v *View) WhileTaken(row uint32, amounts Amounts, during func()) {
+	if len(amounts) == 0 {
+		during()
+		return
+	}
+	gs := &v.grants
+	g := gs.open(row)
+	gs.take(g, amounts, +1)
+	during()
+	gs.take(g, amounts, -1)
+	gs.dropIfEmpty(g)
+}
+
+func (gs *grants) open(row uint32) *rowGrant {
+	i, ok := gs.index[row]
+	if !ok {
+		i = len(gs.all)
+		gs.index[row] = i
+		gs.members = append(gs.members, make([]uint32, max(int(row)+1-len(gs.members), 0))...)
+		gs.all = slices.Grow(gs.all, 1)[:i+1]
+		gs.all[i] = rowGrant{row: row, takes: gs.all[i].takes[:0]}
+	}
+	return &gs.all[i]
+}
+
+func (gs *grants) take(g *rowGrant, each Amounts, times int) {
+	if len(each) == 0 {
+		return
+	}
+	g.takes.add(each, times)
+	for _, resource := range each {
+		gs.resources[resource.Name] = true
+	}
+	gs.touched = append(gs.touched, g.row)
+}
+
+// dropIfEmpty relies on grants being taken back in reverse, so that one that is emptied is the last.
+func (gs *grants) dropIfEmpty(g *rowGrant) {
+	if g.members == 0 && len(g.takes) == 0 {
+		delete(gs.index, g.row)
+		gs.all = gs.all[:len(gs.all)-1]
+	}
+}
