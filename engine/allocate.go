@@ -78,7 +78,7 @@ func (c *cycle) askAllocators(one batch, member *table.Part) (refused bool, err 
 	for _, s := range c.profile.allocators {
 		var a answer
 		c.view.WhileTaken(row, member.Extra, func() {
-			a, err = c.consult(question{step: s, hook: abi.HookAllocate, batch: one}, func(in *sdk.Instance, b *sdk.Batch) error {
+			a, err = c.consult(&question{step: s, hook: abi.HookAllocate, batch: one}, func(in *sdk.Instance, b *sdk.Batch) error {
 				allocations, err := in.Allocator.Allocate(b)
 				if err != nil {
 					return err

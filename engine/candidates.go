@@ -3,7 +3,6 @@ package engine
 import (
 	"context"
 	"fmt"
-	"maps"
 
 	"github.com/berth-scheduler/berth/engine/internal/table"
 )
@@ -46,21 +45,14 @@ func (e *Engine) SetMetrics(id string, metrics map[string]float64) error {
 	if err := checkMap("metrics", metrics, MaxEntries, nil); err != nil {
 		return err
 	}
-	_, err := e.commit(func(tx *table.Tx, now int64) error {
-		count, exists := tx.CountMetrics(id)
+	_, err := e.commit(e.now(), func(tx *table.Tx, now int64) error {
+		count, exists := tx.SetMetrics(id, metrics, now, MaxEntries)
 		if !exists {
 			return noCandidate(id)
 		}
-		if count+len(metrics) > MaxEntries {
-			present, _ := tx.Candidate(id)
-			merged := present.Metrics.Values()
-			maps.Copy(merged, metrics)
-			maps.DeleteFunc(merged, func(_ string, value float64) bool { return !table.IsFinite(value) })
-			if err := checkMap("metrics", merged, MaxEntries, nil); err != nil {
-				return err
-			}
+		if count > MaxEntries {
+			return failure(ErrInvalid, "metrics has %d entries; the limit is %d", count, MaxEntries)
 		}
-		tx.SetMetrics(id, metrics, now)
 		return nil
 	})
 	return err

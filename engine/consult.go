@@ -36,7 +36,7 @@ func (a answer) liftedBy(s *step) Lift {
 }
 
 // consult puts a question to a plugin, and applies the step's on_error. An error ends the attempt.
-func (c *cycle) consult(q question, run hookCall) (a answer, err error) {
+func (c *cycle) consult(q *question, run hookCall) (a answer, err error) {
 	s := q.step
 	if s.skippable && (slices.Contains(c.skipped, s) || c.skipIfResting(s, false)) { // a gang pays for a failure only once
 		return answer{}, nil
@@ -50,22 +50,21 @@ func (c *cycle) consult(q question, run hookCall) (a answer, err error) {
 	return a, err
 }
 
-func (c *cycle) consultInSlot(slot pool.Slot, q question, run hookCall) (answer, error) {
+func (c *cycle) consultInSlot(slot pool.Slot, q *question, run hookCall) (answer, error) {
 	s := q.step
 	if s.skippable && c.skipIfResting(s, true) { // the rest may have begun during the wait for the slot
 		return answer{}, nil
 	}
-	if s.plugin.stateful() {
+	if s.plugin.stateful {
 		if err := slot.CatchUp(c.ctx, s.skippable); err != nil {
 			return c.interpret(s, err)
 		}
 	}
-	c.source.subject = c.subject
 	a, err := c.interpret(s, c.source.call(c.ctx, slot, q, run))
 	a.read = c.source.read
 	if q.hook == abi.HookFilter || q.hook == abi.HookAllocate {
 		c.premises.add(a.read, c.source.domains)
-		if s.plugin.stateful() {
+		if s.plugin.stateful {
 			c.premises.addMemory(s.plugin, slot.Heard())
 		}
 	}

@@ -179,14 +179,16 @@ func (c *cycle) reserve() error {
 		return nil
 	}
 	res := c.newReservation(parts)
-	return c.commitInTurn(func(tx *table.Tx, now int64) error {
+	return c.commitInTurn(func(tx *table.Tx, _ int64) error {
 		if existing := tx.Reservation(c.request.ID); existing != nil {
 			return c.answerRepeat(existing)
 		}
 		if !tx.StillAllows(c.view, c.premises.Premises) || c.premises.pluginHasUnheardNotices() {
 			return errLostRace
 		}
-		res.Lease = leaseFor(c.request.TTL, now) // it runs from now, however long the cycle took
+		if c.request.TTL > 0 { // the lease runs from now, however long the cycle took
+			res.Lease = leaseFor(c.request.TTL, c.engine.now())
+		}
 		tx.Add(res)
 		return nil
 	})

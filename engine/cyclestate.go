@@ -66,22 +66,26 @@ type requestState struct {
 	explanation  *Explanation
 }
 
-// withCycle calls a function with a fresh cycle for a request.
-func (e *Engine) withCycle(ctx context.Context, r Request, use func(*cycle)) {
-	e.withProfiles(func(profiles *profileSet) {
-		c, _ := e.cycles.Get().(*cycle)
-		defer e.recycle(c)
-		c.engine, c.ctx, c.asked, c.profiles = e, ctx, r, profiles
-		c.view, c.request, c.now = &c.ownView, &c.asked, e.now()
-		use(c)
-	})
+// withCycle calls a function with a fresh cycle for a request, on the present profiles.
+// Their plugins stay open until it returns.
+func (e *Engine) withCycle(ctx context.Context, r *Request, use func(*cycle)) {
+	profiles := e.profiles.Load()
+	for !profiles.inUse.TryRLock() { // only a set that has been replaced refuses the lock
+		profiles = e.profiles.Load()
+	}
+	defer profiles.inUse.RUnlock()
+	c, _ := e.cycles.Get().(*cycle)
+	defer e.recycle(c)
+	c.engine, c.ctx, c.asked, c.profiles = e, ctx, *r, profiles
+	c.view, c.request, c.now, c.source.subject = &c.ownView, &c.asked, e.now(), &c.subject
+	use(c)
 }
 
 func (e *Engine) recycle(c *cycle) {
 	c.requestState = requestState{}
 	c.ownView.Close()
 	c.source.forget()
-	c.cache.Begin(cache.Settings{}, cache.Request{})
+	c.cache.End()
 	e.cycles.Put(c)
 }
 

@@ -90,7 +90,7 @@ type edit func(tx *table.Tx, now int64) error
 func (e *Engine) change(ctx context.Context, do edit) error {
 	var informed []*Plugin
 	err := e.turn.shared(ctx, func() (err error) {
-		informed, err = e.commit(func(tx *table.Tx, now int64) error {
+		informed, err = e.commit(e.now(), func(tx *table.Tx, now int64) error {
 			tx.Expire(now)
 			return do(tx, now)
 		})
@@ -103,9 +103,8 @@ func (e *Engine) change(ctx context.Context, do edit) error {
 // commit is the only way in which the table changes. While the table is still locked, it turns
 // the changes into events and into notices for stateful plugins, so both have the table's own order.
 // The plugins that it returns have yet to hear their notices.
-func (e *Engine) commit(do edit) (informed []*Plugin, err error) {
+func (e *Engine) commit(now int64, do edit) (informed []*Plugin, err error) {
 	e.table.Update(func(tx *table.Tx) {
-		now := e.now()
 		err = do(tx, now)
 		informed = e.notifier.announce(tx, now)
 		e.events.publishChanges(tx.Changes(), now)

@@ -36,7 +36,8 @@ const (
 // A dry run makes no event. Each subscriber gets copies of its own.
 type Event struct {
 	// Seq numbers the engine's events from 1, without gaps.
-	Seq  uint64    `json:"seq"`
+	Seq uint64 `json:"seq"`
+	// Time is when the call or the decision began. It is not always in the order of the numbers.
 	Time time.Time `json:"time"`
 	Kind EventKind `json:"event"`
 	// One of these two is set.

@@ -14,10 +14,10 @@ const noRoom = "no room"
 func (c *cycle) verdictsOf(s *step, b batch) (*sdk.Verdicts, answer, error) {
 	entry := c.cacheEntry(s, b)
 	if entry == nil {
-		return c.askFilter(question{step: s, batch: b})
+		return c.askFilter(&question{step: s, batch: b})
 	}
 	outcome, err := c.cache.Verdicts(entry, b.rows, func(rows []uint32, spotCheck bool) (cache.Answer, error) {
-		verdicts, a, err := c.askFilter(question{step: s, batch: batch{rows: rows}, spotCheck: spotCheck})
+		verdicts, a, err := c.askFilter(&question{step: s, batch: batch{rows: rows}, spotCheck: spotCheck})
 		result := c.forCache(s, a)
 		if a.given {
 			result.Verdicts = verdicts
@@ -26,7 +26,7 @@ func (c *cycle) verdictsOf(s *step, b batch) (*sdk.Verdicts, answer, error) {
 	}, &c.verdicts)
 	a := fromCache(s, outcome)
 	if !a.given && err == nil {
-		return c.askFilter(question{step: s, batch: b})
+		return c.askFilter(&question{step: s, batch: b})
 	}
 	c.premises.add(a.read, nil)
 	return &c.verdicts, a, err
@@ -34,7 +34,7 @@ func (c *cycle) verdictsOf(s *step, b batch) (*sdk.Verdicts, answer, error) {
 
 // askFilter returns verdicts that are sound. They are empty if the filter abstained or
 // was skipped, and reject every candidate if it refused. They last until the next filter is asked.
-func (c *cycle) askFilter(q question) (*sdk.Verdicts, answer, error) {
+func (c *cycle) askFilter(q *question) (*sdk.Verdicts, answer, error) {
 	v, n := &c.verdicts, len(q.batch.rows)
 	v.Reset(n)
 	q.hook = abi.HookFilter

@@ -56,7 +56,7 @@ func (e *Engine) expireBy(ctx context.Context, now int64) error {
 // PauseLeases keeps leases from ending, for a time in which their holders cannot
 // renew them. Meanwhile [Engine.Restore] also books a lease that has run out.
 func (e *Engine) PauseLeases() {
-	_, _ = e.commit(func(tx *table.Tx, now int64) error {
+	_, _ = e.commit(e.now(), func(tx *table.Tx, now int64) error {
 		tx.PauseLeases(now)
 		return nil
 	})
@@ -70,7 +70,7 @@ func (e *Engine) PauseLeases() {
 // The journal is not told, because the same rule gives a stored lease its time again.
 func (e *Engine) ResumeLeases() {
 	const unknownTTL = int64(time.Minute) // for a lease that was restored without one
-	_, _ = e.commit(func(tx *table.Tx, now int64) error {
+	_, _ = e.commit(e.now(), func(tx *table.Tx, now int64) error {
 		tx.ResumeLeases(func(res *table.Reservation, pausedAt int64) table.Lease {
 			lease := res.Lease
 			ttl := cmp.Or(lease.RenewedFor, int64(requestOf(res).request.TTL), unknownTTL)

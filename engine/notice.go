@@ -26,10 +26,18 @@ func retoldNotice(t table.Reader, res *table.Reservation, now int64) notice {
 
 // A listener is what telling a plugin of notices needs. It belongs to whoever has the plugin's one slot.
 type listener struct {
-	view   table.View
-	source source
+	view    table.View
+	subject subject
+	source  source
 	// suspect is the reservation whose placement last ended an instance.
 	suspect *reservedRequest
+}
+
+// forget keeps an idle plugin from holding on to an engine.
+func (l *listener) forget() {
+	l.view.Close()
+	l.source.forget()
+	l.subject = subject{}
 }
 
 func (n *notice) Retold() bool { return n.retold }
@@ -44,11 +52,11 @@ func (n *notice) hook() abi.Hook {
 func (n *notice) Tell(slot pool.Slot) error {
 	l, r := &n.step.plugin.listener, requestOf(n.reservation)
 	l.view.OpenAt(n.at.Layout)
-	defer l.view.Close()
-	defer l.source.forget()
+	defer l.forget()
 
-	l.source.subject = subject{view: &l.view, request: &r.request, demands: n.reservation.Demands, remaining: r.request.count(), now: n.now}
-	q := question{step: n.step, hook: n.hook(), batch: batch{rows: n.at.Rows}, affected: n.at.Members, cause: n.cause, retold: n.retold}
+	l.subject = subject{view: &l.view, request: &r.request, demands: n.reservation.Demands, remaining: r.request.count(), now: n.now}
+	l.source.subject = &l.subject
+	q := &question{step: n.step, hook: n.hook(), batch: batch{rows: n.at.Rows}, affected: n.at.Members, cause: n.cause, retold: n.retold}
 	toldOfPlacement := false
 	err := l.source.call(context.Background(), slot, q, func(in *sdk.Instance, b *sdk.Batch) error {
 		if n.cause != 0 {

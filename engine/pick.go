@@ -13,7 +13,7 @@ import (
 func (c *cycle) askPicker(s *step, b batch) (*sdk.Picks, error) {
 	picks, lostRace := &c.picks, false
 	picks.Reset()
-	a, err := c.consult(question{step: s, hook: abi.HookPick, batch: b}, func(in *sdk.Instance, survivors *sdk.Batch) error {
+	a, err := c.consult(&question{step: s, hook: abi.HookPick, batch: b}, func(in *sdk.Instance, survivors *sdk.Batch) error {
 		if err := in.Picker.Pick(survivors, picks); err != nil {
 			return err
 		}

@@ -19,11 +19,14 @@ import (
 // A Plugin is a configured plugin and its pool of instances. It may be used in
 // several roles, and may outlive the profiles that use it.
 type Plugin struct {
+	// Every call reads the first four fields.
+	pool                      *pool.Pool
+	stateful, callsItselfPure bool
+	impurity                  atomic.Pointer[string] // the evidence that it is not as pure as it says
+
 	name     string
 	manifest abi.Manifest
-	pool     *pool.Pool
-	impurity atomic.Pointer[string] // the evidence that it is not as pure as it says
-	listener listener               // used only by a stateful plugin
+	listener listener // used only by a stateful plugin
 }
 
 // NewPlugin starts a plugin's first instance, which checks the configuration.
@@ -45,7 +48,8 @@ func NewPlugin(ctx context.Context, name string, definition sdk.Plugin, config s
 	if err := checkConfigKeys(config, definition.Manifest.ConfigKeys); err != nil {
 		return nil, errors.Join(err, instances.Close())
 	}
-	return &Plugin{name: name, manifest: definition.Manifest, pool: instances}, nil
+	m := definition.Manifest
+	return &Plugin{name: name, manifest: m, pool: instances, stateful: m.Class == abi.Stateful, callsItselfPure: m.Class == abi.Pure}, nil
 }
 
 func checkConfigKeys(config sdk.Config, declared []string) error {
@@ -106,7 +110,5 @@ func (p *Plugin) Health() Health {
 	return health
 }
 
-func (p *Plugin) stateful() bool { return p.manifest.Class == abi.Stateful }
-
 // pure reports whether the plugin calls itself pure, and has not been found to be otherwise.
-func (p *Plugin) pure() bool { return p.manifest.Class == abi.Pure && p.impurity.Load() == nil }
+func (p *Plugin) pure() bool { return p.callsItselfPure && p.impurity.Load() == nil }

@@ -75,16 +75,6 @@ func (e *Engine) replaceProfiles(next *profileSet) error {
 	}
 }
 
-// withProfiles calls a function with the present profiles. Their plugins stay open until it returns.
-func (e *Engine) withProfiles(use func(*profileSet)) {
-	set := e.profiles.Load()
-	for !set.inUse.TryRLock() { // only a set that has been replaced refuses the lock
-		set = e.profiles.Load()
-	}
-	defer set.inUse.RUnlock()
-	use(set)
-}
-
 func (set *profileSet) find(name string) (*profile, error) {
 	if p := set.byName[name]; p != nil {
 		return p, nil

@@ -38,7 +38,7 @@ func (c *cycle) recheck(survivors batch, index, members int, first bool) (refuse
 		if pure {
 			asked, at = survivors.only(index), 0
 		}
-		verdicts, a, err := c.askFilter(question{step: f.step, batch: asked})
+		verdicts, a, err := c.askFilter(&question{step: f.step, batch: asked})
 		if err != nil {
 			return false, err
 		}

@@ -107,10 +107,13 @@ func (r *Request) count() int { return max(r.Count, 1) }
 
 func (r *Request) clone() Request {
 	c := *r
-	c.Demand, c.Labels, c.Spec = maps.Clone(r.Demand), maps.Clone(r.Labels), maps.Clone(r.Spec)
+	c.Demand, c.Labels = maps.Clone(r.Demand), maps.Clone(r.Labels)
 	c.Only, c.Exclude = slices.Clone(r.Only), slices.Clone(r.Exclude)
-	for key, value := range c.Spec {
-		c.Spec[key] = bytes.Clone(value)
+	if r.Spec != nil {
+		c.Spec = make(map[string]json.RawMessage, len(r.Spec))
+		for key, value := range r.Spec {
+			c.Spec[key] = bytes.Clone(value)
+		}
 	}
 	return c
 }

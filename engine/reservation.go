@@ -104,9 +104,10 @@ func publicPlacements(parts []table.Part) []Placement {
 	placements := make([]Placement, len(parts))
 	for i, p := range parts {
 		placements[i] = Placement{Candidate: p.Candidate, Count: p.Count, Score: p.Score}
-		if len(p.Allocations) > 0 {
-			placements[i].Allocations = make(map[string]Allocation, len(p.Allocations))
+		if len(p.Allocations) == 0 {
+			continue
 		}
+		placements[i].Allocations = make(map[string]Allocation, len(p.Allocations))
 		for claim, a := range p.Allocations {
 			placements[i].Allocations[claim] = Allocation{a.Choice, maps.Clone(a.Demand)}
 		}

@@ -43,14 +43,18 @@ func (p *premises) pluginHasUnheardNotices() bool {
 }
 
 func (c *cycle) newReservation(parts []table.Part) *table.Reservation {
-	request := &reservedRequest{request: c.request.clone(), listeners: c.profile.listeners}
-	return &table.Reservation{Request: request, Demands: slices.Clone(c.demands), Parts: parts}
+	both := &struct { // one allocation for the two
+		reservation table.Reservation
+		request     reservedRequest
+	}{request: reservedRequest{request: c.request.clone(), listeners: c.profile.listeners}}
+	both.reservation = table.Reservation{Request: &both.request, Demands: slices.Clone(c.demands), Parts: parts}
+	return &both.reservation
 }
 
 // commitInTurn makes the cycle's one change to the table. A cycle that runs alone already has the turn.
 func (c *cycle) commitInTurn(do edit) error {
 	commit := func() (err error) {
-		c.informed, err = c.engine.commit(do)
+		c.informed, err = c.engine.commit(c.now, do)
 		return err
 	}
 	if c.runsAlone {

@@ -21,7 +21,7 @@ func (e *Engine) Schedule(ctx context.Context, r Request, options ...Option) (d 
 	if e.options.Observer.Decided != nil {
 		began = time.Now()
 	}
-	e.withCycle(ctx, r, func(c *cycle) {
+	e.withCycle(ctx, &r, func(c *cycle) {
 		outcome := c.prepare(options)
 		if outcome == nil {
 			outcome = c.decide()
@@ -34,7 +34,7 @@ func (e *Engine) Schedule(ctx context.Context, r Request, options ...Option) (d 
 
 // Evaluate runs a cycle up to its totals. It picks and reserves nothing.
 func (e *Engine) Evaluate(ctx context.Context, r Request) (evaluation Evaluation, err error) {
-	e.withCycle(ctx, r, func(c *cycle) {
+	e.withCycle(ctx, &r, func(c *cycle) {
 		if err = c.evaluateOnly(Explain()); err == nil {
 			evaluation = Evaluation{*c.explanation, c.warnings}
 		}
@@ -44,7 +44,7 @@ func (e *Engine) Evaluate(ctx context.Context, r Request) (evaluation Evaluation
 
 // Rank is [Engine.Evaluate] into a [Ranking].
 func (e *Engine) Rank(ctx context.Context, r Request, into *Ranking, options ...Option) (err error) {
-	e.withCycle(ctx, r, func(c *cycle) { err = c.evaluateOnly(append(slices.Clip(options), RankInto(into))...) })
+	e.withCycle(ctx, &r, func(c *cycle) { err = c.evaluateOnly(append(slices.Clip(options), RankInto(into))...) })
 	return err
 }
 

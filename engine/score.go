@@ -19,7 +19,7 @@ func (c *cycle) normalizedScoresOf(s *scorer, b batch) ([]float64, error) {
 	if scores == nil || !s.normalizeHook {
 		return scores, err
 	}
-	q := question{step: s.step, hook: abi.HookNormalize, batch: b, scores: scores}
+	q := &question{step: s.step, hook: abi.HookNormalize, batch: b, scores: scores}
 	a, err := c.consult(q, func(in *sdk.Instance, b *sdk.Batch) error { return in.Normalizer.Normalize(b, scores) })
 	if !a.given {
 		return nil, err
@@ -31,7 +31,7 @@ func (c *cycle) normalizedScoresOf(s *scorer, b batch) ([]float64, error) {
 func (c *cycle) rawScoresOf(s *scorer, b batch) ([]float64, error) {
 	if entry := c.cacheEntry(s.step, b); entry != nil {
 		scores, outcome, err := c.cache.Scores(entry, b.rows, func(rows []uint32, spotCheck bool) (cache.Answer, error) {
-			scores, a, err := c.askScorer(question{step: s.step, batch: batch{rows: rows}, spotCheck: spotCheck})
+			scores, a, err := c.askScorer(&question{step: s.step, batch: batch{rows: rows}, spotCheck: spotCheck})
 			result := c.forCache(s.step, a)
 			result.Scores = scores
 			return result, err
@@ -43,11 +43,11 @@ func (c *cycle) rawScoresOf(s *scorer, b batch) ([]float64, error) {
 			return scores, nil
 		}
 	}
-	scores, _, err := c.askScorer(question{step: s.step, batch: b})
+	scores, _, err := c.askScorer(&question{step: s.step, batch: b})
 	return scores, err
 }
 
-func (c *cycle) askScorer(q question) ([]float64, answer, error) {
+func (c *cycle) askScorer(q *question) ([]float64, answer, error) {
 	scores := buffer.Resized(c.buffers.scores, len(q.batch.rows))
 	c.buffers.scores = scores
 	clear(scores)

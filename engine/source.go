@@ -17,7 +17,7 @@ import (
 // A source is the engine's side of the ABI. It serves a request and a batch to one call
 // of a plugin after another, and notes what each call reads. columns.go has the batch's half.
 type source struct {
-	subject
+	*subject
 
 	// The call under way.
 	question
@@ -70,12 +70,12 @@ func (src *source) readElsewhere() { src.read.elsewhere, src.read.uncacheable = 
 type hookCall func(in *sdk.Instance, b *sdk.Batch) error
 
 // call puts a question to a plugin. A failure of the plugin's own comes back as an *sdk.Fault, and has been reported.
-func (src *source) call(ctx context.Context, slot pool.Slot, q question, run hookCall) error {
+func (src *source) call(ctx context.Context, slot pool.Slot, q *question, run hookCall) error {
 	s := q.step
-	if s.plugin.stateful() { // stopping it halfway would cost all that it remembers
+	if s.plugin.stateful { // stopping it halfway would cost all that it remembers
 		ctx = context.WithoutCancel(ctx)
 	}
-	src.question, src.ctx, src.read, src.domains = q, ctx, reads{}, src.domains[:0]
+	src.question, src.ctx, src.read, src.domains = *q, ctx, reads{}, src.domains[:0]
 	src.view.BeginCall()
 	src.sdk.Reset(src, len(q.batch.rows))
 
@@ -85,7 +85,7 @@ func (src *source) call(ctx context.Context, slot pool.Slot, q question, run hoo
 			defer func() { called(CallEvent{s.PluginRef, q.hook, len(q.batch.rows), time.Since(began)}) }()
 		}
 		err := run(in, &src.sdk)
-		if s.role == roleScorer && sdk.StatusOf(err) == abi.StatusRefuse {
+		if err != nil && s.role == roleScorer && sdk.StatusOf(err) == abi.StatusRefuse {
 			return malformed("refused, which a scorer cannot; abstain instead")
 		}
 		return err
@@ -93,7 +93,7 @@ func (src *source) call(ctx context.Context, slot pool.Slot, q question, run hoo
 }
 
 // forget drops what the last call referred to, so that an idle source keeps nothing alive.
-func (src *source) forget() { src.subject, src.question, src.ctx = subject{}, question{}, nil }
+func (src *source) forget() { src.subject, src.question, src.ctx = nil, question{}, nil }
 
 func (src *source) Context() context.Context { return src.ctx }
 

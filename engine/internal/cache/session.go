@@ -38,6 +38,9 @@ func (s *Session) Begin(settings Settings, r Request) {
 	s.Settings, s.request, s.shapeKnown = settings, r, false
 }
 
+// End lets go of the cache and the request.
+func (s *Session) End() { s.Cache, s.request = nil, Request{} }
+
 // Entry returns the place for a user's results on a batch of rows, or nil if they are not worth keeping.
 // AllRows is the number of rows in the view.
 func (s *Session) Entry(user *User, rows, allRows int) *Entry {

@@ -48,7 +48,7 @@ func (s Slot) Call(ctx context.Context, call Call, hook func(*sdk.Instance) erro
 
 	err = runRecovering(in, hook)
 	switch {
-	case sdk.StatusOf(err) != abi.StatusFailed:
+	case err == nil || sdk.StatusOf(err) != abi.StatusFailed:
 		p.giveBack(in)
 		if !call.Retold {
 			p.health.succeeded(call.Hook)

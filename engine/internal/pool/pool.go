@@ -81,19 +81,20 @@ type Slot struct{ pool *Pool }
 // Use waits until a slot is free, and calls a function with it.
 // It fails only if the context ends first, or the pool is closed.
 func (p *Pool) Use(ctx context.Context, use func(Slot)) error {
-	if p.tryUse(use) {
-		return nil
-	}
 	select {
-	case p.slots <- struct{}{}:
-		defer func() { <-p.slots }()
-		use(Slot{p})
-		return nil
-	case <-p.closed:
-		return ErrClosed
-	case <-ctx.Done():
-		return ctx.Err()
+	case p.slots <- struct{}{}: // a select with one case is much faster
+	default:
+		select {
+		case p.slots <- struct{}{}:
+		case <-p.closed:
+			return ErrClosed
+		case <-ctx.Done():
+			return ctx.Err()
+		}
 	}
+	defer func() { <-p.slots }()
+	use(Slot{p})
+	return nil
 }
 
 func (p *Pool) tryUse(use func(Slot)) (used bool) {

@@ -1,6 +1,10 @@
 package table
 
-import "github.com/berth-scheduler/berth/abi"
+import (
+	"slices"
+
+	"github.com/berth-scheduler/berth/abi"
+)
 
 // Put adds a candidate, or gives new facts to the one with that id. It leaves the metrics alone.
 func (tx *Tx) Put(id string, facts *Facts) {
@@ -31,8 +35,10 @@ func (tx *Tx) Put(id string, facts *Facts) {
 	if resized {
 		r.loadedAt = t.tick()
 	}
-	t.countResources(before, -1)
-	t.countResources(facts, +1)
+	if !slices.Equal(before.capacity, facts.capacity) {
+		t.countResources(before, -1)
+		t.countResources(facts, +1)
+	}
 	r.Facts = facts
 	t.grid.store(r)
 	tx.note(Change{Kind: CandidatePut, CandidateID: id, Facts: facts, factsBefore: before})
@@ -47,34 +53,42 @@ func (tx *Tx) ReplaceMetrics(id string, metrics Metrics, now int64) {
 	}
 	r.metrics = metrics
 	tx.table.grid.changes[aspectMetrics].add(r.row)
-	for _, changed := range [...]Metrics{before, metrics} {
-		for _, m := range changed {
+	for _, m := range metrics {
+		tx.table.grid.storeOne(columnKey{kindMetric, m.Name}, r)
+	}
+	for _, m := range before {
+		if _, stays := list[reading](metrics).find(m.Name); !stays {
 			tx.table.grid.storeOne(columnKey{kindMetric, m.Name}, r)
 		}
 	}
 	tx.note(Change{Kind: MetricsReplaced, CandidateID: id, newMetrics: metrics, metricsBefore: before, at: now})
 }
 
-// SetMetrics sets some metrics of a candidate, which must exist. A value that is not finite deletes its metric.
-func (tx *Tx) SetMetrics(id string, values map[string]float64, now int64) {
-	if len(values) == 0 {
-		return
-	}
+// SetMetrics sets some metrics of a candidate. A value that is not finite deletes its metric. It returns how many
+// metrics the candidate has with those, and changes nothing if that is over a limit or the candidate doesn't exist.
+func (tx *Tx) SetMetrics(id string, values map[string]float64, now int64, limit int) (count int, exists bool) {
 	r := tx.table.records[id]
-	tx.table.grid.changes[aspectMetrics].add(r.row)
-	for name, value := range values {
-		r.metrics.set(name, reading{value, now})
-		tx.table.grid.storeOne(columnKey{kindMetric, name}, r)
+	if r == nil {
+		return 0, false
 	}
-	tx.note(Change{Kind: MetricsSet, CandidateID: id, setMetrics: values})
-}
-
-// CountMetrics returns how many metrics a candidate has, if it exists.
-func (r Reader) CountMetrics(id string) (count int, exists bool) {
-	if record := r.table.records[id]; record != nil {
-		return len(record.metrics), true
+	if len(r.metrics)+len(values) > limit {
+		trial := slices.Clone(r.metrics)
+		for name, value := range values {
+			trial.set(name, reading{value, now})
+		}
+		if len(trial) > limit {
+			return len(trial), true
+		}
 	}
-	return 0, false
+	if len(values) > 0 {
+		tx.table.grid.changes[aspectMetrics].add(r.row)
+		for name, value := range values {
+			r.metrics.set(name, reading{value, now})
+			tx.table.grid.storeOne(columnKey{kindMetric, name}, r)
+		}
+		tx.note(Change{Kind: MetricsSet, CandidateID: id, setMetrics: values})
+	}
+	return len(r.metrics), true
 }
 
 // Remove deletes a candidate, which must exist. It returns, sorted, the requests that lose members with it.

@@ -15,12 +15,6 @@ type column interface {
 	bloated() bool
 }
 
-// A codedColumn holds texts as numbers, which its dictionary explains.
-type codedColumn interface {
-	column
-	codeBook() *dictionary
-}
-
 type columnKind uint8
 
 const (
@@ -142,8 +136,6 @@ type dictionary struct {
 	sorted  []uint32
 	rankOf  []uint32
 }
-
-func (d *dictionary) codeBook() *dictionary { return d }
 
 func (d *dictionary) add(text string) uint32 {
 	code, ok := d.codeOf[text]

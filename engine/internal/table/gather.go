@@ -19,27 +19,24 @@ func gather[T any](dst, column []T, rows []uint32) {
 	}
 }
 
-// readOrBuild calls read with the table locked. If read finds that what it needs has
-// not been built yet, it is called again under the write lock, with mayBuild set.
-func (t *Table) readOrBuild(read func(mayBuild bool) (done bool)) {
-	done := false
-	t.Read(func(Reader) { done = read(false) })
-	if !done {
-		t.mu.Lock()
-		defer t.mu.Unlock()
-		read(true)
+// readColumn calls a function on a column, with the table locked. It takes the write lock only if the column has to be built.
+func readColumn[C column](v *View, key columnKey, read func(C)) {
+	if !readIfBuilt(v, key, read) {
+		v.table.mu.Lock()
+		defer v.table.mu.Unlock()
+		built, _ := v.grid.column(key, true).(C)
+		read(built)
 	}
 }
 
-// readColumn calls a function on a column, with the table locked.
-func readColumn[C column](v *View, key columnKey, read func(C)) {
-	v.table.readOrBuild(func(mayBuild bool) bool {
-		found, ok := v.grid.column(key, mayBuild).(C)
-		if ok {
-			read(found)
-		}
-		return ok
-	})
+func readIfBuilt[C column](v *View, key columnKey, read func(C)) (built bool) {
+	v.table.mu.RLock()
+	defer v.table.mu.RUnlock()
+	found, built := v.grid.column(key, false).(C)
+	if built {
+		read(found)
+	}
+	return built
 }
 
 func (v *View) readResource(name string, read func(*resourceColumn)) {
@@ -94,32 +91,28 @@ func (v *View) Serials(rows []uint32, dst []int64) {
 // drop that column and build it again with other codes, which the plugin must not see.
 type pin struct {
 	key    columnKey
-	column codedColumn
+	column column
 }
 
 // BeginCall starts the next call of a plugin. Codes keep their meaning until then.
 func (v *View) BeginCall() {
-	clear(v.pinned)
-	v.pinned = v.pinned[:0]
+	if len(v.pinned) > 0 {
+		clear(v.pinned)
+		v.pinned = v.pinned[:0]
+	}
 }
 
-// readCoded calls a function on a column of codes, with the table locked.
-func (v *View) readCoded(c abi.Column, name string, read func(codedColumn)) {
+// readPinned is readColumn for a column of codes.
+func readPinned[C column](v *View, key columnKey, read func(C)) {
 	const maxPinned = 256 // a plugin may ask for endless names
-	key := columnKey{kindLabel, name}
-	switch c {
-	case abi.ColumnID, abi.ColumnIDOrder:
-		key = columnKey{kind: kindID}
-	case abi.ColumnSet:
-		key.kind = kindSet
-	}
 	for _, p := range v.pinned {
 		if p.key == key {
-			v.table.Read(func(Reader) { read(p.column) })
+			pinned, _ := p.column.(C)
+			v.table.Read(func(Reader) { read(pinned) })
 			return
 		}
 	}
-	readColumn(v, key, func(found codedColumn) {
+	readColumn(v, key, func(found C) {
 		if len(v.pinned) < maxPinned {
 			v.pinned = append(v.pinned, pin{key, found})
 		}
@@ -127,17 +120,34 @@ func (v *View) readCoded(c abi.Column, name string, read func(codedColumn)) {
 	})
 }
 
+// readLabels reads a label's column, or that of the ids.
+func (v *View) readLabels(c abi.Column, name string, read func(*labelColumn)) {
+	if c == abi.ColumnID || c == abi.ColumnIDOrder {
+		readPinned(v, columnKey{kind: kindID}, read)
+	} else {
+		readPinned(v, columnKey{kindLabel, name}, read)
+	}
+}
+
+func (v *View) readDictionary(c abi.Column, name string, read func(*dictionary)) {
+	if c == abi.ColumnSet {
+		readPinned(v, columnKey{kindSet, name}, func(sets *setColumn) { read(&sets.dictionary) })
+	} else {
+		v.readLabels(c, name, func(labels *labelColumn) { read(&labels.dictionary) })
+	}
+}
+
 // Code returns the code that a column has for a text.
 func (v *View) Code(c abi.Column, name, text string) (code uint32, known bool) {
-	v.readCoded(c, name, func(found codedColumn) { code, known = found.codeBook().codeOf[text] })
+	v.readDictionary(c, name, func(d *dictionary) { code, known = d.codeOf[text] })
 	return code, known
 }
 
 // Text returns the text that a code stands for in a column.
 func (v *View) Text(c abi.Column, name string, code uint32) (text string, known bool) {
-	v.readCoded(c, name, func(found codedColumn) {
-		if texts := found.codeBook().texts; code != 0 && int64(code) <= int64(len(texts)) {
-			text, known = texts[code-1], true
+	v.readDictionary(c, name, func(d *dictionary) {
+		if code != 0 && int64(code) <= int64(len(d.texts)) {
+			text, known = d.texts[code-1], true
 		}
 	})
 	return text, known
@@ -145,8 +155,7 @@ func (v *View) Text(c abi.Column, name string, code uint32) (text string, known 
 
 // Codes gathers the codes of a label or of the ids. For ColumnLabelOrder and ColumnIDOrder, it gathers the texts' ranks.
 func (v *View) Codes(c abi.Column, name string, rows, dst []uint32) {
-	v.readCoded(c, name, func(found codedColumn) {
-		labels, _ := found.(*labelColumn)
+	v.readLabels(c, name, func(labels *labelColumn) {
 		gather(dst, labels.codes, rows)
 		if c == abi.ColumnLabelOrder || c == abi.ColumnIDOrder {
 			ranks := labels.ranks()
@@ -160,10 +169,7 @@ func (v *View) Codes(c abi.Column, name string, rows, dst []uint32) {
 // Sets gathers a set: one offset more than there are rows, and then the codes of the elements.
 // It returns the length that this needs, and writes only as much as fits.
 func (v *View) Sets(name string, rows, dst []uint32) (length int) {
-	v.readCoded(abi.ColumnSet, name, func(found codedColumn) {
-		sets, _ := found.(*setColumn)
-		length = gatherSets(dst, sets.sets, rows)
-	})
+	readPinned(v, columnKey{kindSet, name}, func(c *setColumn) { length = gatherSets(dst, c.sets, rows) })
 	return length
 }
 

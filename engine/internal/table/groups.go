@@ -32,9 +32,12 @@ func (x *groupIndex) add(value string, r *record, members int, at stamp) {
 	}
 }
 
-// indexGroups builds the index of a label. The table must be locked for writing.
+// indexGroups returns the index of a label, and builds it if need be. The table must be locked for writing.
 func (t *Table) indexGroups(label string) *groupIndex {
 	const maxIndexes = 64 // requests choose the labels
+	if index := t.groups[label]; index != nil {
+		return index
+	}
 	for victim := range t.groups {
 		if len(t.groups) < maxIndexes {
 			break

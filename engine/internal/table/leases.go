@@ -86,16 +86,12 @@ type leaseEntry struct {
 
 // set notes when a request's reservation expires. 0 is never.
 func (l *leases) set(request string, expires int64) {
-	entry := l.byRequest[request]
-	if entry == nil && expires == 0 {
-		return
-	}
-	if entry != nil {
+	if entry := l.byRequest[request]; entry != nil {
 		heap.Remove(&l.heap, entry.index)
 		delete(l.byRequest, request)
 	}
 	if expires != 0 {
-		entry = &leaseEntry{request: request, expires: expires}
+		entry := &leaseEntry{request: request, expires: expires}
 		l.byRequest[request] = entry
 		heap.Push(&l.heap, entry)
 	}

@@ -46,7 +46,7 @@ func (v *View) membersOnCandidates(q abi.MemberQuery, countGrants bool, rows, ds
 
 func (v *View) membersInDomains(q abi.MemberQuery, countGrants bool, rows, dst []uint32) {
 	var domains *labelColumn
-	v.readCoded(abi.ColumnLabel, q.Over, func(found codedColumn) { domains, _ = found.(*labelColumn) })
+	v.readLabels(abi.ColumnLabel, q.Over, func(found *labelColumn) { domains = found })
 
 	v.readGroups(q.Label, func(index *groupIndex) {
 		counts := buffer.Resized(v.byDomain, len(domains.texts)+1)
@@ -80,17 +80,18 @@ func (v *View) membersInDomains(q abi.MemberQuery, countGrants bool, rows, dst [
 
 // readGroups calls a function on the index of a label, with the table locked. The empty label has no index.
 func (v *View) readGroups(label string, read func(*groupIndex)) {
-	v.table.readOrBuild(func(mayBuild bool) bool {
-		index := v.table.groups[label]
-		if index == nil && label != "" {
-			if !mayBuild {
-				return false
-			}
-			index = v.table.indexGroups(label)
+	t, done := v.table, false
+	t.Read(func(Reader) {
+		if index := t.groups[label]; index != nil || label == "" {
+			read(index)
+			done = true
 		}
-		read(index)
-		return true
 	})
+	if !done {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		read(t.indexGroups(label))
+	}
 }
 
 func (v *View) eachInGroup(q abi.MemberQuery, visit func(r *record, members int)) {

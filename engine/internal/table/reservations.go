@@ -64,7 +64,9 @@ func (tx *Tx) add(res *Reservation, kind ChangeKind) {
 	res.addedAt = t.clock
 	t.reservations[id] = res
 	t.requestIDs.add(id)
-	t.leases.set(id, res.Lease.Expires)
+	if res.Lease.Expires != 0 {
+		t.leases.set(id, res.Lease.Expires)
+	}
 	tx.note(Change{Kind: kind, After: res, Moved: res.Parts})
 }
 

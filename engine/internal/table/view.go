@@ -82,7 +82,11 @@ func (v *View) OpenAt(l Layout) {
 }
 
 // Close lets go of the table.
-func (v *View) Close() { v.OpenAt(Layout{}) }
+func (v *View) Close() {
+	v.Layout, v.whatIf, v.assumed = Layout{}, WhatIf{}, nil
+	clear(v.patches)
+	v.BeginCall()
+}
 
 // record returns a row's record, as the what-if would have it. The table must be locked.
 func (v *View) record(row uint32) *record {
