@@ -110,7 +110,7 @@ func reservationOn(r berth.Request, footprint berth.Resources, nodes ...string) 
 // There is none if the scheduler would refuse it, so that one odd pod cannot fail the decisions of all others.
 func expectedOn(id string, footprint berth.Resources, nodes ...string) []berth.Reservation {
 	r := reservationOn(berth.Request{ID: id}, footprint, nodes...)
-	if r.Request.Validate() != nil {
+	if len(nodes) == 0 || r.Request.Validate() != nil {
 		return nil
 	}
 	return []berth.Reservation{r}

@@ -2,6 +2,7 @@ package mirror
 
 import (
 	"context"
+	"slices"
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
@@ -41,7 +42,7 @@ func (m *Mirror) Judge(ctx context.Context, object *corev1.Pod, r berth.Request,
 		return nil, err
 	}
 
-	held, promised := m.heldAndPromised(object.UID, nodes, victims)
+	held, promised := m.promised(nodes, append(slices.Clip(victims), object.UID)...)
 	besideHolds, err := m.scheduler.Room(held, engine.Overlay{Without: without, With: promised})
 	if err != nil {
 		return nil, err
@@ -84,17 +85,6 @@ func (m *Mirror) reservationsOf(pods []types.UID) (requests []string) {
 		}
 	}
 	return requests
-}
-
-// heldAndPromised returns those of some nodes that have holds, and the room that other pods may be about to take there.
-func (m *Mirror) heldAndPromised(own types.UID, nodes []string, victims []types.UID) (held []string, promised []berth.Reservation) {
-	m.mu.RLock()
-	defer m.mu.RUnlock()
-	held = m.withHolds(nodes)
-	if len(held) == 0 {
-		return nil, nil
-	}
-	return held, m.promisedOn(held, own, victims)
 }
 
 // seatOf also reads the pod's own plan, because kube-scheduler may see a pinned pod before the mirror does.

@@ -36,7 +36,7 @@ type Mirror struct {
 	groups map[types.NamespacedName]*group
 	// nominated has the pods that have preempted others, and wait for those to go.
 	nominated map[*pod]struct{}
-	promises  promises
+	promises  map[types.UID]promise
 
 	synced  atomic.Bool
 	room    atomic.Uint64
@@ -50,7 +50,8 @@ type Profiles struct{ Pods, Gangs string }
 func New(s *berth.Scheduler, profiles Profiles, logger hclog.Logger) *Mirror {
 	return &Mirror{
 		scheduler: s, profiles: profiles, logger: logger, changed: make(chan struct{}, 1),
-		nodes: map[string]*node{}, pods: map[types.UID]*pod{}, groups: map[types.NamespacedName]*group{}, nominated: map[*pod]struct{}{},
+		nodes: map[string]*node{}, pods: map[types.UID]*pod{}, groups: map[types.NamespacedName]*group{},
+		nominated: map[*pod]struct{}{}, promises: map[types.UID]promise{},
 	}
 }
 

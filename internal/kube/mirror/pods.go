@@ -21,7 +21,7 @@ type pod struct {
 func (m *Mirror) PutPod(object *corev1.Pod) {
 	m.change(func() { m.putPod(object) })
 	if object.Spec.NodeName != "" || objects.Ended(object) { // only now does the scheduler know
-		m.forgetPromise(object.UID)
+		m.withWriteLock(func() { delete(m.promises, object.UID) })
 	}
 }
 

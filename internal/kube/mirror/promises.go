@@ -3,7 +3,6 @@ package mirror
 import (
 	"maps"
 	"slices"
-	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -19,11 +18,6 @@ const promiseLasts = 5 * time.Second
 // kube-scheduler asks about the next pod before the last one is seen as bound, and
 // never says which node won. So a pod that was let onto nodes with holds is expected on
 // each of them until it is seen. Otherwise a burst of pods would take the held room.
-type promises struct {
-	mu    sync.Mutex // readers of the mirror write here
-	byPod map[types.UID]promise
-}
-
 type promise struct {
 	// request is the id of the pod's reservation, so the promise stops counting as soon as the scheduler has that.
 	request   string
@@ -32,27 +26,21 @@ type promise struct {
 	until     time.Time
 }
 
-// Promise notes that a pod may be about to land on one of some nodes.
+// Promise notes that a pod may be about to land on one of some nodes. It replaces the pod's earlier promise.
 func (m *Mirror) Promise(object *corev1.Pod, nodes []string) {
-	m.mu.RLock()
-	defer m.mu.RUnlock()
-	var held []string
-	if _, seated := m.seatOf(object); !seated {
-		held = m.withHolds(nodes)
-	}
-	m.promises.mu.Lock()
-	defer m.promises.mu.Unlock()
-	delete(m.promises.byPod, object.UID)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	now, held := time.Now(), m.withHolds(nodes)
+	maps.DeleteFunc(m.promises, func(uid types.UID, p promise) bool { return uid == object.UID || now.After(p.until) })
 	if len(held) == 0 {
 		return
 	}
-	if m.promises.byPod == nil {
-		m.promises.byPod = map[types.UID]promise{}
+	if _, seated := m.seatOf(object); !seated {
+		m.promises[object.UID] = promise{objects.Identity(object, "").ID, objects.Footprint(object), held, now.Add(promiseLasts)}
 	}
-	m.promises.byPod[object.UID] = promise{objects.Identity(object, "").ID, objects.Footprint(object), held, time.Now().Add(promiseLasts)}
 }
 
-// withHolds returns those of some nodes that have a hold, each once.
+// withHolds returns, sorted, those of some nodes that have a hold.
 func (m *Mirror) withHolds(nodes []string) (held []string) {
 	for _, name := range nodes {
 		if n := m.nodes[name]; n != nil && n.holds > 0 {
@@ -63,29 +51,20 @@ func (m *Mirror) withHolds(nodes []string) (held []string) {
 	return slices.Compact(held)
 }
 
-func (m *Mirror) forgetPromise(uid types.UID) {
-	m.promises.mu.Lock()
-	defer m.promises.mu.Unlock()
-	delete(m.promises.byPod, uid)
-}
-
-// promisedOn returns the room that all pods except own and the victims may be about to take on some nodes.
-func (m *Mirror) promisedOn(nodes []string, own types.UID, victims []types.UID) (expected []berth.Reservation) {
-	now := time.Now()
-	m.promises.mu.Lock()
-	defer m.promises.mu.Unlock()
-	maps.DeleteFunc(m.promises.byPod, func(_ types.UID, p promise) bool { return now.After(p.until) })
-	for uid, promised := range m.promises.byPod {
-		if m.pods[uid] == nil || uid == own || slices.Contains(victims, uid) {
-			continue
-		}
-		on := slices.DeleteFunc(slices.Clone(nodes), func(name string) bool {
-			_, promisedThere := slices.BinarySearch(promised.nodes, name)
-			return !promisedThere
-		})
-		if len(on) > 0 {
-			expected = append(expected, expectedOn(promised.request, promised.footprint, on...)...)
+// promised returns those of some nodes that have holds, and the room that pods may be about to take there.
+func (m *Mirror) promised(nodes []string, except ...types.UID) (held []string, expected []berth.Reservation) {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	now, held := time.Now(), m.withHolds(nodes)
+	for uid, p := range m.promises {
+		if m.pods[uid] != nil && !slices.Contains(except, uid) && now.Before(p.until) {
+			expected = append(expected, expectedOn(p.request, p.footprint, slices.DeleteFunc(slices.Clone(held), p.omits)...)...)
 		}
 	}
-	return expected
+	return held, expected
+}
+
+func (p promise) omits(node string) bool {
+	_, found := slices.BinarySearch(p.nodes, node)
+	return !found
 }
