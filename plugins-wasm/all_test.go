@@ -95,6 +95,9 @@ func compareBuilds(t *rapid.T, guest, linked rig) {
 		want, _ := linked.Schedule(t.Context(), request, berth.Explain())
 		got, _ := guest.Schedule(t.Context(), request, berth.Explain())
 		require.NotEqual(t, berth.StatusError, want.Status, want.Reason)
+		if want.Refusal != nil && got.Refusal != nil {
+			got.Refusal.Seq = want.Refusal.Seq // it counts the changes to each scheduler, and other tests make some
+		}
 		require.Equal(t, want, got)
 	}
 }
