@@ -2,6 +2,7 @@ package berth
 
 import (
 	"github.com/berth-scheduler/berth/plugins-wasm/affinity"
+	"github.com/berth-scheduler/berth/plugins-wasm/aging"
 	balancedallocation "github.com/berth-scheduler/berth/plugins-wasm/balanced-allocation"
 	inflight "github.com/berth-scheduler/berth/plugins-wasm/in-flight"
 	kvcache "github.com/berth-scheduler/berth/plugins-wasm/kv-cache"
@@ -33,6 +34,7 @@ const (
 func Builtins() []sdk.Plugin {
 	return []sdk.Plugin{
 		affinity.Plugin(),
+		aging.Plugin(),
 		balancedallocation.Plugin(),
 		inflight.Plugin(),
 		kvcache.Plugin(),
