@@ -56,15 +56,17 @@ type timedRequestJSON struct {
 	Duration *seconds `json:"duration"`
 }
 
+// MaxSeconds is the limit on a request's "at" and "duration".
+const MaxSeconds = 4_000_000_000
+
 type seconds float64
 
 // UnmarshalJSON accepts numbers large enough for a Unix time in seconds. A Unix time in
 // milliseconds is over the limit, so that mistake is caught.
 func (s *seconds) UnmarshalJSON(data []byte) error {
-	const maxSeconds = 4_000_000_000
 	value, err := strconv.ParseFloat(string(data), 64)
-	if err != nil || value < 0 || value > maxSeconds {
-		return fmt.Errorf("want a number of seconds from 0 to %d, and found %.40s", int64(maxSeconds), data)
+	if err != nil || value < 0 || value > MaxSeconds {
+		return fmt.Errorf("want a number of seconds from 0 to %d, and found %.40s", int64(MaxSeconds), data)
 	}
 	*s = seconds(value)
 	return nil

@@ -3,6 +3,7 @@ package trace
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"strings"
@@ -38,18 +39,22 @@ const gpuModelLabel = "gpu_model"
 
 // Alibaba converts a CSV file of Alibaba's cluster-trace-gpu-v2023 to JSON Lines. A node list
 // becomes candidates, and a pod list becomes requests. If times is true, the requests include
-// their arrival times and durations.
-func Alibaba(r io.Reader, times bool) ([]byte, error) {
+// their arrival times and durations. If part is not empty, the file must be of that kind.
+func Alibaba(r io.Reader, part Part, times bool) ([]byte, error) {
 	t, err := newCSV(r)
 	switch {
 	case err != nil:
 		return nil, err
+	case t.has("sn") && part == Requests:
+		return nil, input.AtLine(1, errors.New("this is a node list, which gives candidates; leave out --part requests, or name a pod list"))
 	case t.has("sn"):
 		return t.convert("sn", func() ([]byte, error) {
 			line, _ := json.Marshal(t.node()) // strings and integers cannot fail to encode
 			_, err := input.ParseDescription(line, "")
 			return line, err
 		})
+	case t.has("name") && part == Candidates:
+		return nil, input.AtLine(1, errors.New("this is a pod list, which gives requests; leave out --part candidates, or name a node list"))
 	case t.has("name"):
 		return t.convert("name", func() ([]byte, error) {
 			line, _ := json.Marshal(t.task(times))

@@ -20,15 +20,15 @@ func TestAlibabasFilesAreConverted(t *testing.T) {
 {"id":"plain","demand":{"cpu":"2000m","memory":"1Mi"},"at":30}
 `
 	for _, saved := range []string{pods, "\ufeff" + strings.ReplaceAll(pods, "\n", "\r\n") + ",,,\r\n", strings.ReplaceAll(pods, ",30\n", `,"30.0"`+"\n\n")} {
-		got, err := trace.Alibaba(strings.NewReader(saved), true)
+		got, err := trace.Alibaba(strings.NewReader(saved), "", true)
 		require.NoError(t, err)
 		assert.Equal(t, strings.Fields(want), strings.Fields(string(got)))
 	}
-	got, err := trace.Alibaba(strings.NewReader(pods), false)
+	got, err := trace.Alibaba(strings.NewReader(pods), "", false)
 	require.NoError(t, err)
 	assert.NotContains(t, string(got), `"at"`)
 
-	got, err = trace.Alibaba(strings.NewReader("sn,cpu_milli,memory_mib,gpu,model\na,8000,1024,0,\nb,8000,1024,2,T4\n"), false)
+	got, err = trace.Alibaba(strings.NewReader("sn,cpu_milli,memory_mib,gpu,model\na,8000,1024,0,\nb,8000,1024,2,T4\n"), "", false)
 	require.NoError(t, err)
 	assert.Equal(t, []string{
 		`{"id":"a","capacity":{"cpu":"8000m","memory":"1024Mi"}}`,
@@ -56,14 +56,14 @@ func TestABadRowIsRefusedByLine(t *testing.T) {
 		good + "\"b,1\n":                      "line 3: extraneous or missing",
 		good + "\xe9,1,1,0,0,,BE,0,1,0\n":     "line 3: found bytes that are not UTF-8",
 	} {
-		_, err := trace.Alibaba(strings.NewReader(text), true)
+		_, err := trace.Alibaba(strings.NewReader(text), "", true)
 		assert.ErrorContains(t, err, want)
 	}
 }
 
 func TestSemicolonsAndTabsGiveWhatCommasGive(t *testing.T) {
 	const commas = podHeader + "a,8000,1024,1,500,V100|T4,LS,0,90.0,10\n,,,,,,,,,\nb,1000,512,0,0,,BE,5,,\n"
-	want, err := trace.Alibaba(strings.NewReader(commas), true)
+	want, err := trace.Alibaba(strings.NewReader(commas), "", true)
 	require.NoError(t, err)
 	semicolons, tabs := strings.ReplaceAll(commas, ",", ";"), strings.ReplaceAll(commas, ",", "\t")
 	unicodeText, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(strings.ReplaceAll(tabs, "\n", "\r\n"))
@@ -79,8 +79,20 @@ func TestSemicolonsAndTabsGiveWhatCommasGive(t *testing.T) {
 		"tabs":                  tabs,
 		"Unicode text":          unicodeText,
 	} {
-		got, err := trace.Alibaba(strings.NewReader(text), true)
+		got, err := trace.Alibaba(strings.NewReader(text), "", true)
 		require.NoError(t, err, name)
 		assert.Equal(t, string(want), string(got), name)
 	}
+}
+
+func TestAPartMustAgreeWithAlibabasFile(t *testing.T) {
+	const nodes, pods = "sn,cpu_milli,memory_mib,gpu,model\na,1,1,0,\n", podHeader + "a,1,1,0,0,,BE,0,1,0\n"
+	_, err := trace.Alibaba(strings.NewReader(nodes), trace.Candidates, false)
+	require.NoError(t, err)
+	_, err = trace.Alibaba(strings.NewReader(pods), trace.Requests, false)
+	require.NoError(t, err)
+	_, err = trace.Alibaba(strings.NewReader(nodes), trace.Requests, false)
+	require.ErrorContains(t, err, "line 1: this is a node list")
+	_, err = trace.Alibaba(strings.NewReader(pods), trace.Candidates, false)
+	require.ErrorContains(t, err, "line 1: this is a pod list")
 }

@@ -17,12 +17,8 @@ import (
 	"github.com/berth-scheduler/berth/internal/input"
 )
 
-const (
-	// maxCSVSize is far above the size of any published trace file.
-	maxCSVSize = 256 << 20
-	// separatorHint begins a line, such as "sep=;", that some programs put above the header for Excel.
-	separatorHint = "sep="
-)
+// separatorHint begins a line, such as "sep=;", that some programs put above the header for Excel.
+const separatorHint = "sep="
 
 // A csvTable reads a CSV file row by row, and looks up the current row's cells by column name.
 // The lookups return no error. They record the first one in firstErr instead.
@@ -33,15 +29,9 @@ type csvTable struct {
 }
 
 func newCSV(r io.Reader) (*csvTable, error) {
-	text, err := io.ReadAll(io.LimitReader(input.AsText(r), maxCSVSize+1))
+	text, err := readText(r)
 	if err != nil {
 		return nil, err
-	}
-	if len(text) > maxCSVSize {
-		return nil, input.AtLine(1, fmt.Errorf("the file is over the limit of %d MiB", maxCSVSize>>20))
-	}
-	if !bytes.Contains(text, []byte("\n")) { // as Excel saves "CSV (Macintosh)"
-		text = bytes.ReplaceAll(text, []byte("\r"), []byte("\n"))
 	}
 	t := &csvTable{rows: csv.NewReader(bytes.NewReader(text))}
 	t.rows.Comma, t.rows.FieldsPerRecord = separatorOf(text), -1
