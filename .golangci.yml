@@ -58,6 +58,15 @@ linters:
             - github.com/berth-scheduler/berth/sdk$
             - github.com/berth-scheduler/berth/engine/internal
             - github.com/berth-scheduler/berth/internal/diagnostics/spelling
+        queue:
+          list-mode: strict
+          files: ["${base-path}/queue/**", "${base-path}/internal/network/*.go", "!$test"]
+          allow:
+            - $gostd
+            - github.com/berth-scheduler/berth/sdk$
+            - github.com/berth-scheduler/berth/engine$
+            - github.com/berth-scheduler/berth/queue/internal
+            - github.com/berth-scheduler/berth/internal/network
         host:
           list-mode: strict
           files: ["${base-path}/host/**", "${base-path}/internal/diagnostics/**", "!$test"]
@@ -78,6 +87,8 @@ linters:
             - github.com/berth-scheduler/berth/sdk$
             - github.com/berth-scheduler/berth/engine$
             - github.com/berth-scheduler/berth/host$
+            - github.com/berth-scheduler/berth/queue$
+            - github.com/berth-scheduler/berth/internal/network
             - github.com/berth-scheduler/berth/plugins-wasm
             - github.com/berth-scheduler/berth/internal/diagnostics
             - github.com/BurntSushi/toml
@@ -116,12 +127,14 @@ linters:
             - github.com/berth-scheduler/berth/internal/guard
             - github.com/berth-scheduler/berth/internal/input
             - github.com/berth-scheduler/berth/internal/kube
+            - github.com/berth-scheduler/berth/internal/network
         simulate:
           list-mode: lax
           files: ["${base-path}/internal/simulate/**", "!$test"]
           deny: [*internal]
           allow:
             - github.com/berth-scheduler/berth/internal/input
+            - github.com/berth-scheduler/berth/internal/network
             - github.com/berth-scheduler/berth/internal/simulate
         authoring:
           list-mode: lax

@@ -2,6 +2,7 @@
 //
 // [Open] makes a [Scheduler] from a TOML file, and [New] from Go values. Give it
 // candidates with Put, ask it with Schedule, and give room back with Release.
+// To let requests wait for room, call [Scheduler.OpenQueue].
 package berth
 
 import (
@@ -29,17 +30,22 @@ type Scheduler struct {
 	engine  *engine.Engine
 	options options
 	host    *host.Host
+	// policies runs the plugins of [queueing]. It has no candidates.
+	policies *engine.Engine
 
 	first Config
 	// open ends with Close, and with it the loading that Close would wait for.
 	open    context.Context
 	endOpen context.CancelFunc
 
-	changing sync.Mutex
-	config   Config
-	profiles map[string]engine.Profile
-	siblings []*engine.Engine
-	plugins  atomic.Pointer[[]*plugin]
+	changing       sync.Mutex
+	config         Config
+	profiles       map[string]engine.Profile
+	siblings       []*engine.Engine
+	policyProfiles map[string]engine.Profile
+	queue          *Queue // nil until it is opened
+	hasMachine     bool
+	plugins        atomic.Pointer[[]*plugin]
 }
 
 // An Option changes how a [Scheduler] is made.
@@ -107,6 +113,7 @@ func New(ctx context.Context, config Config, opts ...Option) (*Scheduler, error)
 	s.options.logger = cmp.Or(s.options.logger, hclog.NewNullLogger())
 	s.options.engine.Observer = withFaultLog(s.options.engine.Observer, s.options.logger)
 	s.engine = engine.New(s.options.engine)
+	s.policies = engine.New(engine.Options{Seed: s.options.engine.Seed, Now: s.options.engine.Now, Observer: s.options.engine.Observer})
 	s.host = s.options.host
 	if s.host == nil {
 		sandbox := host.Options{Logger: s.options.logger}
@@ -138,7 +145,10 @@ func (s *Scheduler) Close() error {
 	s.endOpen()
 	s.changing.Lock()
 	defer s.changing.Unlock()
-	for _, e := range s.engines() {
+	if s.queue != nil {
+		s.queue.close()
+	}
+	for _, e := range append(s.engines(), s.policies) {
 		e.Close()
 	}
 	return closeAllBut(*s.plugins.Swap(new([]*plugin)), nil)
@@ -154,6 +164,13 @@ func (s *Scheduler) Sibling() (*engine.Engine, error) {
 	e := engine.New(o)
 	s.siblings = append(s.siblings, e)
 	return e, configure(context.Background(), e, s.config, s.profiles)
+}
+
+func (s *Scheduler) now() time.Time {
+	if now := s.options.engine.Now; now != nil {
+		return now()
+	}
+	return time.Now()
 }
 
 func (s *Scheduler) engines() []*engine.Engine {

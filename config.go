@@ -9,6 +9,7 @@ import (
 
 	"github.com/berth-scheduler/berth/abi"
 	"github.com/berth-scheduler/berth/engine"
+	"github.com/berth-scheduler/berth/queue"
 	"github.com/berth-scheduler/berth/sdk"
 )
 
@@ -25,8 +26,12 @@ type Config struct {
 	// results of pure plugins; default: 32 MiB. A negative value turns the cache off.
 	ResultCache int64
 	// Limits applies to every entry that does not set its own.
-	Limits     Limits
-	Profiles   map[string]Profile
+	Limits   Limits
+	Profiles map[string]Profile
+	// Queueing is nil without that table. A queue then has the defaults.
+	Queueing *QueueingConfig
+	// Queues is by name. It need not list the default queue.
+	Queues     map[string]queue.Settings
 	Server     ServerConfig
 	Gateway    *GatewayConfig
 	Kubernetes *KubernetesConfig

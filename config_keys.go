@@ -20,6 +20,8 @@ func readConfig(t *table) Config {
 		ResultCache: t.sizeOrOff("result_cache"),
 		Limits:      readLimitsTable(t),
 		Server:      readServer(t.table("server")),
+		Queueing:    readQueueing(t.table("queueing")),
+		Queues:      readQueues(t.table("queues")),
 		Profiles:    map[string]Profile{},
 	}
 	profiles := t.table("profiles")
@@ -44,16 +46,18 @@ func readLimits(t *table) Limits {
 func readProfile(t *table) (p Profile) {
 	defer t.finish()
 	p.StrictSpec = t.boolean("strict_spec")
-	for _, filter := range t.tables("filters") {
-		p.Filters = append(p.Filters, readEntry(filter))
-	}
-	for _, scorer := range t.tables("scorers") {
-		p.Scorers = append(p.Scorers, readEntry(scorer))
-	}
+	p.Filters, p.Scorers = readEntries(t, "filters"), readEntries(t, "scorers")
 	if picker := t.table("picker"); picker.values != nil {
 		p.Picker = new(readEntry(picker))
 	}
 	return p
+}
+
+func readEntries(t *table, name string) (entries []Entry) {
+	for _, each := range t.tables(name) {
+		entries = append(entries, readEntry(each))
+	}
+	return entries
 }
 
 func readEntry(t *table) Entry {

@@ -1,6 +1,7 @@
 package berth
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -144,6 +145,15 @@ func (t *table) duration(name string) time.Duration {
 		text, _ := value.(string)
 		d, err := time.ParseDuration(text)
 		return d, err == nil && d > 0
+	})
+}
+
+// durationOrNone reads a duration that may be "0s". It returns -1 for that.
+func (t *table) durationOrNone(name string) time.Duration {
+	return read(t, name, `a duration, such as "30s" or "0s"`, func(value any) (time.Duration, bool) {
+		text, _ := value.(string)
+		d, err := time.ParseDuration(text)
+		return cmp.Or(d, -1), err == nil && d >= 0
 	})
 }
 

@@ -67,3 +67,36 @@ func ExampleNew() {
 	// busy 0.25
 	// idle too many errors
 }
+
+// A request waits until another gives its room back.
+func ExampleScheduler_OpenQueue() {
+	ctx := context.Background()
+	s, err := berth.Open(ctx, "testdata/berth.toml")
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer s.Close()
+	cpu := berth.Resources{"cpu": berth.Units(4)}
+	_ = s.Put(berth.Candidate{ID: "node", Capacity: cpu})
+
+	q, _ := s.OpenQueue(berth.QueueOptions{})
+	first, _ := q.Submit(ctx, berth.Request{ID: "first", Demand: cpu})
+	second, _ := q.Submit(ctx, berth.Request{ID: "second", Demand: cpu})
+	fmt.Println(first.State, second.State, second.Position, second.Reason)
+
+	_ = q.Cancel(ctx, "first")
+	second, _ = q.Wait(ctx, "second")
+	fmt.Println(second.State, second.Placements[0].Candidate)
+
+	events, _ := q.Events(ctx, 0)
+	for _, e := range events {
+		fmt.Println(e.Seq, e.Kind, e.Request)
+	}
+	// Output:
+	// placed waiting 1 0 of 1 candidates fit: 1 insufficient cpu
+	// placed node
+	// 1 placed first
+	// 2 waiting second
+	// 3 released first
+	// 4 placed second
+}

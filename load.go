@@ -50,13 +50,9 @@ func (s *Scheduler) install(ctx context.Context, config Config) (started []strin
 	found := &problems{path: config.path}
 	p, old := makePlan(config, found), *s.plugins.Load()
 	s.loadAll(ctx, p, config, found)
-	err = found.err()
-	profiles := p.profiles(config)
-	for _, e := range s.engines() {
-		if err == nil {
-			err = configure(ctx, e, config, profiles)
-			ctx = context.WithoutCancel(ctx) // all take what the first has taken
-		}
+	profiles := p.profiles(config, false)
+	if err = found.err(); err == nil {
+		err = s.swapIn(ctx, config, profiles, p.profiles(config, true))
 	}
 	if err != nil {
 		return nil, errors.Join(err, closeAllBut(p.plugins, old))
@@ -73,6 +69,45 @@ func (s *Scheduler) install(ctx context.Context, config Config) (started []strin
 		}
 	}
 	return started, nil
+}
+
+// swapIn gives a configuration to every engine and to the queue, or to none of them.
+func (s *Scheduler) swapIn(ctx context.Context, config Config, profiles, policies map[string]engine.Profile) error {
+	inQueues := func(err error) error {
+		found := problems{path: config.path}
+		found.add("queues", err)
+		return found.err()
+	}
+	rules := s.queueConfig(config)
+	if s.queue != nil {
+		if err := s.queue.checkConfig(rules); err != nil {
+			return inQueues(err)
+		}
+	}
+	if err := s.setProfiles(ctx, config, profiles, policies); err != nil {
+		return err
+	}
+	var err error
+	if s.queue != nil {
+		err = s.queue.configure(rules) // it fails if work has entered a queue since the check
+	} else {
+		err = s.engine.SetQueues(rules.Limits())
+	}
+	if err != nil {
+		return errors.Join(inQueues(err), s.setProfiles(context.WithoutCancel(ctx), s.config, s.profiles, s.policyProfiles))
+	}
+	s.policyProfiles = policies
+	return nil
+}
+
+func (s *Scheduler) setProfiles(ctx context.Context, config Config, profiles, policies map[string]engine.Profile) error {
+	for _, e := range s.engines() {
+		if err := configure(ctx, e, config, profiles); err != nil {
+			return err
+		}
+		ctx = context.WithoutCancel(ctx) // all take what the first has taken
+	}
+	return s.policies.SetProfiles(policies)
 }
 
 func configure(ctx context.Context, e *engine.Engine, config Config, profiles map[string]engine.Profile) error {

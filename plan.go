@@ -37,6 +37,8 @@ type use struct {
 	role   role
 	key    string // where it stands in the configuration
 	plugin *plugin
+	// ofQueue is set for an entry of [queueing].
+	ofQueue bool
 }
 
 // A plan is what a configuration asks for, before anything is loaded.
@@ -50,29 +52,38 @@ func makePlan(config Config, found *problems) *plan {
 		found.add("metrics_ttl", errors.New("want a duration above 0"))
 	}
 	found.add("limits", config.Limits.Validate())
+	checkQueues(config, found)
 	p := new(plan)
+	// adder returns a function that adds entries to one profile.
+	adder := func(profile string, ofQueue bool) func(key string, r role, entries ...Entry) {
+		byName := map[string]*plugin{}
+		return func(key string, r role, entries ...Entry) {
+			for i, e := range entries {
+				u := use{Entry: e, role: r, key: key, ofQueue: ofQueue}
+				if r != asPicker {
+					u.key += fmt.Sprintf("[%d]", i)
+				}
+				if u.Name = e.name(); u.Name != "" {
+					u.key += fmt.Sprintf(" (%.100s)", u.Name)
+				}
+				found.add(u.key, u.checkRole())
+				found.add(u.key, p.add(u, profile, byName))
+			}
+		}
+	}
 	for _, name := range slices.Sorted(maps.Keys(config.Profiles)) {
-		profile, key, byName := config.Profiles[name], toml.Key{"profiles", name}.String(), map[string]*plugin{}
+		profile, key, add := config.Profiles[name], toml.Key{"profiles", name}.String(), adder(name, false)
 		if name == "" {
 			found.add(key, errors.New("a profile needs a name"))
 		}
-		add := func(key string, e Entry, r role) {
-			u := use{Entry: e, role: r, key: key}
-			if u.Name = e.name(); u.Name != "" {
-				u.key += fmt.Sprintf(" (%.100s)", u.Name)
-			}
-			found.add(u.key, u.checkRole())
-			if err := p.add(u, name, byName); err != nil {
-				found.add(u.key, err)
-			}
-		}
-		for i, e := range profile.Filters {
-			add(fmt.Sprintf("%s.filters[%d]", key, i), e, asFilter)
-		}
-		for i, e := range profile.Scorers {
-			add(fmt.Sprintf("%s.scorers[%d]", key, i), e, asScorer)
-		}
-		add(key+".picker", *cmp.Or(profile.Picker, &Entry{Plugin: defaultPicker}), asPicker)
+		add(key+".filters", asFilter, profile.Filters...)
+		add(key+".scorers", asScorer, profile.Scorers...)
+		add(key+".picker", asPicker, *cmp.Or(profile.Picker, &Entry{Plugin: defaultPicker}))
+	}
+	if q := config.Queueing; q != nil {
+		adder(orderProfile, true)(orderProfile, asScorer, q.Order...)
+		adder(protectProfile, true)(protectProfile, asFilter, q.Protect...)
+		adder(victimsProfile, true)(victimsProfile, asScorer, q.Victims...)
 	}
 	return p
 }
@@ -158,10 +169,13 @@ func agree[T comparable](setting *T, other T) bool {
 	return cmp.Or(other, *setting) == *setting
 }
 
-// profiles puts the loaded plugins in their roles.
-func (p *plan) profiles(config Config) map[string]engine.Profile {
+// profiles puts the loaded plugins in their roles: either those of [queueing], or all others.
+func (p *plan) profiles(config Config, ofQueue bool) map[string]engine.Profile {
 	profiles := map[string]engine.Profile{}
 	for _, u := range p.uses {
+		if u.ofQueue != ofQueue {
+			continue
+		}
 		profile, plugin := profiles[u.plugin.profile], u.plugin.pool
 		profile.StrictSpec = config.Profiles[u.plugin.profile].StrictSpec
 		switch u.role {

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"cmp"
+	"time"
 
 	"github.com/berth-scheduler/berth/engine/internal/table"
 	"github.com/berth-scheduler/berth/sdk"
@@ -23,6 +24,11 @@ type Candidate struct {
 	Sets    map[string][]string `json:"sets,omitempty"`
 	// Cordoned keeps new work off the candidate.
 	Cordoned bool `json:"cordoned,omitempty"`
+	// TTL, if set, is how often the candidate must be heard from, by [Engine.Put] or [Engine.SetMetrics].
+	TTL Duration `json:"ttl,omitzero"`
+	// Lost is set by the engine when the TTL runs out. The members on the candidate are then lost,
+	// and it takes no work until SetMetrics, or a Put that leaves this unset.
+	Lost bool `json:"lost,omitempty"`
 }
 
 // A CandidateState is a candidate with what the engine has put on it.
@@ -35,6 +41,9 @@ type CandidateState struct {
 
 // Validate returns the first thing that is wrong with the candidate, as an [ErrInvalid].
 func (c *Candidate) Validate() error {
+	if c.TTL < 0 {
+		return failure(ErrInvalid, "ttl is %v; want more than 0", time.Duration(c.TTL))
+	}
 	return cmp.Or(
 		checkID(c.ID),
 		checkMap("labels", c.Labels, MaxEntries, checkText),
@@ -46,12 +55,12 @@ func (c *Candidate) Validate() error {
 }
 
 func (c *Candidate) facts() *table.Facts {
-	return table.NewFacts(table.Description{Labels: c.Labels, Sets: c.Sets, Capacity: c.Capacity, Used: c.Used, Cordoned: c.Cordoned})
+	return table.NewFacts(table.Description{Labels: c.Labels, Sets: c.Sets, Capacity: c.Capacity, Used: c.Used, Cordoned: c.Cordoned, Lost: c.Lost, TTL: int64(c.TTL)})
 }
 
 func publicCandidate(c table.Candidate) Candidate {
 	d := c.Description()
-	return Candidate{ID: c.ID, Labels: d.Labels, Capacity: d.Capacity, Used: d.Used, Metrics: c.Metrics.Values(), Sets: d.Sets, Cordoned: d.Cordoned}
+	return Candidate{ID: c.ID, Labels: d.Labels, Capacity: d.Capacity, Used: d.Used, Metrics: c.Metrics.Values(), Sets: d.Sets, Cordoned: d.Cordoned, TTL: Duration(d.TTL), Lost: d.Lost}
 }
 
 func candidateState(c table.Candidate, load table.Load) CandidateState {

@@ -32,7 +32,7 @@ func newCandidates(candidates []Candidate, now int64) ([]newCandidate, error) {
 }
 
 func (c *newCandidate) put(tx *table.Tx, now int64) {
-	tx.Put(c.ID, c.Facts)
+	tx.Put(c.ID, c.Facts, now)
 	if !c.keepsMetrics {
 		tx.ReplaceMetrics(c.ID, c.Metrics, now)
 	}
@@ -40,7 +40,7 @@ func (c *newCandidate) put(tx *table.Tx, now int64) {
 
 // SetMetrics sets some metrics of a candidate and leaves the others. A value
 // that is not finite deletes its metric. It never waits for a cycle, and never
-// makes one run again.
+// makes one run again. Even with no metrics, it tells that the candidate is alive.
 func (e *Engine) SetMetrics(id string, metrics map[string]float64) error {
 	if err := checkMap("metrics", metrics, MaxEntries, nil); err != nil {
 		return err
@@ -53,6 +53,7 @@ func (e *Engine) SetMetrics(id string, metrics map[string]float64) error {
 		if count > MaxEntries {
 			return failure(ErrInvalid, "metrics has %d entries; the limit is %d", count, MaxEntries)
 		}
+		tx.Hear(id, now)
 		return nil
 	})
 	return err
@@ -61,7 +62,7 @@ func (e *Engine) SetMetrics(id string, metrics map[string]float64) error {
 // SetCordoned keeps new work off a candidate, or lets it on again. Nothing is
 // placed on a candidate after it has been cordoned.
 func (e *Engine) SetCordoned(id string, cordoned bool) error {
-	return e.changeCandidate(id, func(tx *table.Tx, c table.Candidate) { tx.Put(id, c.WithCordon(cordoned)) })
+	return e.changeCandidate(id, func(tx *table.Tx, c table.Candidate) { tx.Describe(id, c.WithCordon(cordoned)) })
 }
 
 // Remove deletes a candidate and takes its part out of each reservation. It

@@ -122,7 +122,7 @@ func malformed(format string, args ...any) error {
 // cacheEntry returns where a step's results for this request are kept, or nil if they are not to be.
 // Results that rest on tentative room are true for no other cycle, so they stay out of the cache.
 func (c *cycle) cacheEntry(s *step, b batch) *cache.Entry {
-	if !s.plugin.pure() || c.placed() > 0 || !c.whatIf.IsEmpty() {
+	if !s.plugin.pure() || c.placed() > 0 || c.view.AssumesLoad() || c.rows != nil {
 		return nil
 	}
 	return c.cache.Entry(&s.cacheUser, len(b.rows), c.allRows)

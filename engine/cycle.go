@@ -23,6 +23,11 @@ func (b batch) only(index int) batch { return batch{rows: b.rows[index : index+1
 // attempt places every member, in as many rounds as it takes, and then reserves them all.
 func (c *cycle) attempt() error {
 	c.beginAttempt()
+	if !c.explainingRound() { // a limit is checked again at the end, so this only saves the work
+		if err := c.checkLimitsNow([]table.Part{{Count: c.remaining}}); err != nil {
+			return err
+		}
+	}
 	for ; c.remaining > 0; c.round++ {
 		survivors, err := c.evaluate()
 		if err != nil {
@@ -62,7 +67,7 @@ func (c *cycle) evaluate() (b batch, err error) {
 
 // fit begins a round with the candidates that the request allows, and that have room for one member.
 func (c *cycle) fit() (batch, error) {
-	b := c.openCandidates()
+	b := c.dropPromised(c.openCandidates())
 	for _, demand := range c.demands {
 		b = c.keepWithRoom(b, demand.Name, demand.Value)
 	}
@@ -176,15 +181,25 @@ func (c *cycle) reserve() error {
 	parts := c.mergedGrants()
 	c.placements = publicPlacements(parts)
 	if c.options.dryRun {
-		return nil
+		return c.checkLimitsNow(parts)
 	}
 	res := c.newReservation(parts)
 	return c.commitInTurn(func(tx *table.Tx, _ int64) error {
-		if existing := tx.Reservation(c.request.ID); existing != nil {
+		existing := tx.Reservation(c.request.ID)
+		if existing != nil && !c.options.growing {
 			return c.answerRepeat(existing)
 		}
-		if !tx.StillAllows(c.view, c.premises.Premises) || c.premises.pluginHasUnheardNotices() {
+		if !tx.StillAllows(c.view, c.premises.Premises, c.promisesIn(tx.Reader)) || c.premises.pluginHasUnheardNotices() {
 			return errLostRace
+		}
+		if err := checkQueue(c.engine.table, c.request.queue()); err != nil { // a reload may have removed it
+			return err
+		}
+		if err := c.checkLimits(tx.Reader, parts); err != nil {
+			return err
+		}
+		if c.options.growing {
+			return c.grow(tx, existing, parts)
 		}
 		if c.request.TTL > 0 { // the lease runs from now, however long the cycle took
 			res.Lease = leaseFor(c.request.TTL, c.engine.now())

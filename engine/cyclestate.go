@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/berth-scheduler/berth/engine/internal/cache"
@@ -50,6 +51,7 @@ type requestState struct {
 	asked    Request // what subject.request points to
 	options  Option
 	whatIf   table.WhatIf
+	rows     *table.Table // if set, it stands in for the engine's table
 	profiles *profileSet
 	profile  *profile
 
@@ -97,13 +99,7 @@ func (c *cycle) prepare(options []Option) (err error) {
 	if c.options.ranking != nil {
 		c.options.ranking.clear()
 	}
-	if c.profiles.closed {
-		return ErrClosed
-	}
-	if err := c.request.Validate(); err != nil {
-		return err
-	}
-	if c.profile, err = c.profiles.find(c.request.profile()); err != nil {
+	if c.profile, err = c.engine.admit(c.profiles, c.request); err != nil {
 		return err
 	}
 	for _, o := range options {
@@ -122,9 +118,25 @@ func (c *cycle) prepare(options []Option) (err error) {
 	return c.engine.expireBy(c.ctx, c.now)
 }
 
+// admit checks a request, and returns its profile.
+func (e *Engine) admit(profiles *profileSet, r *Request) (*profile, error) {
+	if profiles.closed {
+		return nil, ErrClosed
+	}
+	if err := r.Validate(); err != nil {
+		return nil, err
+	}
+	if r.Queue != "" {
+		if err := checkQueue(e.table, r.Queue); err != nil {
+			return nil, err
+		}
+	}
+	return profiles.find(r.profile())
+}
+
 func (c *cycle) beginAttempt() {
 	c.lastEventSeen = c.engine.events.last.Load()
-	c.view.Open(c.engine.table, c.whatIf)
+	c.view.Open(cmp.Or(c.rows, c.engine.table), c.whatIf, c.promisesIn)
 	c.remaining, c.round = c.request.count(), 0
 	clear(c.grants)
 	c.grants, c.limits, c.refusedPicks = c.grants[:0], nil, 0

@@ -58,6 +58,9 @@ const (
 	RejectedByRequest  = "request" // its only or exclude
 	RejectedByCordon   = "cordon"
 	RejectedByCapacity = "capacity"
+	RejectedByTTL      = "ttl"     // the candidate is lost
+	RejectedByPromise  = "promise" // its room is kept for a waiting request
+	RejectedByLimit    = "limit"   // of a queue, which refuses the request as a whole
 )
 
 // A Verdict is how one candidate fared: it has a total, or was rejected.

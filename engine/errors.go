@@ -18,7 +18,7 @@ var (
 	ErrNotFound = errors.New("not found")
 	// ErrClosed means that the engine, a plugin or a watcher has been closed.
 	ErrClosed = pool.ErrClosed
-	// ErrNoRoom means that an [Exchange] would put work on a candidate that is cordoned or too full.
+	// ErrNoRoom means that an [Exchange] would put work on a candidate that is cordoned or too full, or would pass the limit of a queue.
 	ErrNoRoom = errors.New("no room")
 )
 

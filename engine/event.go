@@ -20,14 +20,14 @@ const (
 
 // The kinds of event about a request.
 const (
-	EventPlaced   EventKind = "placed"   // it got a reservation
+	EventPlaced   EventKind = "placed"   // it got a reservation, or more members in the one that it has
 	EventRestored EventKind = "restored" // its running work was booked
 	EventRenewed  EventKind = "renewed"  // its lease was renewed
 	EventExtended EventKind = "extended" // [Engine.ResumeLeases] gave its lease more time
 	EventReleased EventKind = "released" // a caller released all or some of its members
 	EventAborted  EventKind = "aborted"  // its reservation ended before its work started
 	EventExpired  EventKind = "expired"  // its lease ran out
-	EventLost     EventKind = "lost"     // members went with a candidate that was removed
+	EventLost     EventKind = "lost"     // members went with a candidate that was removed, or whose ttl ran out
 	EventRefused  EventKind = "refused"  // it was unschedulable
 	EventFailed   EventKind = "failed"   // it was valid, but a plugin failed or the context ended
 )

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -31,7 +32,7 @@ type Exchange struct {
 // Exchange makes all of the changes, or none of them. No decision, subscriber or
 // snapshot sees a state in between, so no other request can take the room that is freed.
 //
-// It checks room, but it asks no plugin. The error tells what has happened since the
+// It checks room and the limits of queues, but it asks no plugin. The error tells what has happened since the
 // exchange was planned: it is an [ErrNotFound], an [ErrConflict] or an [ErrNoRoom].
 // For an exchange that could never be made, it is an [ErrInvalid].
 func (e *Engine) Exchange(x Exchange) error {
@@ -61,7 +62,7 @@ func (e *Engine) Exchange(x Exchange) error {
 			restores: withLeases(restores, x.Restore, now, tx.LeasesPaused()),
 			reserves: withLeases(reserves, x.Reserve, now, true),
 		}
-		if err := planned.check(tx.Reader); err != nil {
+		if err := cmp.Or(planned.checkQueues(e.table), planned.check(tx.Reader), planned.checkLimits(tx.Reader)); err != nil {
 			return err
 		}
 		planned.apply(tx, now)
@@ -107,7 +108,7 @@ func checkExpected(t table.Reader, expected []Reservation) error {
 		if res == nil {
 			return noReservation(want.Request.ID)
 		}
-		if !requestOf(res).request.sameAs(&want.Request) || !slices.EqualFunc(want.Placements, res.Parts, samePart) {
+		if !requestOf(res).request.SameAs(&want.Request) || !slices.EqualFunc(want.Placements, res.Parts, samePart) {
 			return failure(ErrConflict, "the reservation of %.100q is no longer the one that was expected", want.Request.ID)
 		}
 	}
@@ -185,6 +186,33 @@ func (x *plannedExchange) check(t table.Reader) error {
 	return nil
 }
 
+func (x *plannedExchange) checkQueues(t *table.Table) error {
+	for _, res := range slices.Concat(x.restores, x.reserves) {
+		if err := checkQueue(t, res.Request.Account()); err != nil {
+			return fmt.Errorf("reservation %.100q: %w", res.Request.ID(), err)
+		}
+	}
+	return nil
+}
+
+// checkLimits charges each new reservation on top of all that comes before it in the exchange.
+func (x *plannedExchange) checkLimits(t table.Reader) error {
+	if len(x.reserves) == 0 {
+		return nil
+	}
+	before := table.WhatIf{Without: map[string]bool{}, With: slices.Clone(x.restores)}
+	for _, request := range x.releases {
+		before.Without[request] = true
+	}
+	for _, res := range x.reserves {
+		if excess, found := t.Excess(res.Request.Account(), res.Demands, res.Parts, before, nil); found {
+			return failure(ErrNoRoom, "reservation %.100q: %s", res.Request.ID(), excessText(excess))
+		}
+		before.With = append(before.With, res)
+	}
+	return nil
+}
+
 func obstacleError(res *table.Reservation, o table.Obstacle) error {
 	var err error
 	switch o.Kind {
@@ -197,7 +225,7 @@ func obstacleError(res *table.Reservation, o table.Obstacle) error {
 	case table.TooManyMembers:
 		err = failure(ErrInvalid, "%.100q holds too many members", o.Candidate)
 	case table.Cordoned:
-		err = failure(ErrNoRoom, "%.100q is cordoned", o.Candidate)
+		err = failure(ErrNoRoom, "%.100q is cordoned or lost", o.Candidate)
 	case table.Overbooked:
 		err = failure(ErrNoRoom, "insufficient %s on %.100q", o.Resource, o.Candidate)
 	}

@@ -18,6 +18,7 @@ func (c *cycle) openCandidates() batch {
 
 	causes := [...]int{
 		table.RowCordoned: r.index(cause{by: RejectedByCordon, text: "cordoned", liftedBy: LiftDescription}),
+		table.RowLost:     r.index(cause{by: RejectedByTTL, text: "not heard from within its ttl", liftedBy: LiftDescription}),
 		table.RowUnlisted: r.index(cause{by: RejectedByRequest, text: "not listed in only"}),
 		table.RowExcluded: r.index(cause{by: RejectedByRequest, text: "excluded"}),
 	}

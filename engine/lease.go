@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"context"
+	"math"
 	"time"
 
 	"github.com/berth-scheduler/berth/engine/internal/table"
@@ -45,6 +46,14 @@ func leaseFor(ttl Duration, now int64) table.Lease {
 // itself. This one is for callers whose plugins and subscribers should hear of it on time.
 func (e *Engine) Expire() { _ = e.expireBy(context.Background(), e.now()) }
 
+// NextExpiry returns the earliest time at which [Engine.Expire] has work to do. It returns false if there is none.
+func (e *Engine) NextExpiry() (next time.Time, found bool) {
+	if at := e.table.NextExpiry(); at != math.MaxInt64 {
+		return time.Unix(0, at), true
+	}
+	return time.Time{}, false
+}
+
 // expireBy fails only if the context ends.
 func (e *Engine) expireBy(ctx context.Context, now int64) error {
 	if e.table.NextExpiry() > now {
@@ -53,8 +62,8 @@ func (e *Engine) expireBy(ctx context.Context, now int64) error {
 	return e.change(ctx, func(*table.Tx, int64) error { return nil })
 }
 
-// PauseLeases keeps leases from ending, for a time in which their holders cannot
-// renew them. Meanwhile [Engine.Restore] also books a lease that has run out.
+// PauseLeases keeps leases from ending and candidates from being lost, for a time in which
+// nobody can be heard. Meanwhile [Engine.Restore] also books a lease that has run out.
 func (e *Engine) PauseLeases() {
 	_, _ = e.commit(e.now(), func(tx *table.Tx, now int64) error {
 		tx.PauseLeases(now)
@@ -67,11 +76,13 @@ func (e *Engine) PauseLeases() {
 // That happens once between two renewals, or frequent pauses would keep a dead holder's
 // lease for ever. After that, the lease only gets back the time that a pause took.
 //
+// Each candidate that has a ttl gets a whole one, too.
+//
 // The journal is not told, because the same rule gives a stored lease its time again.
 func (e *Engine) ResumeLeases() {
 	const unknownTTL = int64(time.Minute) // for a lease that was restored without one
 	_, _ = e.commit(e.now(), func(tx *table.Tx, now int64) error {
-		tx.ResumeLeases(func(res *table.Reservation, pausedAt int64) table.Lease {
+		tx.ResumeLeases(now, func(res *table.Reservation, pausedAt int64) table.Lease {
 			lease := res.Lease
 			ttl := cmp.Or(lease.RenewedFor, int64(requestOf(res).request.TTL), unknownTTL)
 			if lease.Extended {

@@ -24,6 +24,7 @@ func (c *cycle) askPicker(s *step, b batch) (*sdk.Picks, error) {
 		}
 		return err
 	})
+	c.premises.metrics = c.premises.metrics || a.read.Metrics
 	switch {
 	case lostRace:
 		return nil, errLostRace

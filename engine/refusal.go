@@ -22,17 +22,21 @@ type Refusal struct {
 	//   - It is empty if there are no candidates.
 	//   - If every candidate was rejected, it has each reason, the commonest first.
 	//   - If the request was refused as a whole, it has one cause, whose Candidates is 0.
-	//     That is a picker's refusal, or a gang that all the free room together is too small for.
+	//     That is a picker's refusal, a queue's limit, or a gang that all the free room together is too small for.
 	Causes []Cause `json:"causes,omitempty"`
+	// ReadMetrics is set if a filter, an allocator or the picker read a metric.
+	ReadMetrics bool `json:"read_metrics,omitempty"`
 }
 
 // A Cause is one reason for a [Refusal].
 type Cause struct {
-	// By is the name of a plugin, or else [RejectedByRequest], [RejectedByCordon] or [RejectedByCapacity].
+	// By is the name of a plugin, or else a constant such as [RejectedByCapacity].
 	By     string `json:"by"`
 	Reason string `json:"reason"`
 	// Resource names the resource of which there was too little, if that is the reason.
 	Resource string `json:"resource,omitempty"`
+	// Queue names the queue whose limit is the reason.
+	Queue string `json:"queue,omitempty"`
 	// Candidates counts the candidates that were rejected for this reason.
 	Candidates int `json:"candidates"`
 	// LiftedBy has the kinds of change after which one of those candidates might pass.
@@ -95,7 +99,7 @@ func (r *Refusal) String() string {
 		why = "there are no candidates"
 	case r.EachRejected():
 		why = fmt.Sprintf("0 of %d candidates fit: %s", r.Candidates, r.countedReasons())
-	case r.Causes[0].Resource != "":
+	case r.Causes[0].By == RejectedByCapacity && r.Causes[0].Resource != "":
 		return fmt.Sprintf("only %d of %d members fit: %s", r.Fitted, r.Members, r.Causes[0].Reason)
 	default:
 		why = r.Causes[0].Reason

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"reflect"
 	"slices"
 	"time"
@@ -17,6 +18,9 @@ import (
 
 // DefaultProfile decides the requests that name no profile.
 const DefaultProfile = "default"
+
+// DefaultQueue has the requests that name no queue. It always exists.
+const DefaultQueue = table.DefaultAccount
 
 // A Request asks for room for one or more members.
 type Request struct {
@@ -35,6 +39,15 @@ type Request struct {
 	Exclude []string `json:"exclude,omitempty"`
 	// TTL, if set, makes the reservation a lease that ends unless it is renewed.
 	TTL Duration `json:"ttl,omitzero"`
+
+	// Queue is the queue that the request is charged to. The default is [DefaultQueue].
+	Queue string `json:"queue,omitempty"`
+	// Priority orders the requests of a queue. A higher one goes first.
+	Priority int `json:"priority,omitempty"`
+	// Estimate, if set, is the longest that the work is expected to run. Work is never ended for passing it.
+	Estimate Duration `json:"estimate,omitzero"`
+	// Preemptible, if it points to false, exempts the work from preemption.
+	Preemptible *bool `json:"preemptible,omitempty"`
 }
 
 // A Duration is a [time.Duration] that JSON spells like "30s".
@@ -64,6 +77,10 @@ func (r *Request) Validate() error {
 		return failure(ErrInvalid, "count is %d; want 1 to %d", r.Count, MaxCount)
 	case r.TTL < 0:
 		return failure(ErrInvalid, "ttl is %v; want more than 0", time.Duration(r.TTL))
+	case r.Estimate < 0:
+		return failure(ErrInvalid, "estimate is %v; want more than 0", time.Duration(r.Estimate))
+	case r.Priority < math.MinInt32 || r.Priority > math.MaxInt32:
+		return failure(ErrInvalid, "priority is %d; want %d to %d", r.Priority, math.MinInt32, math.MaxInt32)
 	case specBytes > MaxSpecBytes:
 		return failure(ErrInvalid, "spec has %d bytes; the limit is %d", specBytes, MaxSpecBytes)
 	case len(r.Only) > MaxListedIDs || len(r.Exclude) > MaxListedIDs:
@@ -105,8 +122,16 @@ func (r *Request) profile() string { return cmp.Or(r.Profile, DefaultProfile) }
 
 func (r *Request) count() int { return max(r.Count, 1) }
 
-func (r *Request) clone() Request {
+func (r *Request) queue() string { return cmp.Or(r.Queue, DefaultQueue) }
+
+func (r *Request) preemptible() bool { return r.Preemptible == nil || *r.Preemptible }
+
+// Clone returns a copy that shares no memory with the request.
+func (r *Request) Clone() Request {
 	c := *r
+	if r.Preemptible != nil {
+		c.Preemptible = new(*r.Preemptible)
+	}
 	c.Demand, c.Labels = maps.Clone(r.Demand), maps.Clone(r.Labels)
 	c.Only, c.Exclude = slices.Clone(r.Only), slices.Clone(r.Exclude)
 	if r.Spec != nil {
@@ -118,9 +143,10 @@ func (r *Request) clone() Request {
 	return c
 }
 
-// sameAs reports whether two requests ask the same, however they are spelled.
-func (r *Request) sameAs(other *Request) bool {
+// SameAs reports whether two requests ask the same, however they are spelled.
+func (r *Request) SameAs(other *Request) bool {
 	return r.profile() == other.profile() && r.count() == other.count() && r.TTL == other.TTL &&
+		r.queue() == other.queue() && r.Priority == other.Priority && r.Estimate == other.Estimate && r.preemptible() == other.preemptible() &&
 		slices.Equal(table.AppendDemands(nil, r.Demand), table.AppendDemands(nil, other.Demand)) &&
 		maps.Equal(r.Labels, other.Labels) &&
 		maps.EqualFunc(r.Spec, other.Spec, sameJSON) &&

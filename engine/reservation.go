@@ -55,6 +55,7 @@ type reservedRequest struct {
 
 func (r *reservedRequest) ID() string                { return r.request.ID }
 func (r *reservedRequest) Labels() map[string]string { return r.request.Labels }
+func (r *reservedRequest) Account() string           { return r.request.queue() }
 
 func requestOf(res *table.Reservation) *reservedRequest {
 	request, _ := res.Request.(*reservedRequest)
@@ -70,7 +71,7 @@ func newReservations(reservations []Reservation) ([]*table.Reservation, error) {
 			return nil, fmt.Errorf("reservation %.100q: %w", r.Request.ID, err)
 		}
 		res := &table.Reservation{
-			Request: &reservedRequest{request: r.Request.clone()}, Demands: table.AppendDemands(nil, r.Request.Demand),
+			Request: &reservedRequest{request: r.Request.Clone()}, Demands: table.AppendDemands(nil, r.Request.Demand),
 			Parts: make([]table.Part, len(r.Placements)), Outside: r.Outside,
 		}
 		for k, p := range r.Placements {
@@ -93,7 +94,7 @@ func addAllocation(p *table.Part, claim, choice string, demand Resources) {
 }
 
 func publicReservation(res *table.Reservation) Reservation {
-	r := Reservation{Request: requestOf(res).request.clone(), Placements: publicPlacements(res.Parts), Outside: res.Outside}
+	r := Reservation{Request: requestOf(res).request.Clone(), Placements: publicPlacements(res.Parts), Outside: res.Outside}
 	if res.Lease.Expires != 0 {
 		r.Expires, r.RenewedFor = time.Unix(0, res.Lease.Expires).UTC(), Duration(res.Lease.RenewedFor)
 	}

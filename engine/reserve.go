@@ -13,6 +13,8 @@ import (
 type premises struct {
 	table.Premises
 	memories []memory
+	// metrics is set if they, or the picker, read a metric. That is for a refusal to tell, and loses no race.
+	metrics bool
 }
 
 // A memory is how many notices a stateful plugin had heard when it was first asked.
@@ -22,11 +24,11 @@ type memory struct {
 }
 
 func (p *premises) reset() {
-	p.Load, p.Domains, p.memories = false, p.Domains[:0], p.memories[:0]
+	p.Load, p.Domains, p.memories, p.metrics = false, p.Domains[:0], p.memories[:0], false
 }
 
 func (p *premises) add(read reads, domains []abi.MemberQuery) {
-	p.Load = p.Load || read.Load
+	p.Load, p.metrics = p.Load || read.Load, p.metrics || read.Metrics
 	for _, q := range domains {
 		p.Domains = withDomain(p.Domains, q)
 	}
@@ -46,9 +48,26 @@ func (c *cycle) newReservation(parts []table.Part) *table.Reservation {
 	both := &struct { // one allocation for the two
 		reservation table.Reservation
 		request     reservedRequest
-	}{request: reservedRequest{request: c.request.clone(), listeners: c.profile.listeners}}
+	}{request: reservedRequest{request: c.request.Clone(), listeners: c.profile.listeners}}
 	both.reservation = table.Reservation{Request: &both.request, Demands: slices.Clone(c.demands), Parts: parts}
 	return &both.reservation
+}
+
+// grow adds parts to the reservation that the request already has.
+func (c *cycle) grow(tx *table.Tx, existing *table.Reservation, parts []table.Part) error {
+	if existing == nil {
+		return noReservation(c.request.ID)
+	}
+	whole := &requestOf(existing).request
+	missing := whole.count()
+	for _, p := range existing.Parts {
+		missing -= p.Count
+	}
+	if c.request.count() > missing || c.request.queue() != whole.queue() || !slices.Equal(c.demands, existing.Demands) {
+		return failure(ErrConflict, "the reservation of %.100q can only grow by the %d members that it lacks, with its own demand and queue", c.request.ID, missing)
+	}
+	tx.Grow(existing, parts)
+	return nil
 }
 
 // commitInTurn makes the cycle's one change to the table. A cycle that runs alone already has the turn.

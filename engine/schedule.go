@@ -32,6 +32,12 @@ func (e *Engine) Schedule(ctx context.Context, r Request, options ...Option) (d 
 	return d, err
 }
 
+// Check returns an error unless the request is valid, and its profile and its queue exist. It asks no plugin.
+func (e *Engine) Check(r Request) error {
+	_, err := e.admit(e.profiles.Load(), &r)
+	return err
+}
+
 // Evaluate runs a cycle up to its totals. It picks and reserves nothing.
 func (e *Engine) Evaluate(ctx context.Context, r Request) (evaluation Evaluation, err error) {
 	e.withCycle(ctx, &r, func(c *cycle) {
@@ -102,7 +108,7 @@ func (c *cycle) rivalTurns() []*turn {
 
 // existingReservation returns the reservation under the request's id, or nil. A dry run takes the id to be new.
 func (c *cycle) existingReservation() (res *table.Reservation) {
-	if !c.options.dryRun {
+	if !c.options.dryRun && !c.options.growing {
 		c.engine.table.Read(func(r table.Reader) { res = r.Reservation(c.request.ID) })
 	}
 	return res
@@ -111,7 +117,7 @@ func (c *cycle) existingReservation() (res *table.Reservation) {
 // answerRepeat answers from the reservation that already exists under the request's id.
 func (c *cycle) answerRepeat(existing *table.Reservation) error {
 	c.fallbacks, c.warnings, c.specWarnings, c.explanation = nil, nil, nil, nil
-	if !requestOf(existing).request.sameAs(c.request) {
+	if !requestOf(existing).request.SameAs(c.request) {
 		return conflict(c.request.ID)
 	}
 	c.placements = publicPlacements(existing.Parts)

@@ -58,7 +58,7 @@ func (s *stream) publishNotPlaced(request *Request, d *Decision, now int64) {
 		kind = EventRefused
 	}
 	s.publish(1, now, func(int) EventKind { return kind }, func(int) Event {
-		event := Event{Kind: kind, RequestID: request.ID, Request: new(request.clone()), Reason: d.Reason}
+		event := Event{Kind: kind, RequestID: request.ID, Request: new(request.Clone()), Reason: d.Reason}
 		if d.Refusal != nil {
 			event.Refusal = new(*d.Refusal)
 			event.Refusal.Causes = slices.Clone(d.Refusal.Causes)

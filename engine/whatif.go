@@ -6,6 +6,8 @@ import (
 
 // An Overlay describes a state to assume in place of the engine's own. The zero value assumes nothing.
 type Overlay struct {
+	// WithoutAny takes every reservation to be gone.
+	WithoutAny bool
 	// Without names requests whose reservations are taken to be gone. A request that has none is skipped.
 	Without []string
 	// With has reservations that are taken to exist, whether they fit or not. Their leases don't matter.
@@ -31,7 +33,7 @@ func (o *Overlay) addTo(w *table.WhatIf) error {
 	if err != nil {
 		return err
 	}
-	w.With = append(w.With, with...)
+	w.With, w.WithoutAny = append(w.With, with...), w.WithoutAny || o.WithoutAny
 	if len(w.With) > 1 {
 		listed := make(map[string]bool, len(w.With))
 		for _, res := range w.With {
@@ -43,7 +45,7 @@ func (o *Overlay) addTo(w *table.WhatIf) error {
 	}
 	for _, request := range o.Without {
 		if w.Without == nil {
-			w.Without = map[string]bool{}
+			w.Without = make(map[string]bool, len(o.Without))
 		}
 		w.Without[request] = true
 	}

@@ -110,7 +110,7 @@ func ParseDescription(data []byte, id string) (Description, error) {
 	}
 	d := Description{written.Candidate, written.Cordoned != nil}
 	d.Labels, d.Metrics, d.Cordoned = withoutNulls(written.Labels), withoutNulls(written.Metrics), d.SetsCordon && *written.Cordoned
-	d.ID = cmp.Or(d.ID, id)
+	d.ID, d.Lost = cmp.Or(d.ID, id), false // only the engine finds a candidate lost
 	if id != "" && d.ID != id {
 		return d, fmt.Errorf("id is %.100q; want %.100q, or none", d.ID, id)
 	}

@@ -3,6 +3,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -14,11 +15,11 @@ import (
 
 	"github.com/berth-scheduler/berth"
 	"github.com/berth-scheduler/berth/internal/guard"
-	"github.com/berth-scheduler/berth/internal/input/topology"
 	"github.com/berth-scheduler/berth/internal/kube/events"
 	"github.com/berth-scheduler/berth/internal/kube/extender"
 	"github.com/berth-scheduler/berth/internal/kube/gang"
 	"github.com/berth-scheduler/berth/internal/kube/mirror"
+	"github.com/berth-scheduler/berth/internal/network"
 )
 
 // A Cluster is one replica's part in scheduling a cluster.
@@ -48,7 +49,7 @@ func NewCluster(connection *Connection, s *berth.Scheduler, profiles map[string]
 func (c *Cluster) Reloaded(profiles map[string]berth.Profile) {
 	levels := map[string][]string{}
 	for name, p := range profiles {
-		levels[name] = topology.Levels(p)
+		levels[name] = network.Levels(cmp.Or(p.Picker, new(berth.Entry)).Config)
 	}
 	c.levels.Store(&levels)
 	c.mirror.NoteRoom()

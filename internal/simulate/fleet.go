@@ -6,7 +6,7 @@ import (
 
 	"github.com/berth-scheduler/berth"
 	"github.com/berth-scheduler/berth/engine"
-	"github.com/berth-scheduler/berth/internal/input/topology"
+	"github.com/berth-scheduler/berth/internal/network"
 )
 
 // A fleet has the scheduler's latest word on the room of each candidate, for the charts and the queue.
@@ -153,7 +153,7 @@ func (f *fleet) domains(placements []berth.Placement) map[string]int {
 	}
 	counts := map[string]int{ownLevel: distinct(func(n *node) string { return n.id })}
 	for level, path := range f.survey.levels {
-		counts[level] = distinct(func(n *node) string { return topology.Domain(n.latest.Labels, path) })
+		counts[level] = distinct(func(n *node) string { return network.Domain(n.latest.Labels, path) })
 	}
 	return counts
 }

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/berth-scheduler/berth"
-	"github.com/berth-scheduler/berth/internal/input/topology"
 	"github.com/berth-scheduler/berth/internal/input/trace"
+	"github.com/berth-scheduler/berth/internal/network"
 )
 
 // A survey is what all replays need to know of a trace beforehand.
@@ -61,7 +61,7 @@ func takeSurvey(t trace.Trace, profiles map[string]berth.Profile, current string
 func levelsOf(profiles map[string]berth.Profile) map[string][]string {
 	paths := map[string][]string{}
 	for _, name := range slices.Sorted(maps.Keys(profiles)) {
-		levels := topology.Levels(profiles[name])
+		levels := network.Levels(cmp.Or(profiles[name].Picker, new(berth.Entry)).Config)
 		for i, level := range levels {
 			if len(paths[level]) <= i {
 				paths[level] = levels[:i+1]

@@ -6,25 +6,38 @@ import (
 	"github.com/berth-scheduler/berth/abi"
 )
 
-// Put adds a candidate, or gives new facts to the one with that id. It leaves the metrics alone.
-func (tx *Tx) Put(id string, facts *Facts) {
+// Put adds a candidate, or gives new facts to the one with that id. Its ttl begins again. It leaves the metrics alone.
+func (tx *Tx) Put(id string, facts *Facts, now int64) {
+	tx.table.awaitHeartbeat(tx.describe(id, facts), now)
+}
+
+// Describe is [Tx.Put] for a change that is no sign of life. The ttl must stay the same.
+func (tx *Tx) Describe(id string, facts *Facts) { tx.describe(id, facts) }
+
+// Append gives a new candidate its row, and notes no change. That alone is enough for a table that is filled once, and then only viewed.
+func (tx *Tx) Append(id string, facts *Facts, metrics Metrics) {
+	t := tx.table
+	t.lastSerial++
+	r := &record{id: id, serial: t.lastSerial, row: uint32(len(t.grid.records)), Facts: facts, metrics: metrics}
+	t.records[id] = r
+	t.countResources(facts, +1)
+	t.grid.store(r)
+}
+
+func (tx *Tx) describe(id string, facts *Facts) *record {
 	t := tx.table
 	r := t.records[id]
 	if r == nil {
-		t.lastSerial++
-		r = &record{id: id, serial: t.lastSerial, row: uint32(len(t.grid.records)), Facts: facts}
-		t.records[id] = r
+		tx.Append(id, facts, nil)
 		t.candidateIDs.add(id)
-		t.countResources(facts, +1)
-		t.grid.store(r)
 		tx.note(Change{Kind: CandidatePut, CandidateID: id, Facts: facts})
-		return
+		return t.records[id]
 	}
 
 	before := r.Facts
 	relabeled, resized := !before.sameLabelsAndSets(facts), !before.sameAmounts(facts)
-	if !relabeled && !resized && before.cordoned == facts.cordoned {
-		return
+	if !relabeled && !resized && before.cordoned == facts.cordoned && before.lost == facts.lost && before.ttl == facts.ttl {
+		return r
 	}
 	if relabeled {
 		r.describedAt = t.tick()
@@ -42,6 +55,7 @@ func (tx *Tx) Put(id string, facts *Facts) {
 	r.Facts = facts
 	t.grid.store(r)
 	tx.note(Change{Kind: CandidatePut, CandidateID: id, Facts: facts, factsBefore: before})
+	return r
 }
 
 // ReplaceMetrics gives a candidate these metrics and no others. The candidate must exist.
@@ -95,9 +109,22 @@ func (tx *Tx) SetMetrics(id string, values map[string]float64, now int64, limit 
 func (tx *Tx) Remove(id string) (requests []string) {
 	t := tx.table
 	r := t.records[id]
+	requests = tx.evacuate(r)
+	t.countResources(r.Facts, -1)
+	delete(t.records, id)
+	t.candidateIDs.remove(id)
+	r.removed = true
+	t.awaitHeartbeat(r, 0)
+	t.grid.store(r)
+	tx.note(Change{Kind: CandidateRemoved, CandidateID: id, factsBefore: r.Facts, metricsBefore: r.metrics})
+	return requests
+}
+
+// evacuate takes all members off a candidate, and returns their requests.
+func (tx *Tx) evacuate(r *record) (requests []string) {
 	requests = r.requests.page("", 0)
 	for _, request := range requests {
-		res := t.reservations[request]
+		res := tx.table.reservations[request]
 		leaving := make([]int, len(res.Parts))
 		for i, p := range res.Parts {
 			if p.record == r {
@@ -106,12 +133,6 @@ func (tx *Tx) Remove(id string) (requests []string) {
 		}
 		tx.ReleasePart(res, leaving, abi.CauseRemoved)
 	}
-	t.countResources(r.Facts, -1)
-	delete(t.records, id)
-	t.candidateIDs.remove(id)
-	r.removed = true
-	t.grid.store(r)
-	tx.note(Change{Kind: CandidateRemoved, CandidateID: id, factsBefore: r.Facts, metricsBefore: r.metrics})
 	return requests
 }
 

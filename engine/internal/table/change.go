@@ -70,19 +70,23 @@ func (tx *Tx) Undo(c *Change, now int64) {
 	switch c.Kind {
 	case CandidatePut:
 		if c.factsBefore != nil {
-			tx.Put(c.CandidateID, c.factsBefore)
+			tx.Put(c.CandidateID, c.factsBefore, now)
 		} else if present != nil {
 			tx.Remove(c.CandidateID)
 		}
 	case CandidateRemoved:
-		tx.Put(c.CandidateID, c.factsBefore)
+		tx.Put(c.CandidateID, c.factsBefore, now)
 		tx.ReplaceMetrics(c.CandidateID, slices.Clone(c.metricsBefore), now)
 	case MetricsReplaced:
 		if present != nil {
 			tx.ReplaceMetrics(c.CandidateID, c.metricsBefore.withThoseAfter(c.at, present.metrics), now)
 		}
 	case MembersPlaced, MembersRestored:
-		tx.abort(c.After.Request)
+		if c.Before == nil {
+			tx.abort(c.After.Request)
+		} else if tx.reservationOf(c.Before.Request) != nil { // its lease may have run out since
+			tx.bookAgain(c.Before)
+		}
 	case MembersLeft:
 		if c.Cause == abi.CauseExpired {
 			return

@@ -12,7 +12,8 @@ type Description struct {
 	Labels         map[string]string
 	Sets           map[string][]string
 	Capacity, Used map[string]sdk.Amount
-	Cordoned       bool
+	Cordoned, Lost bool
+	TTL            int64
 }
 
 // Facts are a [Description] in compact form. They never change, so they may be read without the lock.
@@ -20,7 +21,8 @@ type Facts struct {
 	labels         list[string]
 	sets           list[[]string]
 	capacity, used Amounts
-	cordoned       bool
+	cordoned, lost bool
+	ttl            int64
 }
 
 // NewFacts copies a description.
@@ -31,7 +33,7 @@ func NewFacts(d Description) *Facts {
 		sets:     listOf(d.Sets, sortedSet),
 		capacity: Amounts(listOf(d.Capacity, sdk.Amount.Milli)),
 		used:     Amounts(listOf(d.Used, sdk.Amount.Milli)),
-		cordoned: d.Cordoned,
+		cordoned: d.Cordoned, lost: d.Lost && d.TTL > 0, ttl: d.TTL,
 	}
 }
 
@@ -42,7 +44,7 @@ func (f *Facts) Description() Description {
 		Sets:     mapOf(f.sets, slices.Clone),
 		Capacity: mapOf(f.capacity, sdk.Milli),
 		Used:     mapOf(f.used, sdk.Milli),
-		Cordoned: f.cordoned,
+		Cordoned: f.cordoned, Lost: f.lost, TTL: f.ttl,
 	}
 }
 
@@ -52,6 +54,15 @@ func (f *Facts) WithCordon(cordoned bool) *Facts {
 	changed.cordoned = cordoned
 	return &changed
 }
+
+func (f *Facts) withLost(lost bool) *Facts {
+	changed := *f
+	changed.lost = lost
+	return &changed
+}
+
+// closed reports whether the candidate takes no new work.
+func (f *Facts) closed() bool { return f.cordoned || f.lost }
 
 func (f *Facts) sameLabelsAndSets(other *Facts) bool {
 	return slices.Equal(f.labels, other.labels) && slices.EqualFunc(f.sets, other.sets, func(a, b named[[]string]) bool {

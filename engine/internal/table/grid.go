@@ -36,6 +36,8 @@ func (g *grid) store(r *record) {
 	now := RowOpen
 	if r.removed {
 		now = RowRemoved
+	} else if r.lost {
+		now = RowLost
 	} else if r.cordoned {
 		now = RowCordoned
 	}

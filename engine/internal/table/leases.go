@@ -31,16 +31,18 @@ func (tx *Tx) setLease(res *Reservation, lease Lease, kind ChangeKind) *Reservat
 	return &after
 }
 
-// Expire releases the reservations whose leases have run out, unless leases are paused.
+// Expire releases the reservations whose leases have run out, and loses the candidates whose ttl has.
+// It does nothing while leases are paused.
 func (tx *Tx) Expire(now int64) {
 	l := &tx.table.leases
 	for !l.paused && len(l.heap) > 0 && l.heap[0].expires <= now {
-		tx.Release(tx.table.reservations[l.heap[0].request], abi.CauseExpired)
+		tx.Release(tx.table.reservations[l.heap[0].id], abi.CauseExpired)
 	}
+	tx.loseSilent(now)
 }
 
 // NextExpiry is the earliest time at which [Tx.Expire] has work to do. It takes no lock.
-func (t *Table) NextExpiry() int64 { return t.leases.next.Load() }
+func (t *Table) NextExpiry() int64 { return min(t.leases.next.Load(), t.heartbeats.next.Load()) }
 
 // LeasesPaused reports whether leases are paused.
 func (r Reader) LeasesPaused() bool { return r.table.leases.paused }
@@ -50,49 +52,52 @@ func (tx *Tx) PauseLeases(now int64) {
 	if l := &tx.table.leases; !l.paused {
 		l.paused, l.pausedAt = true, now
 		l.publishNext()
+		tx.table.heartbeats.paused = true
+		tx.table.heartbeats.publishNext()
 	}
 }
 
 // ResumeLeases ends a pause. It first asks a function which lease each leased reservation is to have.
-func (tx *Tx) ResumeLeases(extend func(res *Reservation, pausedAt int64) Lease) {
+func (tx *Tx) ResumeLeases(now int64, extend func(res *Reservation, pausedAt int64) Lease) {
 	l := &tx.table.leases
 	if !l.paused {
 		return
 	}
 	for _, entry := range append(leaseHeap(nil), l.heap...) { // a copy, as extending reorders the heap
-		res := tx.table.reservations[entry.request]
+		res := tx.table.reservations[entry.id]
 		if lease := extend(res, l.pausedAt); lease != res.Lease {
 			tx.setLease(res, lease, LeaseExtended)
 		}
 	}
 	l.paused = false
 	l.publishNext()
+	tx.table.resumeHeartbeats(now)
 }
 
-// leases finds the reservation that expires next.
+// leases finds the reservation, or the candidate, that expires next.
 type leases struct {
-	heap      leaseHeap
-	byRequest map[string]*leaseEntry
-	paused    bool
-	pausedAt  int64
-	next      atomic.Int64 // the earliest expiry, for readers without the table's lock
+	heap     leaseHeap
+	byID     map[string]*leaseEntry
+	paused   bool
+	pausedAt int64
+	next     atomic.Int64 // the earliest expiry, for readers without the table's lock
 }
 
 type leaseEntry struct {
-	request string
+	id      string
 	expires int64
 	index   int // in the heap
 }
 
-// set notes when a request's reservation expires. 0 is never.
-func (l *leases) set(request string, expires int64) {
-	if entry := l.byRequest[request]; entry != nil {
+// set notes when a reservation or a candidate expires. 0 is never.
+func (l *leases) set(id string, expires int64) {
+	if entry := l.byID[id]; entry != nil {
 		heap.Remove(&l.heap, entry.index)
-		delete(l.byRequest, request)
+		delete(l.byID, id)
 	}
 	if expires != 0 {
-		entry := &leaseEntry{request: request, expires: expires}
-		l.byRequest[request] = entry
+		entry := &leaseEntry{id: id, expires: expires}
+		l.byID[id] = entry
 		heap.Push(&l.heap, entry)
 	}
 	l.publishNext()

@@ -77,6 +77,9 @@ func AppendDemands(dst Amounts, demand map[string]sdk.Amount) Amounts {
 // Get returns the amount of a resource, which is 0 if it isn't listed.
 func (a Amounts) Get(resource string) int64 { return list[int64](a).get(resource) }
 
+// Map returns the amounts by name, or nil if there are none.
+func (a Amounts) Map() map[string]sdk.Amount { return mapOf(a, boundedAmount) }
+
 // SaturatingPlus returns the sums of two lists in a new list. A sum stops at the largest int64.
 func (a Amounts) SaturatingPlus(b Amounts) Amounts {
 	sum := slices.Clone(a)
@@ -112,16 +115,20 @@ func (t total) value() int64 {
 // add adds each amount so many times, or takes it away if times is negative.
 func (ts *totals) add(each Amounts, times int) {
 	for _, entry := range each {
-		i, ok := list[total](*ts).find(entry.Name)
-		if !ok {
-			*ts = slices.Insert(*ts, i, named[total]{Name: entry.Name})
-		}
-		t := &(*ts)[i].Value
-		t.upper += entry.Value >> 32 * int64(times)
-		t.lower += entry.Value & math.MaxUint32 * int64(times)
-		if *t == (total{}) {
-			*ts = slices.Delete(*ts, i, i+1)
-		}
+		ts.addOne(entry.Name, entry.Value, times)
+	}
+}
+
+func (ts *totals) addOne(resource string, amount int64, times int) {
+	i, ok := list[total](*ts).find(resource)
+	if !ok {
+		*ts = slices.Insert(*ts, i, named[total]{Name: resource})
+	}
+	t := &(*ts)[i].Value
+	t.upper += amount >> 32 * int64(times)
+	t.lower += amount & math.MaxUint32 * int64(times)
+	if *t == (total{}) {
+		*ts = slices.Delete(*ts, i, i+1)
 	}
 }
 

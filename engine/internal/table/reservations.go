@@ -2,6 +2,8 @@ package table
 
 import (
 	"cmp"
+	"reflect"
+	"slices"
 
 	"github.com/berth-scheduler/berth/abi"
 	"github.com/berth-scheduler/berth/sdk"
@@ -24,6 +26,7 @@ type Reservation struct {
 type Request interface {
 	ID() string
 	Labels() map[string]string
+	Account() string
 }
 
 // A Part is members on one candidate that have the same allocations.
@@ -68,6 +71,28 @@ func (tx *Tx) add(res *Reservation, kind ChangeKind) {
 		t.leases.set(id, res.Lease.Expires)
 	}
 	tx.note(Change{Kind: kind, After: res, Moved: res.Parts})
+}
+
+// Grow adds members to a live reservation. Their candidates must exist.
+func (tx *Tx) Grow(res *Reservation, parts []Part) {
+	t, id, after := tx.table, res.Request.ID(), *res
+	after.Parts = slices.Clone(res.Parts)
+	for i := range parts {
+		p := &parts[i]
+		p.record = t.records[p.Candidate]
+		p.record.requests.add(id)
+		t.book(res, p, p.Count)
+		alike := func(other Part) bool {
+			return other.record == p.record && reflect.DeepEqual(other.Allocations, p.Allocations)
+		}
+		if k := slices.IndexFunc(after.Parts, alike); k >= 0 {
+			after.Parts[k].Count += p.Count
+		} else {
+			after.Parts = append(after.Parts, *p)
+		}
+	}
+	t.reservations[id] = &after
+	tx.note(Change{Kind: MembersPlaced, Before: res, After: &after, Moved: parts})
 }
 
 // Release ends a live reservation.
@@ -129,6 +154,7 @@ func (p Part) withCount(count int) Part {
 func (t *Table) book(res *Reservation, p *Part, members int) {
 	r := p.record
 	r.book(res, p, members)
+	t.charge(res, p, members)
 	t.grid.changes[aspectLoad].add(r.row)
 	t.grid.members[r.row] = uint32(r.members)
 	for _, each := range [...]Amounts{res.Demands, p.Extra} {

@@ -18,14 +18,14 @@ func (r *record) taken(resource string) int64 {
 // free is negative if more is on the candidate than it has capacity for.
 func (r *record) free(resource string) int64 { return r.capacity.Get(resource) - r.taken(resource) }
 
-func (r *record) hasRoomFor(more totals) bool {
-	return !slices.ContainsFunc(more, func(t named[total]) bool { return r.free(t.Name) < t.Value.value() })
+func (r *record) hasRoomFor(more totals, kept Amounts) bool {
+	return !slices.ContainsFunc(more, func(t named[total]) bool { return r.free(t.Name) < SaturatingSum(t.Value.value(), kept.Get(t.Name)) })
 }
 
 // CheckRoom tells whether a reservation that has been added to the draft is on open candidates, and fits there.
 func (d Draft) CheckRoom(res *Reservation) Obstacle {
 	return d.check(res, func(r *record, p *Part) Obstacle {
-		if r.cordoned {
+		if r.closed() {
 			return Obstacle{Kind: Cordoned}
 		}
 		return p.firstResource(res, Overbooked, func(resource string) bool { return r.free(resource) < 0 })

@@ -12,6 +12,7 @@ package table
 
 import (
 	"sync"
+	"sync/atomic"
 )
 
 // A Table is safe for concurrent use.
@@ -31,6 +32,10 @@ type Table struct {
 	leases       leases
 	groups       map[string]*groupIndex // by label
 
+	heartbeats leases // of the candidates that have a ttl
+	promises   []Promise
+	tree       atomic.Pointer[Tree] // replaced under the lock, and read without it
+
 	clock       stamp
 	relabeledAt stamp // when a candidate with members last changed its labels
 	membersAt   stamp // when members last came or left anywhere
@@ -48,8 +53,11 @@ func New(serialsAfter int64) *Table {
 		records: map[string]*record{}, grid: newGrid(), lastSerial: serialsAfter, resources: map[string]int{},
 		reservations: map[string]*Reservation{}, groups: map[string]*groupIndex{},
 	}
-	t.leases.byRequest = map[string]*leaseEntry{}
-	t.leases.publishNext()
+	for _, l := range [...]*leases{&t.leases, &t.heartbeats} {
+		l.byID = map[string]*leaseEntry{}
+		l.publishNext()
+	}
+	t.tree.Store(new(newTree(map[string]Account{DefaultAccount: {}})))
 	t.tx.table = t
 	return t
 }

@@ -38,9 +38,10 @@ func (l Layout) ID(row uint32) string {
 }
 
 // A View is the table as one cycle sees it. It is not a snapshot: each read sees the
-// latest state. On top of that state it lays two kinds of tentative room, which no one else sees:
+// latest state. On top of that state it lays three kinds of tentative room, which no one else sees:
 //
 //   - the assumptions of a [WhatIf];
+//   - the room that is kept for each [Promise];
 //   - the grants, which are members that the cycle has placed and not yet reserved.
 //
 // A view is for one goroutine at a time. It may be opened again, and keeps its buffers.
@@ -51,6 +52,7 @@ type View struct {
 	whatIf WhatIf
 	// assumed has, by row, a copy of each record that the what-if changes, made when the view was opened.
 	assumed map[uint32]*record
+	kept    map[uint32]Amounts // by row, the part of an assumed load that is kept for promises
 	grants  grants
 	patches map[string]*patchedColumn // by resource
 
@@ -58,24 +60,35 @@ type View struct {
 	byDomain []uint32 // scratch for counting members
 }
 
-// Open starts the view afresh on a table.
-func (v *View) Open(t *Table, w WhatIf) {
+// Open starts the view afresh on a table. The function chooses the promises whose room the view sees as taken.
+func (v *View) Open(t *Table, w WhatIf, binding func(Reader) []Promise) {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
 	v.OpenAt(Layout{t, t.grid})
 	v.openedAt, v.whatIf = t.clock, w
-	if w.IsEmpty() {
+	promises := binding(Reader{t})
+	if w.IsEmpty() && len(promises) == 0 {
 		return
 	}
-	v.assumed = map[uint32]*record{}
-	for _, copied := range w.draft(t).copies {
+	draft := w.draft(t)
+	v.assumed, v.kept = make(map[uint32]*record, len(draft.copies)), map[uint32]Amounts{}
+	for id, amounts := range (Reader{t}).Kept(promises, w).OnCandidates {
+		if copied := draft.record(id); copied != nil {
+			copied.reserved.add(amounts, 1)
+			v.kept[copied.row] = amounts
+		}
+	}
+	for _, copied := range draft.copies {
 		v.assumed[copied.row] = copied
 	}
 }
 
+// AssumesLoad reports whether the view sees another load than the table has, apart from its grants.
+func (v *View) AssumesLoad() bool { return len(v.assumed) > 0 || !v.whatIf.IsEmpty() }
+
 // OpenAt starts the view afresh on an earlier layout, to read rows that were noted then.
 func (v *View) OpenAt(l Layout) {
-	v.Layout, v.whatIf, v.assumed = l, WhatIf{}, nil
+	v.Layout, v.whatIf, v.assumed, v.kept = l, WhatIf{}, nil, nil
 	v.grants.reset()
 	clear(v.patches)
 	v.BeginCall()
@@ -83,7 +96,7 @@ func (v *View) OpenAt(l Layout) {
 
 // Close lets go of the table.
 func (v *View) Close() {
-	v.Layout, v.whatIf, v.assumed = Layout{}, WhatIf{}, nil
+	v.Layout, v.whatIf, v.assumed, v.kept = Layout{}, WhatIf{}, nil, nil
 	clear(v.patches)
 	v.BeginCall()
 }
@@ -103,6 +116,7 @@ type Standing uint8
 const (
 	RowOpen Standing = iota
 	RowCordoned
+	RowLost     // its ttl has run out
 	RowUnlisted // it is not among a request's only
 	RowExcluded // it is among a request's exclude
 	RowRemoved
@@ -167,10 +181,11 @@ type Premises struct {
 
 // StillAllows reports whether a view's grants may be reserved: their candidates are
 // open, have the room, and have not changed in any way that the decision relies on.
-func (tx *Tx) StillAllows(v *View, premises Premises) bool {
+func (tx *Tx) StillAllows(v *View, premises Premises, promises []Promise) bool {
+	kept := tx.Kept(promises, WhatIf{})
 	for _, g := range v.grants.all {
 		r := v.grid.records[g.row]
-		if r.removed || r.cordoned || r.describedAt > v.openedAt || premises.Load && r.loadedAt > v.openedAt || !r.hasRoomFor(g.takes) {
+		if r.removed || r.closed() || r.describedAt > v.openedAt || premises.Load && r.loadedAt > v.openedAt || !r.hasRoomFor(g.takes, kept.OnCandidates[r.id]) {
 			return false
 		}
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/berth-scheduler/berth/internal/kube/mirror"
 	"github.com/berth-scheduler/berth/internal/kube/objects"
+	"github.com/berth-scheduler/berth/internal/network"
 )
 
 // findReplacements gives the vacant slots of a running group to its waiting pods.
@@ -66,7 +67,7 @@ func (f *findings) replaceSlice(r *roster, members []objects.Member, slots []int
 		return
 	}
 	o := newOrder(r, members, slots)
-	o.request.Spec[objects.TopologyKey] = objects.MustJSON(objects.Topology{Mode: modeRequired, Level: topology.SliceLevel})
+	o.request.Spec[objects.TopologyKey] = objects.MustJSON(objects.Topology{Mode: network.ModeRequired, Level: topology.SliceLevel})
 	o.domains = replacementDomains(topology, env.levels(o.request.Profile), r.seated, nil)
 	f.orders = append(f.orders, o)
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/berth-scheduler/berth"
 	"github.com/berth-scheduler/berth/internal/input"
+	"github.com/berth-scheduler/berth/internal/network"
 )
 
 // maxGroupSize keeps a plan within the 256 KiB that a pod's annotations may take.
@@ -22,12 +23,7 @@ const maxGroupSize = 2048
 const TopologyKey = "topology"
 
 // Topology is how close a gang is to be, as the topology plugin reads it.
-type Topology struct {
-	Mode       string `json:"mode,omitempty"`
-	Level      string `json:"level,omitempty"`
-	SliceLevel string `json:"slice_level,omitempty"`
-	SliceSize  int    `json:"slice_size,omitempty"`
-}
+type Topology = network.Spec
 
 // A Member is a pod of a gang.
 type Member struct {

@@ -1,0 +1,210 @@
+package berth
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/berth-scheduler/berth/engine"
+	"github.com/berth-scheduler/berth/queue"
+)
+
+// A Queue lets requests wait for room. It runs a [queue.Machine] on the scheduler's clock, in a goroutine
+// of its own, and follows the scheduler's reloads. It is safe for concurrent use, and closes with its scheduler.
+type Queue struct {
+	engine *engine.Engine
+	now    func() time.Time
+	open   context.Context
+	wake   chan struct{}
+	ran    sync.WaitGroup
+	outbox outbox
+
+	mu      sync.Mutex
+	machine *queue.Machine
+	paused  bool
+}
+
+// QueueOptions are for a program that stores the queue's state. The zero value keeps it in memory only.
+type QueueOptions struct {
+	// Saved is the state to go on from. Restore the candidates and the reservations first.
+	Saved queue.Saved
+	// Journal is given each step in order, with its number. It must be quick, and may call only [Queue.Confirm].
+	// No event is given out, and no call returns, before the step that it rests on is confirmed.
+	// A queue with a journal places nothing until [Queue.Resume] is called.
+	Journal func(number uint64, step queue.Step)
+}
+
+// OpenQueue starts the scheduler's queue. It can be called once.
+func (s *Scheduler) OpenQueue(o QueueOptions) (_ *Queue, err error) {
+	s.changing.Lock()
+	defer s.changing.Unlock()
+	if s.open.Err() != nil {
+		return nil, ErrClosed
+	}
+	q := &Queue{engine: s.engine, now: s.now, open: s.open, wake: make(chan struct{}, 1), paused: o.Journal != nil}
+	q.outbox.init(o.Journal, o.Saved.Seq)
+	if q.machine, err = s.newMachine(queue.Options{Saved: o.Saved, Changed: q.signal}); err != nil {
+		return nil, err
+	}
+	s.queue = q
+	q.flush()
+	q.ran.Go(q.run)
+	return q, nil
+}
+
+// NewMachine is [Scheduler.OpenQueue] for a caller that drives the machine itself, as a simulation does.
+// The machine does not follow reloads.
+func (s *Scheduler) NewMachine(o queue.Options) (*queue.Machine, error) {
+	s.changing.Lock()
+	defer s.changing.Unlock()
+	return s.newMachine(o)
+}
+
+func (s *Scheduler) newMachine(o queue.Options) (*queue.Machine, error) {
+	if s.hasMachine {
+		return nil, fmt.Errorf("%w: the scheduler already has a queue", ErrConflict)
+	}
+	m, err := queue.New(s.engine, s.now(), s.queueConfig(s.config), o)
+	s.hasMachine = err == nil
+	return m, err
+}
+
+// Submit adds a request to its queue, and places it at once if its turn has come. It is safe to retry:
+// the same request again changes nothing. The error may be [ErrInvalid], [ErrConflict] or [queue.ErrFull].
+func (q *Queue) Submit(ctx context.Context, r Request) (status queue.Status, err error) {
+	err = q.change(ctx, func() error {
+		wasWaiting := q.machine.IsWaiting(r.ID)
+		if err := q.machine.Submit(q.now(), r); err != nil {
+			return err
+		}
+		q.advance()
+		if !wasWaiting && q.machine.IsWaiting(r.ID) {
+			if err := q.checkSpec(ctx, r); err != nil {
+				return errors.Join(err, q.machine.Cancel(q.now(), r.ID))
+			}
+		}
+		status, err = q.machine.Status(q.now(), r.ID)
+		return err
+	})
+	return status, err
+}
+
+// checkSpec returns an error if a plugin finds a request malformed. It asks in an empty fleet, because in a full one no plugin sees the request.
+func (q *Queue) checkSpec(ctx context.Context, r Request) error {
+	if len(r.Spec) == 0 {
+		return nil
+	}
+	_, err := q.engine.Schedule(ctx, r, engine.WhatIf(engine.Overlay{WithoutAny: true}), engine.Keeping(engine.Promises{}))
+	if errors.Is(err, ErrInvalid) {
+		return err
+	}
+	return nil
+}
+
+// Cancel ends a request for good. It withdraws one that waits, and releases one that has room.
+// To free the room of a preempted request and let it wait again, call [Scheduler.Release] instead.
+func (q *Queue) Cancel(ctx context.Context, id string) error {
+	return q.change(ctx, func() error {
+		defer q.advance()
+		return q.machine.Cancel(q.now(), id)
+	})
+}
+
+// Status tells of a request. The error is [ErrNotFound] once it has ended.
+func (q *Queue) Status(ctx context.Context, id string) (status queue.Status, err error) {
+	err = q.read(ctx, func() error {
+		status, err = q.machine.Explain(ctx, q.now(), id)
+		return err
+	})
+	return status, err
+}
+
+// Wait returns the status of a request as soon as it is no longer waiting, or else the context's error.
+func (q *Queue) Wait(ctx context.Context, id string) (status queue.Status, err error) {
+	for {
+		changed, stop := q.outbox.watch(id)
+		err = q.read(ctx, func() error {
+			status, err = q.machine.Status(q.now(), id)
+			return err
+		})
+		if err != nil || status.State != queue.StateWaiting {
+			stop()
+			return status, err
+		}
+		err = q.await(ctx, changed)
+		stop()
+		if err != nil {
+			return status, err
+		}
+	}
+}
+
+// List tells of a page of the requests that match a filter, sorted by id. A reason is that of the request's latest try.
+func (q *Queue) List(ctx context.Context, f queue.Filter, page Page) (statuses []queue.Status, err error) {
+	err = q.read(ctx, func() error {
+		statuses, err = q.machine.List(q.now(), f, page)
+		return err
+	})
+	return statuses, err
+}
+
+// IsWaiting reports whether a request waits under an id.
+func (q *Queue) IsWaiting(id string) bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.machine.IsWaiting(id)
+}
+
+// Queues tells of each queue, sorted by name.
+func (q *Queue) Queues() []queue.Summary {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.machine.Queues(q.now())
+}
+
+// Events returns the next events after the one with a number, and waits if there are none yet. The events must not be changed.
+// The error is [ErrGone] if that point is no longer kept, or has never been reached.
+func (q *Queue) Events(ctx context.Context, after uint64) ([]queue.Event, error) {
+	for {
+		events, more, err := q.outbox.eventsAfter(after)
+		if len(events) > 0 || err != nil {
+			return events, err
+		}
+		if err := q.await(ctx, more); err != nil {
+			return nil, err
+		}
+	}
+}
+
+// LastEvent returns the number of the latest event.
+func (q *Queue) LastEvent() uint64 { return q.outbox.lastEvent() }
+
+// Sync takes in the scheduler's latest changes now, and gives them to the journal. The queue's goroutine would do so a moment later.
+func (q *Queue) Sync() {
+	_, _ = q.locked(func() error { q.advance(); return nil }) // a queue that is closed has nothing to take in
+}
+
+// Confirm tells the queue that the journal has stored all steps up to the one with a number.
+func (q *Queue) Confirm(number uint64) { q.outbox.confirm(number) }
+
+// Revert takes back all steps that are not confirmed, as [queue.Machine.Revert] does. The calls that wait for them get the cause.
+// The step that takes them back goes to the function, and not to the journal. The queue then places nothing until [Queue.Resume].
+func (q *Queue) Revert(cause error, journal func(number uint64, step queue.Step)) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.paused = true
+	q.flush()
+	_ = q.machine.Revert(q.now(), q.outbox.fail(cause)...) // the steps are its own, and its configuration is the one that it has
+	q.outbox.postReversal(q.machine.TakeStep(q.now()), journal)
+}
+
+// Resume lets the queue place requests, and gives owners a fair time after the pause. See [queue.Machine.Resume].
+func (q *Queue) Resume() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.paused = false
+	q.machine.Resume(q.now())
+	q.signal()
+}

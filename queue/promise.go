@@ -1,0 +1,110 @@
+package queue
+
+import (
+	"math"
+	"slices"
+	"time"
+
+	"github.com/berth-scheduler/berth/engine"
+)
+
+// A promise is a place for a request, once some running jobs have ended.
+type promise struct {
+	owner      *job
+	request    *engine.Request // the owner's, or that of its replacements
+	queue      *queueNode
+	placements []engine.Placement
+	nodes      map[string]bool
+	after      []string
+	// at is the expected end of the last of those jobs, which may be never. It is atOnce if no request may use the room meanwhile.
+	at int64
+}
+
+const atOnce = math.MinInt64
+
+func (m *Machine) newPromise(owner *job, r *engine.Request, placements []engine.Placement, at int64) *promise {
+	p := &promise{owner: owner, request: r, queue: m.queues.of(r), placements: placements, nodes: map[string]bool{}, at: at}
+	for _, placement := range placements {
+		p.nodes[placement.Candidate] = true
+	}
+	return p
+}
+
+// dueIn is the longest estimate that the promise lets through.
+func (p *promise) dueIn(now time.Time) time.Duration {
+	if p.at == atOnce {
+		return 0
+	}
+	return time.Duration(p.at - now.UnixNano())
+}
+
+// include notes that a job ends before the promise falls due, if that frees any of the promised room.
+func (p *promise) include(j *job) {
+	if p.queue.sharesLimitWith(j.queue) || slices.ContainsFunc(j.placements, func(on engine.Placement) bool { return p.nodes[on.Candidate] }) {
+		p.after = append(p.after, j.ID)
+	}
+}
+
+func (p *promise) includeIfEarlier(j *job) {
+	if j.expectedEnd != never && j.expectedEnd <= p.at {
+		p.include(j)
+	}
+}
+
+func forEngine(promises []*promise) (all engine.Promises) {
+	for _, p := range promises {
+		converted := engine.Promise{Reservation: engine.Reservation{Request: *p.request, Placements: p.placements}, After: p.after}
+		if p.at != atOnce {
+			converted.At = time.Unix(0, min(p.at, never-1)) // a request whose estimate is past the end of time doesn't get through
+		}
+		all, _ = all.With(converted) // the placements came from a cycle, or were checked when they were restored
+	}
+	return all
+}
+
+func (p *pass) promisesChanged() {
+	p.keeping, p.room.known = forEngine(slices.Concat(p.firm, p.made)), false
+}
+
+// publishPromises makes the promises bind those who use the engine directly.
+func (m *Machine) publishPromises() {
+	all := m.keptForPreemptors(nil)
+	for _, p := range m.promises {
+		if p.owner.shape != nil || m.degraded[p.owner] {
+			all = append(all, p)
+		}
+	}
+	if len(all) > 0 || m.published {
+		m.engine.SetPromises(forEngine(all))
+	}
+	m.published = len(all) > 0
+}
+
+// forecast takes running jobs away in the order of their expected ends, until the request is placed. It returns nil if it never is.
+func (t *trial) forecast(owner *job) *promise {
+	now := t.now.UnixNano()
+	running := make([]*job, 0, t.byEnd.Len())
+	for j := range t.byEnd.All() {
+		if j != owner {
+			running = append(running, j)
+		}
+	}
+	endOf := func(i int) int64 { return max(running[i].expectedEnd, now) } // work past its estimate may end at any moment
+	count, place := t.fewestToGo(running, func(count int) int {
+		for count < len(running) && endOf(count) == endOf(count-1) && endOf(count) != never { // those that end together go together
+			count++
+		}
+		return count
+	})
+	if place == nil {
+		return nil
+	}
+	p := t.newPromise(owner, t.request, place, endOf(count-1))
+	for _, j := range running[:count] {
+		p.include(j)
+	}
+	if t.config.backfill() == BackfillNone {
+		p.at = atOnce
+	}
+	return p
+}

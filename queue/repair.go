@@ -1,0 +1,127 @@
+package queue
+
+import (
+	"cmp"
+	"encoding/json"
+	"maps"
+	"slices"
+
+	"github.com/berth-scheduler/berth/engine"
+	"github.com/berth-scheduler/berth/internal/network"
+)
+
+// repairGangs replaces the members that degraded gangs have lost, before any waiting request gets room.
+// A gang that cannot be repaired yet gets a promise, whatever the backfill.
+func (p *pass) repairGangs() error {
+	promised := 0
+	for _, j := range inOrder(p.degraded) {
+		unfilled, err := p.repair(j)
+		if p.isFatal(err) {
+			return err
+		}
+		if unfilled == nil || promised == maxPromises {
+			continue
+		}
+		t := p.newTrial(unfilled)
+		if made := t.forecast(j); made != nil {
+			p.firm, promised = append(p.firm, made), promised+1
+		} else if p.isFatal(t.err) {
+			return t.err
+		}
+		p.forecastsHold = false
+		p.promisesChanged()
+	}
+	p.absorbChanges()
+	p.promisesChanged()
+	return nil
+}
+
+func (p *pass) repairPromises() []*promise {
+	return slices.DeleteFunc(slices.Clone(p.firm), func(firm *promise) bool { return !p.degraded[firm.owner] })
+}
+
+// repair fills the gaps of a gang that it can. It returns the request for the first one that it cannot, at its widest.
+func (p *pass) repair(j *job) (unfilled *engine.Request, err error) {
+	if !p.degraded[j] {
+		return nil, nil
+	}
+	j.repairRefusal = ""
+	for _, choices := range p.gapsOf(j) {
+		var d engine.Decision
+		for i := 0; i < len(choices) && d.Status != engine.StatusPlaced; i++ {
+			if d, err = p.engine.Schedule(p.ctx, choices[i], engine.Growing(), engine.Keeping(p.keeping)); err != nil {
+				j.repairRefusal = err.Error()
+				return nil, err
+			}
+		}
+		if d.Status != engine.StatusPlaced && unfilled == nil {
+			unfilled, j.repairRefusal = &choices[len(choices)-1], d.Reason
+		}
+	}
+	p.catchUp(p.now)
+	if !p.degraded[j] {
+		return nil, nil
+	}
+	return unfilled, nil
+}
+
+// gapsOf returns, for each gap in a gang, the requests that would fill it, the closest first.
+// A slice that has lost only some members is a gap of its own, which must be filled inside that slice's domain.
+func (m *Machine) gapsOf(j *job) (gaps [][]engine.Request) {
+	var topology network.Spec
+	_ = json.Unmarshal(j.Request.Spec[network.SpecKey], &topology) // without one, replacements may go anywhere
+	levels, missing := m.config.Levels[cmp.Or(j.Request.Profile, engine.DefaultProfile)], j.Missing
+	if topology.SliceLevel != "" && topology.SliceSize > 1 {
+		path := network.Path(levels, topology.SliceLevel)
+		members := m.membersByDomain(j, path)
+		for _, domain := range slices.Sorted(maps.Keys(members)) {
+			if lacking := min((topology.SliceSize-members[domain]%topology.SliceSize)%topology.SliceSize, missing); lacking > 0 {
+				r := m.replacements(j, lacking, path, map[string]int{domain: 1})
+				r.Spec = maps.Clone(r.Spec)
+				delete(r.Spec, network.SpecKey) // these are fewer than a slice
+				gaps, missing = append(gaps, []engine.Request{r}), missing-lacking
+			}
+		}
+	}
+	if missing == 0 {
+		return gaps
+	}
+	var choices []engine.Request
+	for _, path := range topology.Widening(levels) {
+		choices = append(choices, m.replacements(j, missing, path, m.membersByDomain(j, path)))
+	}
+	return append(gaps, choices)
+}
+
+func (m *Machine) membersByDomain(j *job, path []string) map[string]int {
+	members := map[string]int{}
+	for _, p := range j.placements {
+		if n := m.fleet.byID[p.Candidate]; n != nil {
+			members[network.Domain(n.labels, path)] += p.Count
+		}
+	}
+	return members
+}
+
+// replacements returns a request for some members of a gang, inside some domains. The empty path stands for the whole fleet.
+func (m *Machine) replacements(j *job, count int, path []string, domains map[string]int) engine.Request {
+	r := *j.Request
+	r.Count = count
+	if j.estimate > 0 {
+		r.Estimate = engine.Duration(max(j.expectedEnd-m.now.UnixNano(), 0))
+	}
+	if len(path) == 0 {
+		return r
+	}
+	allowed := make(map[string]bool, len(r.Only))
+	for _, id := range r.Only {
+		allowed[id] = true
+	}
+	r.Only = []string{}
+	for _, n := range m.fleet.nodes {
+		if domains[network.Domain(n.labels, path)] > 0 && (j.Request.Only == nil || allowed[n.id]) {
+			r.Only = append(r.Only, n.id)
+		}
+	}
+	return r
+}

@@ -1,0 +1,114 @@
+package queue
+
+import (
+	"sort"
+
+	"github.com/berth-scheduler/berth/engine"
+)
+
+// A trial asks whether a request would be placed if some running jobs were gone. The real cycle gives
+// every yes. Plain arithmetic on the room gives most noes, which saves their cycles.
+type trial struct {
+	*pass
+	request       *engine.Request
+	queue         *queueNode
+	demand, total amounts
+	members       int
+	fitNow        int // how many members the free room holds, with each node's count cut at members
+	// err is the first error of a cycle. After it, nothing fits.
+	err error
+}
+
+func (p *pass) newTrial(r *engine.Request) *trial {
+	t := &trial{pass: p, request: r, queue: p.queues.of(r), demand: amountsOf(r.Demand), members: max(r.Count, 1)}
+	t.total = t.demand.times(t.members).byKind()
+	p.fleet.refresh()
+	t.fitNow = membersOn(p.fleet.nodes, freeRoom, t.demand, t.members)
+	return t
+}
+
+// placeWithout returns where the request would go, or nil.
+func (t *trial) placeWithout(gone []*job) []engine.Placement {
+	r := t.newRelief()
+	for _, j := range gone {
+		r.add(j)
+	}
+	if t.err != nil || !r.isEnough() {
+		return nil
+	}
+	d, err := t.engine.Schedule(t.ctx, *t.request, engine.WhatIf(engine.Overlay{Without: idsOf(gone)}), engine.Keeping(t.keeping))
+	t.err = err
+	return d.Placements
+}
+
+// fewestToGo returns how many jobs from the start of a list must go, and where the request would then be. The place is nil if all are too few.
+// The function rounds a number of jobs up to one at which the list may be cut.
+func (t *trial) fewestToGo(jobs []*job, roundUp func(int) int) (count int, place []engine.Placement) {
+	r := t.newRelief()
+	for ; count < len(jobs) && (count == 0 || !r.isEnough()); count++ {
+		r.add(jobs[count])
+	}
+	if count == 0 || !r.isEnough() {
+		return 0, nil
+	}
+	// Room alone is usually all that matters. If plugins want more, the step doubles until they are content.
+	tooFew := count - 1
+	for step := 1; ; step *= 2 {
+		count = roundUp(min(tooFew+step, len(jobs)))
+		if place = t.placeWithout(jobs[:count]); place != nil {
+			break
+		}
+		if count == len(jobs) || t.err != nil {
+			return 0, nil
+		}
+		tooFew = count
+	}
+	sort.Search(count-tooFew-1, func(i int) bool {
+		fewer := roundUp(tooFew + 1 + i)
+		if fewer >= count {
+			return true
+		}
+		found := t.placeWithout(jobs[:fewer])
+		if found != nil {
+			count, place = fewer, found
+		}
+		return found != nil
+	})
+	return count, place
+}
+
+// A relief adds up the room that jobs would free.
+type relief struct {
+	*trial
+	onNodes  map[*node]amounts // the free room of the nodes that have changed
+	inQueues map[*queueNode]amounts
+	fit      int
+}
+
+func (t *trial) newRelief() *relief {
+	return &relief{trial: t, onNodes: map[*node]amounts{}, inQueues: map[*queueNode]amounts{}, fit: t.fitNow}
+}
+
+func (r *relief) add(j *job) {
+	for i := range j.placements {
+		n := r.fleet.byID[j.placements[i].Candidate]
+		if n == nil || n.closed || r.fit >= r.members {
+			continue
+		}
+		before, changed := r.onNodes[n]
+		if !changed {
+			before = n.free
+		}
+		r.onNodes[n] = before.plus(takenBy(j.demand, &j.placements[i]))
+		r.fit += r.onNodes[n].holds(r.demand, r.members) - before.holds(r.demand, r.members)
+	}
+	for q := r.queue; q != nil; q = q.parent {
+		if len(q.Limit) > 0 && q.contains(j.queue) {
+			r.inQueues[q] = r.inQueues[q].plus(j.takes)
+		}
+	}
+}
+
+func (r *relief) isEnough() bool {
+	return r.fit >= r.members && r.queue.limitInTheWay(r.total, func(q *queueNode) amounts { return q.use().minus(r.inQueues[q]) }) == nil
+}

@@ -1,0 +1,206 @@
+package queue
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"github.com/berth-scheduler/berth/engine"
+)
+
+// A plan is victims, and where the preemptor goes without them.
+type plan struct {
+	victims    []*job
+	placements []engine.Placement
+}
+
+// A cost orders sets of victims: by their highest priority, then by their members, and then by the rank of the last to go.
+// Jobs that are leaving anyway cost nothing.
+type cost struct {
+	priority int
+	members  float64
+	rank     int
+}
+
+func (c cost) compare(other cost) int {
+	return cmp.Or(cmp.Compare(c.priority, other.priority), cmp.Compare(c.members, other.members), cmp.Compare(c.rank, other.rank))
+}
+
+func (s *search) costOf(victims []*job) cost {
+	c := cost{priority: math.MinInt}
+	for _, j := range victims {
+		if j.State != StatePreempted {
+			c = cost{max(c.priority, j.priority), c.members + float64(membersOf(j.placements)), max(c.rank, s.rank[j])}
+		}
+	}
+	return c
+}
+
+// bestPlan returns the cheaper of two plans, or nil. One takes victims in their own order, wherever they
+// are. The other takes them node by node, from the nodes that are cheapest to make room on.
+func (s *search) bestPlan() *plan {
+	victims := s.possibleVictims()
+	if len(victims) == 0 || s.placeWithout(victims) == nil {
+		return nil
+	}
+	s.rank = make(map[*job]int, len(victims))
+	for i, j := range victims {
+		s.rank[j] = i
+	}
+	best := s.planFrom(victims)
+	if byNode := s.cheapestNodesFirst(victims); !slices.Equal(byNode, victims) {
+		if other := s.planFrom(byNode); other != nil && (best == nil || s.costOf(other.victims).compare(s.costOf(best.victims)) < 0) {
+			best = other
+		}
+	}
+	return best
+}
+
+// planFrom takes victims from the start of a list until the request is placed, and then spares all that it can.
+func (s *search) planFrom(victims []*job) *plan {
+	const attempts = 8
+	for range attempts {
+		count, place := s.fewestToGo(victims, func(count int) int { return count })
+		if place == nil {
+			return nil
+		}
+		found := &plan{victims[:count], place}
+		for before := -1; before != len(found.victims); { // with some filters, sparing one victim lets another be spared
+			before = len(found.victims)
+			s.spare(found, found.victims)
+		}
+		tooMany := s.beyondBorrowed(found.victims)
+		if len(tooMany) == 0 && len(found.victims) > 0 {
+			return found
+		}
+		victims = slices.DeleteFunc(slices.Clone(victims), func(j *job) bool { return slices.Contains(tooMany, j) })
+	}
+	return nil
+}
+
+// spare takes out of a plan as many of some victims as it can, the last ones first. It tries them all together before it splits them.
+func (s *search) spare(p *plan, some []*job) {
+	if len(some) == 0 {
+		return
+	}
+	spared := make(map[*job]bool, len(some))
+	for _, j := range some {
+		spared[j] = true
+	}
+	rest := slices.DeleteFunc(slices.Clone(p.victims), func(j *job) bool { return spared[j] })
+	if place := s.placeWithout(rest); place != nil {
+		*p = plan{rest, place}
+	} else if len(some) > 1 {
+		s.spare(p, some[len(some)/2:])
+		s.spare(p, some[:len(some)/2])
+	}
+}
+
+// beyondBorrowed returns the victims that would be taken from a queue that is no longer above its quota.
+func (s *search) beyondBorrowed(victims []*job) (beyond []*job) {
+	gone := map[*queueNode]amounts{}
+	for _, j := range victims {
+		if !s.take(j, gone) {
+			beyond = append(beyond, j)
+		}
+	}
+	return beyond
+}
+
+// take reports whether a victim may go after others, whose use is in gone. If so, it adds the victim's use to that.
+func (s *search) take(victim *job, gone map[*queueNode]amounts) bool {
+	if victim.queue == s.queue || victim.State == StatePreempted {
+		return true
+	}
+	if !s.isBorrowing(victim, gone) {
+		return false
+	}
+	for q := victim.queue; q != nil; q = q.parent {
+		gone[q] = gone[q].plus(victim.takes)
+	}
+	return true
+}
+
+// A clearing is victims that make room for more members on one node.
+type clearing struct {
+	victims []*job
+	cost    cost // for each member that it makes room for
+}
+
+// cheapestNodesFirst reorders victims, so that those of the cheapest clearings come first.
+func (s *search) cheapestNodesFirst(victims []*job) []*job {
+	// The filters say which nodes are worth clearing at all.
+	var ranking engine.Ranking
+	if s.engine.Rank(s.ctx, *s.request, &ranking, engine.WhatIf(engine.Overlay{Without: idsOf(victims)}), engine.Keeping(s.keeping)) != nil {
+		return victims
+	}
+	onNode := map[string][]*job{}
+	for _, j := range victims {
+		for _, p := range j.placements {
+			if on := onNode[p.Candidate]; len(on) == 0 || on[len(on)-1] != j {
+				onNode[p.Candidate] = append(on, j)
+			}
+		}
+	}
+	var clearings []clearing
+	for _, n := range s.fleet.nodes {
+		if _, survived := ranking.Total(n.id); survived && onNode[n.id] != nil {
+			clearings = append(clearings, s.clearingsOf(n, onNode[n.id])...)
+		}
+	}
+	slices.SortStableFunc(clearings, func(a, b clearing) int { return a.cost.compare(b.cost) })
+	reordered, listed := make([]*job, 0, len(victims)), make(map[*job]bool, len(victims))
+	for _, c := range append(clearings, clearing{victims: victims}) {
+		for _, j := range c.victims {
+			if !listed[j] {
+				listed[j], reordered = true, append(reordered, j)
+			}
+		}
+	}
+	return reordered
+}
+
+// clearingsOf returns ways to make room on a node, by plain arithmetic. The victims are those on the node, in order.
+// It tries that order, and also the order that puts the victims with the fewest members first.
+func (s *search) clearingsOf(n *node, victims []*job) (clearings []clearing) {
+	frees := make(map[*job]amounts, len(victims))
+	for _, j := range victims {
+		for i := range j.placements {
+			if j.placements[i].Candidate == n.id {
+				frees[j] = frees[j].plus(takenBy(j.demand, &j.placements[i]))
+			}
+		}
+	}
+	smallestFirst := slices.SortedStableFunc(slices.Values(victims), func(a, b *job) int { return s.costOf([]*job{a}).compare(s.costOf([]*job{b})) })
+	for _, order := range slices.CompactFunc([][]*job{victims, smallestFirst}, slices.Equal) {
+		if c, found := s.clear(n, order, frees); found {
+			clearings = append(clearings, c)
+		}
+	}
+	return clearings
+}
+
+func (s *search) clear(n *node, victims []*job, frees map[*job]amounts) (c clearing, found bool) {
+	spare := s.spareRoom(n)
+	before, room, gone := spare.holds(s.demand, s.members), spare, map[*queueNode]amounts{}
+	for _, j := range victims {
+		if s.take(j, gone) {
+			c.victims, room = append(c.victims, j), room.plus(frees[j])
+		}
+		if room.holds(s.demand, s.members) > before {
+			break
+		}
+	}
+	after := room.holds(s.demand, s.members)
+	if after == before {
+		return c, false
+	}
+	for i := len(c.victims) - 2; i >= 0; i-- {
+		if less := room.minus(frees[c.victims[i]]); less.holds(s.demand, s.members) == after {
+			c.victims, room = slices.Delete(c.victims, i, i+1), less
+		}
+	}
+	c.cost = s.costOf(c.victims)
+	c.cost.members /= float64(after - before)
+	return c, true
+}
