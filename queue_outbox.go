@@ -58,7 +58,11 @@ func (o *outbox) post(step queue.Step) {
 
 // postReversal keeps only the step's events, because the rest of it must never be taken back.
 func (o *outbox) postReversal(step queue.Step, journal func(uint64, queue.Step)) {
-	journal(o.add(&pendingStep{Step: queue.Step{Events: step.Events, Seq: step.Seq}}), step)
+	var number uint64 // 0 needs no confirmation
+	if len(step.Events) > 0 {
+		number = o.add(&pendingStep{Step: queue.Step{Events: step.Events, Seq: step.Seq}})
+	}
+	journal(number, step)
 }
 
 func (o *outbox) add(p *pendingStep) (number uint64) {

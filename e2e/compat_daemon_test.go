@@ -70,6 +70,12 @@ var everyRoute = [][2]string{
 	{"GET /v1/candidates?limit=2&after=a"},
 	{"GET /v1/candidates/a"},
 	{"DELETE /v1/reservations/lease"},
+	{"POST /v1/requests", `{"id": "waits", "demand": {"cpu": 999}}`},
+	{"GET /v1/requests/waits?wait=1ms"},
+	{"GET /v1/requests?state=waiting"},
+	{"GET /v1/queues"},
+	{"GET /v1/events?after=999999"},
+	{"DELETE /v1/requests/waits"},
 	{"DELETE /v1/candidates/a"},
 	{"GET /v1/endpoints?limit=1&after=0"},
 	{"POST /v1/reload"},
@@ -127,7 +133,7 @@ func TestCompatEveryRouteAnswersAsItDid(t *testing.T) {
 			if route == "GET /metrics" {
 				assertNoneGone(t, "metrics", seriesOf(want.body), seriesOf(got.body))
 			} else if strings.HasSuffix(want.header.Get("Content-Type"), "json") && route != "GET /openapi.json" {
-				assertKept(t, route, want.body, got.body, "expires", "time", "memory_bytes", "detail")
+				assertKept(t, route, want.body, got.body, "expires", "time", "arrived", "memory_bytes", "detail")
 			}
 		}
 		assert.Subset(t, called, promised, "everyRoute needs a step for each route of the release")

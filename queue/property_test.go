@@ -225,7 +225,8 @@ func TestAPromiseIsKeptWhenEstimatesAreTrue(t *testing.T) {
 
 func TestARestartAtAnyStepLeavesTheSameState(t *testing.T) {
 	plugintest.Check(t, func(t *rapid.T) {
-		s := drawScenario(t, oneOf(t, "reserve", "any", "none"))
+		kind := oneOf(t, "reserve", "any", "none")
+		s := drawScenario(t, kind)
 		s.drawMishaps(t)
 		steady, restarted := s.newWorld(t), s.newWorld(t)
 		audit := newAudit(restarted)
@@ -240,8 +241,8 @@ func TestARestartAtAnyStepLeavesTheSameState(t *testing.T) {
 		}
 		s.play(restarted, func() {})
 		audit.checkEvents()
-		// A restart begins a new pass. Among several queues, that may give a turn to another, because shares have changed since the last began.
-		if len(s.leaves) == 1 {
+		// A restart begins a new pass. That may give the turn to another queue, or promise another place that is as good.
+		if len(s.leaves) == 1 && kind != "reserve" {
 			all := []queue.EventKind{queue.EventPlaced, queue.EventPreempted, queue.EventReleased, queue.EventRepaired}
 			require.Equal(t, strings.Split(steady.story(all...), ", "), strings.Split(restarted.story(all...), ", "))
 		}

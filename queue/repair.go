@@ -24,6 +24,7 @@ func (p *pass) repairGangs() error {
 		}
 		t := p.newTrial(unfilled)
 		if made := t.forecast(j); made != nil {
+			made.at = min(made.at, max(j.expectedEnd, p.now.UnixNano())-1) // it must come before each promise that counts on the gang's end
 			p.firm, promised = append(p.firm, made), promised+1
 		} else if p.isFatal(t.err) {
 			return t.err

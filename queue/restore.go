@@ -113,7 +113,8 @@ func (m *Machine) Revert(now time.Time, steps ...Step) error {
 	m.step.Seq, m.step.Events = steps[0].Seq-uint64(len(steps[0].Events)), nil
 	for _, step := range steps {
 		for _, e := range step.Events {
-			if e.Kind == EventReloaded || e.Kind == EventExpired && before[e.Request] != nil && m.jobs[e.Request] == nil {
+			earlier, touched := before[e.Request]
+			if e.Kind == EventReloaded || e.Kind == EventExpired && (earlier != nil || !touched) && m.jobs[e.Request] == nil {
 				m.emit(nil, e)
 			}
 		}

@@ -52,7 +52,9 @@ type Daemon struct {
 	closers    []func() error
 
 	reloader   reloader
-	stopping   chan struct{} // closed when the daemon begins to stop
+	stopping   chan struct{}   // closed when the daemon begins to stop
+	serving    context.Context // ends drain_delay after that
+	endServing context.CancelFunc
 	lastReload atomic.Pointer[api.Reload]
 	failureLog rate.Sometimes
 }
@@ -89,6 +91,7 @@ func readServerFiles(path string, s berth.ServerConfig) (access *guard.Access, s
 func Start(ctx context.Context, path string, logger hclog.Logger) (_ *Daemon, err error) {
 	d := &Daemon{path: path, logger: logger, metrics: metrics.New(), failureLog: rate.Sometimes{Interval: 10 * time.Second}}
 	d.reloader.wake, d.stopping = make(chan struct{}, 1), make(chan struct{})
+	d.serving, d.endServing = context.WithCancel(context.Background())
 	defer func() {
 		if err != nil {
 			err = errors.Join(err, d.close())
@@ -161,6 +164,7 @@ func (d *Daemon) startParts(ctx context.Context, config berth.Config, seeds []in
 		}
 		candidates, reservations := d.scheduler.Size()
 		d.logger.Info("restored", "candidates", candidates, "reservations", reservations)
+		d.closers = append(d.closers, d.metrics.WatchQueue(d.journal.Queue()))
 	}
 	if d.log != nil {
 		if err := d.log.Start(d.scheduler); err != nil {
@@ -223,6 +227,10 @@ func (d *Daemon) api() http.Handler {
 		Reload:     func() (api.Reload, error) { return d.reload("asked over HTTP").wait(d.stopping) },
 		LastReload: d.lastReload.Load,
 		Ready:      d.ready,
+		Serving:    d.serving,
+	}
+	if d.journal != nil {
+		backend.Queue = d.journal.Queue()
 	}
 	if d.gateway != nil {
 		backend.Endpoints = d.gateway.router.Endpoints
@@ -269,6 +277,7 @@ func (d *Daemon) drain() error {
 		d.gateway.extProc.Drain()
 	}
 	time.Sleep(d.settings.DrainDelay)
+	d.endServing()
 	ctx, cancel := context.WithTimeout(context.Background(), stopTimeout)
 	defer cancel()
 	var stopping errgroup.Group

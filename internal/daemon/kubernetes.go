@@ -36,6 +36,7 @@ func newKubernetes(path string, config berth.Config, checking bool, logger hclog
 	}
 	if err == nil && !c.GatewayOnly {
 		k.access, err = guard.NewAccess(guard.Settings{Listen: c.Listen, TLSCert: c.TLSCert, TLSKey: c.TLSKey, ClientCA: c.ClientCA, Insecure: c.Insecure, Tokenless: true})
+		err = errors.Join(err, checkNoQueues(config))
 		if config.Server.Candidates != "" {
 			err = errors.Join(err, errors.New("the candidates are the cluster's nodes; remove server.candidates"))
 		}
@@ -44,6 +45,13 @@ func newKubernetes(path string, config berth.Config, checking bool, logger hclog
 		}
 	}
 	return k, inTable(path, "kubernetes", err)
+}
+
+func checkNoQueues(config berth.Config) error {
+	if config.Queueing != nil || len(config.Queues) > 0 {
+		return errors.New("pods wait in kube-scheduler's queue, and not in Berth's; remove [queueing] and [queues]")
+	}
+	return nil
 }
 
 // holdsState reports whether the candidates and reservations come from Kubernetes instead of

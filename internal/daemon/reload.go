@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -42,14 +43,18 @@ func (d *Daemon) readConfig() (berth.Config, error) {
 }
 
 func moduleFiles(config berth.Config) (paths []string) {
+	var entries []berth.Entry
+	if q := config.Queueing; q != nil {
+		entries = slices.Concat(q.Order, q.Protect, q.Victims)
+	}
 	for _, profile := range config.Profiles {
-		entries := slices.Concat(profile.Filters, profile.Scorers)
+		entries = slices.Concat(entries, profile.Filters, profile.Scorers)
 		if profile.Picker != nil {
 			entries = append(entries, *profile.Picker)
 		}
-		for _, e := range entries {
-			paths = append(paths, filepath.Join(config.PluginDir, e.Plugin+".wasm"))
-		}
+	}
+	for _, e := range entries {
+		paths = append(paths, filepath.Join(config.PluginDir, e.Plugin+".wasm"))
 	}
 	return slices.Compact(slices.Sorted(slices.Values(paths)))
 }
@@ -82,6 +87,7 @@ func (d *Daemon) checkProfilesInUse(config berth.Config) (err error) {
 		mustKeep("the gateway", d.gateway.config.Profile)
 	}
 	if d.kubernetes.holdsState() {
+		err = cmp.Or(err, inTable(d.path, "kubernetes", checkNoQueues(config)))
 		mustKeep("the extender", d.kubernetes.config.Profile)
 		mustKeep("the placing of gangs", d.kubernetes.config.GangProfile)
 	}

@@ -2,6 +2,7 @@
 package api
 
 import (
+	"context"
 	_ "embed"
 	"fmt"
 	"net/http"
@@ -24,7 +25,8 @@ var openAPI []byte
 // Backend is what the handlers work on.
 type Backend struct {
 	Scheduler *berth.Scheduler
-	// Journal and Store are nil where Kubernetes holds the state, which can then only be read.
+	// Journal, Queue and Store are nil where Kubernetes holds the state, which can then only be read.
+	Queue    *berth.Queue
 	Journal  *durable.Journal
 	Store    store.Store
 	Access   *guard.Access
@@ -34,6 +36,8 @@ type Backend struct {
 	Reload     func() (Reload, error)
 	LastReload func() *Reload
 	Ready      func() error
+	// Serving ends when the calls that wait are to end.
+	Serving context.Context
 	// Endpoints is nil without a gateway.
 	Endpoints func(berth.Page) []engine.CandidateState
 }
@@ -51,7 +55,11 @@ type server struct {
 	bodies guard.Bodies
 	// Each profile's decisions have a lane, and all other work shares one.
 	lanes guard.Lanes
+	// watchers counts the calls that wait for the queue, so that they take no room in those lanes.
+	watchers guard.Lanes
 }
+
+const maxWatchers = 10_000
 
 var errMirrored = refuse(http.StatusConflict, "Kubernetes holds the state: change its nodes and pods instead; here, reads and dry runs work")
 
@@ -83,12 +91,19 @@ type routeKind int
 const (
 	work     routeKind = iota
 	decision           // takes its profile's lane
+	watch              // may wait for long
 	view               // must answer under load, so takes no lane
 	probe              // the same, and needs no token
 )
 
 var routes = []route{
 	{"POST /v1/schedule", (*server).schedule, []string{"explain", "dry_run"}, decision},
+	{"POST /v1/requests", queued((*server).submit), nil, work},
+	{"GET /v1/requests", queued((*server).listRequests), []string{"state", "queue", "label", "limit", "after"}, work},
+	{"GET /v1/requests/{id}", queued((*server).getRequest), []string{"wait"}, watch},
+	{"DELETE /v1/requests/{id}", queued((*server).cancel), nil, work},
+	{"GET /v1/queues", queued((*server).listQueues), nil, work},
+	{"GET /v1/events", queued((*server).streamEvents), []string{"after"}, watch},
 	{"GET /v1/reservations", (*server).listReservations, []string{"candidate", "limit", "after"}, work},
 	{"GET /v1/reservations/{id}", (*server).getReservation, nil, work},
 	{"DELETE /v1/reservations/{id}", (*server).release, nil, work},
@@ -111,7 +126,7 @@ var routes = []route{
 
 // New returns the handler of every route.
 func New(b Backend) http.Handler {
-	s := &server{Backend: b, bodies: guard.Bodies{Limit: b.Settings.MaxBody}, lanes: guard.Lanes{Width: b.Settings.MaxConcurrent}}
+	s := &server{Backend: b, bodies: guard.Bodies{Limit: b.Settings.MaxBody}, lanes: guard.Lanes{Width: b.Settings.MaxConcurrent}, watchers: guard.Lanes{Width: maxWatchers}}
 	mux, methods := http.NewServeMux(), map[string][]string{}
 	for _, r := range routes {
 		mux.Handle(r.pattern, s.handler(r))
@@ -166,6 +181,12 @@ func (s *server) serve(r route, c call, raw http.ResponseWriter) (err error) {
 		}
 		defer s.lanes.Leave("")
 	}
+	if r.kind == watch {
+		if s.watchers.Enter("") != nil {
+			return refuse(http.StatusTooManyRequests, "%d calls already wait for requests or read events, which is the limit; try again later", maxWatchers)
+		}
+		defer s.watchers.Leave("")
+	}
 	return r.handle(s, c)
 }
 
@@ -179,7 +200,7 @@ func parseQuery(raw string, known []string) (url.Values, error) {
 		return nil, invalid(fmt.Errorf("the query is malformed: %w", err))
 	}
 	for name, values := range query {
-		if !slices.Contains(known, name) || len(values) > 1 {
+		if !slices.Contains(known, name) || len(values) > 1 && name != "label" {
 			return nil, refuse(http.StatusBadRequest, "the parameter %.40q is unknown or repeated; this route takes %q", name, known)
 		}
 	}

@@ -54,6 +54,9 @@ func (s *server) schedule(c call) error {
 		d, err = s.Scheduler.Schedule(ctx, request, append(options, berth.DryRun())...)
 	} else {
 		err = s.commit(request.ID, func() (err error) {
+			if s.Queue.IsWaiting(request.ID) {
+				return refuse(http.StatusConflict, "a request waits under the id %.100q; cancel it, or use another id", request.ID)
+			}
 			d, err = s.Scheduler.Schedule(ctx, request, options...)
 			return err
 		})

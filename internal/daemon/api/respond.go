@@ -15,6 +15,7 @@ import (
 	"github.com/berth-scheduler/berth"
 	"github.com/berth-scheduler/berth/internal/guard"
 	"github.com/berth-scheduler/berth/internal/state/durable"
+	"github.com/berth-scheduler/berth/queue"
 )
 
 // writeTimeout is how long a client has to read a response.
@@ -40,6 +41,9 @@ func (r *response) Write(data []byte) (int, error) {
 	}
 	return r.ResponseWriter.Write(data)
 }
+
+// Unwrap lets an [http.ResponseController] reach the connection.
+func (r *response) Unwrap() http.ResponseWriter { return r.ResponseWriter }
 
 func reply[T any](c call, body T) error {
 	c.w.Header().Set("Content-Type", "application/json")
@@ -80,6 +84,10 @@ func statusOf(err error) int {
 		return http.StatusNotFound
 	case errors.Is(err, berth.ErrConflict):
 		return http.StatusConflict
+	case errors.Is(err, berth.ErrGone):
+		return http.StatusGone
+	case errors.Is(err, queue.ErrFull):
+		return http.StatusTooManyRequests
 	}
 	return http.StatusInternalServerError
 }
@@ -104,12 +112,19 @@ type list[T any] struct {
 }
 
 func replyWithPage[T any](c call, fetch func(berth.Page) []T, id func(T) string) error {
+	return replyWithPageOrError(c, func(page berth.Page) ([]T, error) { return fetch(page), nil }, id)
+}
+
+func replyWithPageOrError[T any](c call, fetch func(berth.Page) ([]T, error), id func(T) string) error {
 	const defaultLimit, maxLimit = "1000", 10_000
 	limit, err := strconv.Atoi(cmp.Or(c.query.Get("limit"), defaultLimit))
 	if err != nil || limit < 1 || limit > maxLimit {
 		return refuse(http.StatusBadRequest, "limit is %.20q; want 1 to %d", c.query.Get("limit"), maxLimit)
 	}
-	page := list[T]{Items: fetch(berth.Page{After: c.query.Get("after"), Limit: limit + 1})}
+	var page list[T]
+	if page.Items, err = fetch(berth.Page{After: c.query.Get("after"), Limit: limit + 1}); err != nil {
+		return err
+	}
 	if len(page.Items) > limit {
 		query := url.Values{}
 		maps.Copy(query, c.query)

@@ -1,14 +1,20 @@
 package durable
 
 import (
+	"fmt"
+	"maps"
+	"slices"
+
 	"github.com/berth-scheduler/berth/engine"
 	"github.com/berth-scheduler/berth/internal/state/store"
+	"github.com/berth-scheduler/berth/queue"
 )
 
 // A changeSet is the changes that go into one write.
 type changeSet struct {
 	store.Records
-	events []engine.Event // to take back if the write fails
+	// lastStep is the number of the last of the queue's steps that the write confirms.
+	lastStep uint64
 	// expired names the requests whose leases ran out. That stays so even if the write fails.
 	expired map[string]bool
 
@@ -20,11 +26,19 @@ func newChangeSet() *changeSet {
 	return &changeSet{Records: store.NewRecords(), expired: map[string]bool{}, done: make(chan struct{})}
 }
 
-func (b *changeSet) note(events []engine.Event) {
-	b.events = append(b.events, events...)
-	for _, e := range events {
+// await returns once the change set is stored or taken back.
+func (b *changeSet) await() error {
+	<-b.done
+	if b.err != nil {
+		return fmt.Errorf("%w: %w", ErrNotStored, b.err)
+	}
+	return nil
+}
+
+func (b *changeSet) note(step *queue.Step) {
+	for _, e := range slices.Concat(step.Changes...) {
 		switch {
-		case !needsWrite(e):
+		case !isStored(e):
 		case e.CandidateID != "":
 			b.Candidates[e.CandidateID] = e.Candidate
 		default:
@@ -34,10 +48,17 @@ func (b *changeSet) note(events []engine.Event) {
 			b.expired[e.RequestID] = true
 		}
 	}
+	maps.Copy(b.Requests, step.Records)
+	b.Counters[store.LastEvent] = new(step.Seq)
 }
 
-// needsWrite is false for metrics, which are not stored.
-func needsWrite(e engine.Event) bool { return e.Kind != engine.EventMetricsReplaced }
+func isStored(e engine.Event) bool { return e.Kind != engine.EventMetricsReplaced }
+
+// needsWrite is false for a step that has only metrics.
+func needsWrite(step *queue.Step) bool {
+	return len(step.Records)+len(step.Events) > 0 ||
+		slices.ContainsFunc(step.Changes, func(events []engine.Event) bool { return slices.ContainsFunc(events, isStored) })
+}
 
 // merged returns the latest state of each record of the change sets, some of which may be nil.
 func merged(changeSets ...*changeSet) *changeSet {
@@ -54,12 +75,12 @@ func merged(changeSets ...*changeSet) *changeSet {
 	return all
 }
 
-// onlyExpired returns the records of the requests whose leases ran out.
+// onlyExpired returns the records of the requests whose leases ran out, and the number of the last event that tells of them.
 func (b *changeSet) onlyExpired() *changeSet {
 	kept := newChangeSet()
-	kept.expired = b.expired
+	kept.expired, kept.Counters = b.expired, b.Counters
 	for id := range b.expired {
-		kept.Reservations[id] = b.Reservations[id]
+		kept.Reservations[id], kept.Requests[id] = b.Reservations[id], b.Requests[id]
 	}
 	return kept
 }

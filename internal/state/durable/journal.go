@@ -1,4 +1,4 @@
-// Package durable keeps an engine and a store in step.
+// Package durable keeps a scheduler, its queue and a store in step.
 //
 // A change is made in the engine first, and acknowledged once the store has it.
 // Changes that arrive during one write go together into the next. If a write
@@ -9,7 +9,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -17,15 +16,19 @@ import (
 	"github.com/berth-scheduler/berth"
 	"github.com/berth-scheduler/berth/engine"
 	"github.com/berth-scheduler/berth/internal/state/store"
+	"github.com/berth-scheduler/berth/queue"
 )
 
 // ErrNotStored is the kind of error of a change that could not be made durable.
 var ErrNotStored = errors.New("the change could not be stored")
 
+var errStillFailing = fmt.Errorf("%w: the disk is still failing, and nothing has changed; try again", ErrNotStored)
+
 // A Journal takes an engine's changes to a store.
 type Journal struct {
 	store   store.Store
 	engine  *berth.Scheduler
+	queue   *berth.Queue
 	written func(Write)
 
 	// changing is held for reading while the engine is changed, and for writing
@@ -36,6 +39,8 @@ type Journal struct {
 	failing atomic.Bool
 	// owed holds what the store lacks since a write failed. Only the writer uses it.
 	owed *changeSet
+	// owedStep is the number of the step that took back the last failed write.
+	owedStep uint64
 
 	mu            sync.Mutex
 	next, writing *changeSet
@@ -71,30 +76,30 @@ func New(s store.Store, written func(Write)) *Journal {
 	return &Journal{store: s, written: written, claims: map[subject]*claim{}, wake: make(chan struct{}, 1), stop: make(chan struct{})}
 }
 
-// journaled has the kinds of event that change what is stored, or that must be taken back with those.
-var journaled = []engine.EventKind{
-	engine.EventDescribed, engine.EventMetricsReplaced, engine.EventRemoved,
-	engine.EventPlaced, engine.EventRestored, engine.EventRenewed,
-	engine.EventReleased, engine.EventAborted, engine.EventExpired, engine.EventLost,
-}
+// Queue returns the scheduler's queue, which [Journal.Restore] has opened.
+func (j *Journal) Queue() *berth.Queue { return j.queue }
 
-// note takes the events of one step of the engine.
-func (j *Journal) note(events []engine.Event) {
+// note takes one step of the queue, which includes the engine's changes.
+func (j *Journal) note(number uint64, step queue.Step) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	if slices.ContainsFunc(events, needsWrite) {
-		j.open()
+	if needsWrite(&step) {
+		j.open().note(&step)
 	}
 	// New metrics alone cost no write. They are still taken back if the changes before them are.
 	b := j.latest()
-	if b != nil {
-		b.note(events)
+	if b == nil {
+		j.queue.Confirm(number)
+	} else {
+		b.lastStep = number
 	}
-	// The last event tells whose step it is. Leases that have run out come before the call's
-	// own changes, and the reservations on a candidate come before its removal.
-	last := events[len(events)-1]
-	if c := j.claims[subject{request: last.RequestID, candidates: last.CandidateID != ""}]; c != nil && last.Kind != engine.EventExpired {
-		c.changed, c.changeSet = true, b
+	for _, events := range step.Changes {
+		// The last event tells whose change it is. Leases that have run out come before the call's
+		// own changes, and the reservations on a candidate come before its removal.
+		last := events[len(events)-1]
+		if c := j.claims[subject{request: last.RequestID, candidates: last.CandidateID != ""}]; c != nil && last.Kind != engine.EventExpired {
+			c.changed, c.changeSet = true, b
+		}
 	}
 }
 
@@ -128,16 +133,30 @@ func (j *Journal) CommitCandidates(change func() error) error {
 	return j.commit(subject{candidates: true}, change)
 }
 
+// CommitQueued is [Journal.CommitRequest] for a call of the queue, which itself waits until its change is stored.
+func (j *Journal) CommitQueued(change func() error) error {
+	if j.inDoubt.Load() {
+		return errStillFailing
+	}
+	err := change()
+	if failed, ok := errors.AsType[failedWrite](err); ok {
+		return failed.await()
+	}
+	return err
+}
+
+// A failedWrite is what the queue's callers get if their steps are taken back. Whether the write is in doubt is known only later.
+type failedWrite struct{ *changeSet }
+
+func (failedWrite) Error() string { return ErrNotStored.Error() }
+
 func (j *Journal) commit(s subject, change func() error) (err error) {
 	var b *changeSet
 	j.withClaim(s, func(c *claim) { b, err = j.apply(c, change) })
-	if b != nil {
-		<-b.done
-		if b.err != nil {
-			return fmt.Errorf("%w: %w", ErrNotStored, b.err)
-		}
+	if b == nil {
+		return err
 	}
-	return err
+	return cmp.Or(b.await(), err)
 }
 
 // apply makes a change, and returns the change set on which the answer depends.
@@ -145,12 +164,13 @@ func (j *Journal) apply(c *claim, change func() error) (*changeSet, error) {
 	j.changing.RLock()
 	defer j.changing.RUnlock()
 	if j.inDoubt.Load() {
-		return nil, fmt.Errorf("%w: the disk is still failing, and nothing has changed; try again", ErrNotStored)
+		return nil, errStillFailing
 	}
 	j.mu.Lock()
 	c.changed = false // any events while the call waited came from taking back a failed write
 	j.mu.Unlock()
 	err := change()
+	j.queue.Sync()
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	if c.changed {

@@ -18,6 +18,7 @@ import (
 	"github.com/berth-scheduler/berth/internal/state/durable"
 	"github.com/berth-scheduler/berth/internal/state/store"
 	"github.com/berth-scheduler/berth/internal/testkit/plugintest"
+	"github.com/berth-scheduler/berth/queue"
 )
 
 // flaky is a real store whose every third write fails.
@@ -36,8 +37,12 @@ func (f *flaky) Write(r store.Records) error {
 
 func start(t *testing.T, s store.Store, options ...berth.Option) (*berth.Scheduler, *durable.Journal) {
 	j := durable.New(s, func(durable.Write) {})
-	e, err := berth.New(t.Context(), berth.Config{Profiles: map[string]berth.Profile{"default": {}}}, options...)
+	e, err := berth.New(t.Context(), berth.Config{
+		Profiles: map[string]berth.Profile{"default": {}},
+		Queues:   map[string]queue.Settings{"default": {Preempt: []queue.Preempt{queue.PreemptLowerPriority}}},
+	}, options...)
 	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, e.Close()) })
 	require.NoError(t, j.Restore(e, nil, hclog.NewNullLogger()))
 	j.Start()
 	return e, j
@@ -105,5 +110,65 @@ func TestAFailedWriteChangesNothingAndAnAcknowledgedOneStays(t *testing.T) {
 	assert.Equal(t, e.Reservations("", engine.Page{}), restarted.Reservations("", engine.Page{}))
 	for _, c := range restarted.Candidates(engine.Page{}) {
 		assert.LessOrEqual(t, c.Members, 1)
+	}
+}
+
+func TestAFailedWriteLeavesTheQueueAsItIsStored(t *testing.T) {
+	disk, err := store.Open(t.TempDir(), hclog.NewNullLogger())
+	require.NoError(t, err)
+	defer disk.Close()
+	e, j := start(t, &flaky{Store: disk})
+	q, one := j.Queue(), berth.Resources{"slots": berth.Units(1)}
+	require.NoError(t, j.CommitCandidates(func() error {
+		return e.Put(berth.Candidate{ID: "shared", Capacity: berth.Resources{"slots": berth.Units(3)}})
+	}))
+
+	var workers sync.WaitGroup
+	seed := plugintest.Seed(t)
+	for worker := range 8 {
+		workers.Go(func() {
+			id, random, exists := fmt.Sprint(worker), rand.New(rand.NewPCG(uint64(worker), seed)), false
+			for range 60 {
+				err := j.CommitQueued(func() error {
+					if exists {
+						return q.Cancel(t.Context(), id)
+					}
+					_, err := q.Submit(t.Context(), berth.Request{ID: id, Demand: one, Priority: random.IntN(3)})
+					return err
+				})
+				if err == nil {
+					exists = !exists
+				} else if !assert.ErrorIs(t, err, durable.ErrNotStored) {
+					return
+				}
+				stored, err := disk.Load()
+				assert.NoError(t, err)
+				assert.Equal(t, exists, stored.Requests[id] != nil)
+			}
+		})
+	}
+	workers.Wait()
+	j.Close()
+
+	// The events, which tell only of what was stored, add up to the stored state.
+	told := map[string]queue.State{}
+	for seq := uint64(0); seq < q.LastEvent(); {
+		events, err := q.Events(t.Context(), seq)
+		require.NoError(t, err)
+		for _, e := range events {
+			seq++
+			require.Equal(t, seq, e.Seq)
+			if told[e.Request] = queue.State(e.Kind); e.Kind == queue.EventReleased || e.Kind == queue.EventWithdrawn {
+				delete(told, e.Request)
+			}
+		}
+	}
+	stored, err := disk.Load()
+	require.NoError(t, err)
+	assert.Equal(t, q.LastEvent(), *stored.Counters[store.LastEvent])
+	assert.Len(t, stored.Requests, len(told))
+	for id, record := range stored.Requests {
+		assert.Equal(t, told[id], record.State)
+		assert.Equal(t, record.State != queue.StateWaiting, stored.Reservations[id] != nil)
 	}
 }

@@ -1,6 +1,7 @@
 package durable
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
@@ -15,10 +16,11 @@ import (
 	"github.com/berth-scheduler/berth/engine"
 	"github.com/berth-scheduler/berth/internal/input"
 	"github.com/berth-scheduler/berth/internal/state/store"
+	"github.com/berth-scheduler/berth/queue"
 )
 
-// Restore fills an empty engine from the store and the candidates file. Its leases
-// are paused until [Journal.Start], because no holder can renew before then.
+// Restore fills an empty scheduler from the store and the candidates file, and opens its queue. The
+// leases and the queue are paused until [Journal.Start], because no owner can be heard before then.
 func (j *Journal) Restore(e *berth.Scheduler, seeds []input.Description, logger hclog.Logger) error {
 	j.engine = e
 	e.PauseLeases()
@@ -26,19 +28,29 @@ func (j *Journal) Restore(e *berth.Scheduler, seeds []input.Description, logger 
 	if err != nil {
 		return err
 	}
-	if err := j.restore(stored, logger); err != nil {
+	if err := j.restore(stored, logger); errors.Is(err, errQueueGone) {
+		return err
+	} else if err != nil {
 		return fmt.Errorf("the stored state is not sound (%w); restore it from a backup", err)
 	}
-	e.Subscribe(j.note, journaled...)
+	saved := queue.Saved{Records: stored.Requests, Seq: *cmp.Or(stored.Counters[store.LastEvent], new(uint64))}
+	if j.queue, err = e.OpenQueue(berth.QueueOptions{Saved: saved, Journal: j.note}); err != nil {
+		return err
+	}
 	if err := j.seed(seeds, stored); err != nil {
 		return err
 	}
-	defer j.clearWriting()
+	j.queue.Sync()
 	if b := j.take(); b != nil {
-		return j.store.Write(b.Records)
+		if err := j.store.Write(b.Records); err != nil {
+			return err
+		}
+		j.confirm()
 	}
 	return nil
 }
+
+var errQueueGone = errors.New("put the queue back, without children, until its work has ended")
 
 func (j *Journal) restore(stored store.Records, logger hclog.Logger) error {
 	for _, id := range slices.Sorted(maps.Keys(stored.Candidates)) {
@@ -53,6 +65,8 @@ func (j *Journal) restore(stored store.Records, logger hclog.Logger) error {
 		if errors.Is(err, engine.ErrNotFound) && !r.Expires.IsZero() && r.Expires.Before(time.Now()) {
 			logger.Warn("dropped a lease that has run out, because its candidate is gone", "request", id)
 			j.noteRelease(id)
+		} else if errors.Is(err, engine.ErrInvalid) && r.Request.Validate() == nil && r.Request.Queue != "" {
+			return fmt.Errorf("%w; it has running work, so %w", err, errQueueGone)
 		} else if err != nil {
 			return err
 		}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/berth-scheduler/berth/internal/state/store"
+	"github.com/berth-scheduler/berth/queue"
 )
 
 // retryEvery is how often a store that failed is tried, if no change comes to do so.
@@ -14,14 +15,20 @@ const retryEvery = time.Second
 
 var errTakenBack = errors.New("the disk did not confirm the write, so it was taken back")
 
-// Start begins to write the engine's changes, and lets its leases run again.
+// Start begins to write the changes, and lets the leases and the queue run again.
 func (j *Journal) Start() {
-	j.engine.ResumeLeases()
+	j.resume()
 	j.running.Go(j.run)
+}
+
+func (j *Journal) resume() {
+	j.engine.ResumeLeases()
+	j.queue.Resume()
 }
 
 // Close writes what is left. No commit may be under way or follow.
 func (j *Journal) Close() {
+	j.queue.Sync()
 	close(j.stop)
 	j.running.Wait()
 }
@@ -80,6 +87,14 @@ func (j *Journal) clearWriting() {
 	j.writing = nil
 }
 
+// confirm notes that the change set that was being written is stored.
+func (j *Journal) confirm() {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.queue.Confirm(max(j.writing.lastStep, j.owedStep))
+	j.writing = nil
+}
+
 func (j *Journal) writeNext() {
 	b := j.take()
 	if b == nil {
@@ -89,9 +104,9 @@ func (j *Journal) writeNext() {
 		j.takeBack(b, err)
 		return
 	}
-	j.clearWriting()
+	j.confirm()
 	if j.failing.Swap(false) {
-		j.engine.ResumeLeases()
+		j.resume()
 	}
 	close(b.done)
 }
@@ -103,7 +118,7 @@ func (j *Journal) write(b *changeSet) error {
 	}
 	began := time.Now()
 	err := j.store.Write(b.Records)
-	j.written(Write{len(b.Candidates) + len(b.Reservations), time.Since(began), err})
+	j.written(Write{len(b.Candidates) + len(b.Reservations) + len(b.Requests), time.Since(began), err})
 	if errors.Is(err, store.ErrInDoubt) {
 		j.inDoubt.Store(true)
 	} else if err == nil {
@@ -120,16 +135,17 @@ func (j *Journal) takeBack(failed *changeSet, err error) {
 	j.engine.PauseLeases() // no holder can renew now
 	j.changing.Lock()
 	defer j.changing.Unlock()
-	undone := []*changeSet{failed}
-	if later := j.take(); later != nil {
-		undone = append(undone, later)
-	}
-	for _, b := range slices.Backward(undone) {
-		_ = j.engine.Revert(b.events...) // they are its own events, so it cannot fail
-	}
-	reverts := j.take() // what the engine has just done to take them back
+	undone, reverts := []*changeSet{failed}, newChangeSet()
+	// The queue is locked while it calls the function, so no step comes between those that are undone and their reversal.
+	j.queue.Revert(failedWrite{failed}, func(number uint64, reversal queue.Step) {
+		if later := j.take(); later != nil {
+			undone = append(undone, later)
+		}
+		j.clearWriting()
+		reverts.note(&reversal)
+		j.owedStep = number
+	})
 	touched := merged(slices.Concat([]*changeSet{j.owed}, undone, []*changeSet{reverts})...)
-	j.clearWriting()
 
 	if j.inDoubt.Load() {
 		// The store may hold any of these records as they were, so all are written again.

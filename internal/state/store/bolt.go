@@ -95,6 +95,9 @@ func (s *boltStore) export(w io.Writer, format Format) error {
 	if err != nil {
 		return err
 	}
+	// The first release has no queue. It would leave these as they are, and they would be wrong at the next upgrade.
+	clear(records.Requests)
+	clear(records.Counters)
 	dir, err := os.MkdirTemp(filepath.Dir(s.path), "backup-")
 	if err != nil {
 		return err

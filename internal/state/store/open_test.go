@@ -22,6 +22,7 @@ import (
 	"github.com/berth-scheduler/berth/engine"
 	"github.com/berth-scheduler/berth/internal/state/store"
 	"github.com/berth-scheduler/berth/internal/testkit/plugintest"
+	"github.com/berth-scheduler/berth/queue"
 )
 
 func open(dir string) (store.Store, error) { return store.Open(dir, hclog.NewNullLogger()) }
@@ -89,7 +90,7 @@ func TestVersion1OpensWhole(t *testing.T) {
 	require.NoError(t, err)
 	defer s.Close()
 	want := store.Records{
-		Seeds: map[string]*string{"n": new("digest")},
+		Seeds: map[string]*string{"n": new("digest")}, Requests: map[string]*queue.Record{}, Counters: map[string]*uint64{},
 		Candidates: map[string]*berth.Candidate{"n": {
 			ID: "n", Labels: map[string]string{"zone": "a"}, Capacity: berth.Resources{"cpu": berth.Milli(1000<<53 - 1)},
 			Used: berth.Resources{"cpu": berth.Milli(500)}, Sets: map[string][]string{"s": {"x"}}, Cordoned: true,

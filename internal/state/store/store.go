@@ -1,4 +1,4 @@
-// Package store keeps candidates and reservations across restarts.
+// Package store keeps candidates, reservations and requests across restarts.
 // docs/state.md describes the file's format.
 package store
 
@@ -8,6 +8,7 @@ import (
 	"maps"
 
 	"github.com/berth-scheduler/berth"
+	"github.com/berth-scheduler/berth/queue"
 )
 
 // ErrInDoubt means that a write failed at its last step, so its records may or may not be on
@@ -33,11 +34,18 @@ type Records struct {
 	// Seeds holds, for each candidate that came from the candidates file, a digest of its
 	// entry when the file was last applied. That shows which entries have changed since.
 	Seeds map[string]*string
+	// Requests has what the queue knows of each request that waits or has a reservation.
+	Requests map[string]*queue.Record
+	// Counters has [LastEvent].
+	Counters map[string]*uint64
 }
+
+// LastEvent names the counter that has the number of the queue's last event.
+const LastEvent = "last_event"
 
 // NewRecords returns an empty Records whose maps are ready for use.
 func NewRecords() Records {
-	return Records{map[string]*berth.Candidate{}, map[string]*berth.Reservation{}, map[string]*string{}}
+	return Records{map[string]*berth.Candidate{}, map[string]*berth.Reservation{}, map[string]*string{}, map[string]*queue.Record{}, map[string]*uint64{}}
 }
 
 // Add copies later records into r, replacing those with the same id.
@@ -45,6 +53,8 @@ func (r Records) Add(later Records) {
 	maps.Copy(r.Candidates, later.Candidates)
 	maps.Copy(r.Reservations, later.Reservations)
 	maps.Copy(r.Seeds, later.Seeds)
+	maps.Copy(r.Requests, later.Requests)
+	maps.Copy(r.Counters, later.Counters)
 }
 
 // byKind returns each kind of record under the name of its bucket in the file. To store a new
@@ -54,5 +64,7 @@ func (r Records) byKind() map[string]collection {
 		"candidates":   typedCollection[berth.Candidate]{r.Candidates, func(c *berth.Candidate) string { return c.ID }},
 		"reservations": typedCollection[berth.Reservation]{r.Reservations, func(r *berth.Reservation) string { return r.Request.ID }},
 		"seeds":        typedCollection[string]{byID: r.Seeds},
+		"requests":     typedCollection[queue.Record]{r.Requests, func(r *queue.Record) string { return r.ID }},
+		"counters":     typedCollection[uint64]{byID: r.Counters},
 	}
 }

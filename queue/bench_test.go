@@ -1,0 +1,120 @@
+package queue_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"runtime"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/berth-scheduler/berth"
+	"github.com/berth-scheduler/berth/internal/testkit/plugintest"
+	"github.com/berth-scheduler/berth/queue"
+	"github.com/berth-scheduler/berth/sdk"
+)
+
+// A backlog is a full fleet, and a line of requests that all differ.
+type backlog struct {
+	*world
+	b       *testing.B
+	random  *rand.Rand
+	made    int
+	running []string
+	// These add up the time of each kind of call, with the Advance and the TakeStep after it.
+	submitting, releasing time.Duration
+	submissions, releases int
+}
+
+func newBacklog(b *testing.B, config string, waiting int) *backlog {
+	fleet := make([]berth.Candidate, 5000)
+	for i := range fleet {
+		fleet[i] = node(fmt.Sprint("n", i), 8)
+		fleet[i].Capacity["cpu"], fleet[i].Capacity["memory"] = berth.Units(64), berth.Units(512)
+	}
+	l := &backlog{world: newWorld(b, config, fleet...), b: b, random: rand.New(rand.NewPCG(1, 2))}
+	b.Cleanup(l.close)
+	for l.made-len(l.running) < waiting {
+		for range 99 {
+			require.NoError(b, l.Submit(l.now, l.nextRequest()))
+		}
+		l.submitOne()
+	}
+	return l
+}
+
+func (l *backlog) nextRequest() berth.Request {
+	l.made++
+	k := gpus(fmt.Sprint("job-", l.made), 1<<l.random.IntN(4)).estimated(600 + l.random.IntN(36_000))
+	k.Demand["cpu"], k.Demand["memory"] = sdk.Milli(1000+l.random.Int64N(31_000)), sdk.Milli(1000+l.random.Int64N(255_000))
+	return k.Request
+}
+
+func (l *backlog) submitOne() {
+	r := l.nextRequest()
+	l.submitting += l.timed(func() error { return l.Submit(l.now, r) })
+	l.submissions++
+}
+
+func (l *backlog) releaseOne() {
+	i, last := l.random.IntN(len(l.running)), len(l.running)-1
+	id := l.running[i]
+	l.running[i], l.running = l.running[last], l.running[:last]
+	l.releasing += l.timed(func() error { return l.scheduler.Release(id) })
+	l.releases++
+}
+
+func (l *backlog) timed(call func() error) time.Duration {
+	l.now = l.now.Add(time.Millisecond)
+	began := time.Now()
+	require.NoError(l.b, call())
+	require.NoError(l.b, l.Advance(l.b.Context(), l.now, nil))
+	step := l.TakeStep(l.now)
+	took := time.Since(began)
+	for _, e := range step.Events {
+		if e.Kind == queue.EventPlaced {
+			l.running = append(l.running, e.Request)
+		}
+	}
+	return took
+}
+
+// BenchmarkBacklog gives what a submission and a release cost with 100,000 waiting requests, and the ratio of that to the cost with 10,000.
+func BenchmarkBacklog(b *testing.B) {
+	aging := fmt.Sprintf("plugin_dir = %q\n[queueing]\norder = [{ plugin = 'aging' }]", plugintest.Dir(b, "aging"))
+	for _, c := range [][2]string{{"reserve", backfill("reserve")}, {"any", backfill("any")}, {"aging", aging}} {
+		b.Run(c[0], func(b *testing.B) {
+			short, long := newBacklog(b, c[1], 10_000), newBacklog(b, c[1], 100_000)
+			for _, l := range []*backlog{short, long} {
+				l.submitting, l.submissions = 0, 0
+			}
+			for b.Loop() {
+				for _, l := range []*backlog{short, long} {
+					l.submitOne()
+					l.releaseOne()
+				}
+			}
+			b.ReportMetric(0, "ns/op")
+			b.ReportMetric(float64(long.submitting.Microseconds())/float64(long.submissions), "µs/submission")
+			b.ReportMetric(float64(long.submitting)/float64(short.submitting), "submission-ratio")
+			b.ReportMetric(float64(long.releasing.Microseconds())/float64(long.releases), "µs/release")
+			b.ReportMetric(float64(long.releasing)/float64(short.releasing), "release-ratio")
+		})
+	}
+}
+
+func BenchmarkMemoryOfWaiting(b *testing.B) {
+	heap := func() float64 {
+		var stats runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&stats)
+		return float64(stats.HeapAlloc)
+	}
+	l := newBacklog(b, "", 10_000)
+	before := heap()
+	for b.Loop() {
+		l.submitOne()
+	}
+	b.ReportMetric((heap()-before)/float64(b.N), "B/request")
+}
