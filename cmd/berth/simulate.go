@@ -3,6 +3,7 @@ package main
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -24,9 +25,9 @@ import (
 
 type simulateFlags struct {
 	workload
-	profiles    []string
-	json, queue bool
-	report      string
+	profiles                []string
+	json, queue             bool
+	report, events, against string
 }
 
 func simulateCommand() *cobra.Command {
@@ -42,6 +43,8 @@ func simulateCommand() *cobra.Command {
 	f.addFlags(cmd)
 	cmd.Flags().StringArrayVar(&f.profiles, "profile", []string{engine.DefaultProfile}, "a profile to replay, by `NAME`; repeat it, with today's policy first")
 	cmd.Flags().BoolVar(&f.queue, "queue", false, "let a request that doesn't fit wait for room")
+	cmd.Flags().StringVar(&f.against, "against", "", "compare with the whole configuration in another TOML `FILE`")
+	cmd.Flags().StringVar(&f.events, "events", "", "with --queue, also write the events to a `FILE`, as JSON Lines")
 	cmd.Flags().BoolVar(&f.json, "json", false, "print the result as JSON")
 	cmd.Flags().StringVar(&f.report, "report", "", "also write the result, with charts, to an HTML `FILE`")
 	return cmd
@@ -50,14 +53,16 @@ func simulateCommand() *cobra.Command {
 func (f *simulateFlags) run(cmd *cobra.Command) error {
 	config, configErr := input.Config(f.config)
 	t, traceErr := f.readTrace(cmd.InOrStdin())
-	if err := errors.Join(configErr, traceErr, f.checkReport()); err != nil {
+	against, againstErr := f.readAgainst()
+	if err := errors.Join(configErr, traceErr, againstErr, f.checkReport(), f.checkEvents()); err != nil {
 		return err
 	}
 	if !cmd.Flag("seed").Changed {
 		f.seed = uint64(rand.Uint32()) // short enough to type again
 	}
 	s, err := simulate.New(cmd.Context(), config, t, simulate.Options{
-		Profiles: f.profiles, Seed: f.seed, Queue: f.queue, Logger: logger(cmd), Host: newHost(cmd, config.CacheDir),
+		Profiles: f.profiles, Seed: f.seed, Queue: f.queue, Events: f.events != "", Against: against,
+		Logger: logger(cmd), Host: newHost(cmd, config.CacheDir),
 	})
 	if err != nil {
 		return err
@@ -71,6 +76,21 @@ func (f *simulateFlags) run(cmd *cobra.Command) error {
 		return err
 	}
 	return failed(f.show(cmd.OutOrStdout(), result))
+}
+
+func (f *simulateFlags) readAgainst() (*simulate.Against, error) {
+	if f.against == "" {
+		return nil, nil
+	}
+	if len(f.profiles) > 2 {
+		return nil, errors.New("with --against, give one --profile for both files, or one for each")
+	}
+	config, err := input.Config(f.against)
+	names := [2]string{filepath.Base(f.config), filepath.Base(f.against)}
+	if names[0] == names[1] {
+		names = [2]string{f.config, f.against}
+	}
+	return &simulate.Against{Config: config, Names: names}, err
 }
 
 func (f *simulateFlags) readTrace(stdin io.Reader) (trace.Trace, error) {
@@ -106,8 +126,29 @@ func (f *simulateFlags) checkReport() error {
 	if extension := strings.ToLower(filepath.Ext(f.report)); extension != ".html" && extension != ".htm" {
 		return fmt.Errorf("--report is %q; want a file such as report.html", f.report)
 	}
-	if info, err := os.Stat(filepath.Dir(f.report)); err != nil || !info.IsDir() {
-		return fmt.Errorf("--report: there is no folder %s", filepath.Dir(f.report))
+	return checkFolderOf("--report", f.report)
+}
+
+func (f *simulateFlags) checkEvents() error {
+	if f.events == "" {
+		return nil
+	}
+	if !f.queue {
+		return errors.New("--events needs --queue, because the events are the queue's")
+	}
+	if target, err := os.Stat(f.events); err == nil {
+		for _, path := range []string{f.config, f.against, f.candidates, f.requests} {
+			if read, err := os.Stat(path); err == nil && os.SameFile(target, read) {
+				return fmt.Errorf("--events would overwrite %s, which this command reads; name another file", path)
+			}
+		}
+	}
+	return checkFolderOf("--events", f.events)
+}
+
+func checkFolderOf(flag, path string) error {
+	if info, err := os.Stat(filepath.Dir(path)); err != nil || !info.IsDir() {
+		return fmt.Errorf("%s: there is no folder %s", flag, filepath.Dir(path))
 	}
 	return nil
 }
@@ -120,6 +161,9 @@ func (f *simulateFlags) show(w io.Writer, result simulate.Result) (err error) {
 	}
 	if f.report != "" {
 		err = errors.Join(err, writeReport(f.report, result))
+	}
+	if f.events != "" {
+		err = errors.Join(err, writeEvents(f.events, result))
 	}
 	for _, p := range result.Profiles {
 		if p.Errors > 0 {
@@ -135,4 +179,17 @@ func writeReport(path string, result simulate.Result) error {
 		return err
 	}
 	return replaceFile(path, page.Bytes())
+}
+
+// writeEvents writes in place, so that the path may be a pipe.
+func writeEvents(path string, result simulate.Result) error {
+	file, err := os.Create(path)
+	if err != nil {
+		return err
+	}
+	for _, p := range result.Profiles {
+		_, writeErr := file.Write(p.Events)
+		err = cmp.Or(err, writeErr)
+	}
+	return cmp.Or(err, file.Close())
 }

@@ -12,10 +12,13 @@ func TestASearchDoesNotTryEachDemand(t *testing.T) {
 		demands = append(demands, demand{{0, i}, {1, 4096 - i}})
 	}
 	tries := 0
-	first := treeOf(demands).first(0, func(d demand) bool {
-		tries++
-		return d[0].milli <= 3000 && d[1].milli <= 1100
-	})
-	assert.Equal(t, 2996, first)
-	assert.Less(t, tries, 50)
+	anyFits := func(first, second int64) bool {
+		return treeOf(demands).anyFits(1, func(d demand) bool {
+			tries++
+			return d[0].milli <= first && d[1].milli <= second
+		})
+	}
+	assert.True(t, anyFits(2996, 1100))
+	assert.False(t, anyFits(2995, 1100))
+	assert.Less(t, tries, 2*50)
 }

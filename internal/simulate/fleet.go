@@ -9,7 +9,7 @@ import (
 	"github.com/berth-scheduler/berth/internal/network"
 )
 
-// A fleet has the scheduler's latest word on the room of each candidate, for the charts and the queue.
+// A fleet has the scheduler's latest word on the room of each candidate, for the charts.
 // It does no bookkeeping: events say which candidates to ask the scheduler about again.
 type fleet struct {
 	survey    *survey
@@ -17,8 +17,6 @@ type fleet struct {
 	nodes     []*node // in the order in which they first appeared
 	byID      map[string]*node
 	stale     map[string]bool // the candidates to ask about
-	// version rises with each change to a candidate, other than to what is on it.
-	version int
 	// capacity and taken are sums over the candidates, by resource.
 	capacity, taken []float64
 }
@@ -26,7 +24,6 @@ type fleet struct {
 // A node is one candidate of a fleet. It stays when the candidate is removed.
 type node struct {
 	id      string
-	index   int
 	latest  *berth.Candidate // nil while it is removed
 	members int
 	stocks  []stock // of the resources that it has capacity for, sorted
@@ -45,8 +42,8 @@ func newFleet(s *survey, scheduler *berth.Scheduler) *fleet {
 		survey: s, scheduler: scheduler, byID: map[string]*node{}, stale: map[string]bool{},
 		capacity: make([]float64, len(s.resources)), taken: make([]float64, len(s.resources)),
 	}
-	scheduler.Subscribe(f.note, engine.EventDescribed, engine.EventMetricsSet, engine.EventMetricsReplaced, engine.EventRemoved,
-		engine.EventPlaced, engine.EventRestored, engine.EventReleased)
+	scheduler.Subscribe(f.note, engine.EventDescribed, engine.EventRemoved,
+		engine.EventPlaced, engine.EventRestored, engine.EventReleased, engine.EventLost)
 	return f
 }
 
@@ -60,19 +57,18 @@ func (f *fleet) note(events []engine.Event) {
 		}
 		n := f.byID[e.CandidateID]
 		if n == nil {
-			n = &node{id: e.CandidateID, index: len(f.nodes)}
+			n = &node{id: e.CandidateID}
 			f.byID[n.id], f.nodes = n, append(f.nodes, n)
 		}
-		if e.Kind == engine.EventDescribed || e.Kind == engine.EventRemoved {
-			n.latest = e.Candidate
-		}
-		f.stale[n.id] = true
-		f.version++
+		n.latest, f.stale[n.id] = e.Candidate, true
 	}
 }
 
-// refresh catches up with the scheduler, and returns the nodes that have changed.
-func (f *fleet) refresh() (changed []*node) {
+// refresh catches up with the scheduler.
+func (f *fleet) refresh() {
+	if len(f.stale) == 0 {
+		return
+	}
 	ids := slices.Sorted(maps.Keys(f.stale))
 	f.stale = map[string]bool{}
 	rooms, _ := f.scheduler.Room(ids, engine.Overlay{}) // only an overlay can be invalid
@@ -86,9 +82,7 @@ func (f *fleet) refresh() (changed []*node) {
 			}
 		}
 		f.addToSums(n, +1)
-		changed = append(changed, n)
 	}
-	return changed
 }
 
 func (f *fleet) addToSums(n *node, sign float64) {
@@ -98,10 +92,10 @@ func (f *fleet) addToSums(n *node, sign float64) {
 	}
 }
 
-// membersThatFit returns how many members of a demand an open node has room for, up to a number.
-func (n *node) membersThatFit(d demand, atMost int) int {
-	if n.latest == nil || n.latest.Cordoned {
-		return 0
+// fits reports whether a node is open, and has room for one member of a demand.
+func (n *node) fits(d demand) bool {
+	if n.latest == nil || n.latest.Cordoned || n.latest.Lost {
+		return false
 	}
 	stocks := n.stocks
 	for _, need := range d {
@@ -109,27 +103,10 @@ func (n *node) membersThatFit(d demand, atMost int) int {
 			stocks = stocks[1:]
 		}
 		if len(stocks) == 0 || stocks[0].resource != need.resource || stocks[0].free < need.milli {
-			return 0
-		}
-		if atMost > 1 {
-			atMost = int(min(int64(atMost), stocks[0].free/need.milli))
+			return false
 		}
 	}
-	return atMost
-}
-
-func (n *node) fits(d demand) bool { return n.membersThatFit(d, 1) > 0 }
-
-func anyFits(nodes []*node, d demand) bool {
-	return slices.ContainsFunc(nodes, func(n *node) bool { return n.fits(d) })
-}
-
-// hasRoom reports whether so many members of a demand would fit, if no plugin had a say.
-func (f *fleet) hasRoom(d demand, members int) bool {
-	for i := 0; i < len(f.nodes) && members > 0; i++ {
-		members -= f.nodes[i].membersThatFit(d, members)
-	}
-	return members == 0
+	return true
 }
 
 // alike reports whether two candidates have the same capacity, and the same of it free.

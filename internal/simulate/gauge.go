@@ -1,8 +1,12 @@
 package simulate
 
 import (
+	"maps"
 	"math"
 	"slices"
+
+	"github.com/berth-scheduler/berth/engine"
+	"github.com/berth-scheduler/berth/queue"
 )
 
 // points is how many intervals a series has. If waiting makes the replay longer, it may have up to twice as many.
@@ -15,6 +19,7 @@ type gauge struct {
 	samples        []sample // at 0, step, 2 × step and so on
 	last           sample   // once the last request has arrived
 	queued         int
+	queues         func() []queue.Summary // nil unless requests wait
 	// Use and the queue are followed exactly; the rest is known from the samples.
 	use     []integral
 	waiting integral
@@ -24,6 +29,7 @@ type sample struct {
 	use, stranded     []float64
 	imbalance, queued float64
 	loads             []uint8
+	queues            []queue.Summary
 }
 
 type integral struct{ area, peak float64 }
@@ -71,6 +77,9 @@ func (g *gauge) sample() sample {
 	for resource, taken := range f.taken {
 		s.use = append(s.use, f.share(resource, taken))
 	}
+	if g.queues != nil {
+		s.queues = g.queues()
+	}
 	mostMembers := 0
 	for _, n := range f.nodes {
 		mostMembers = max(mostMembers, n.members)
@@ -112,6 +121,17 @@ func (g *gauge) finish(p *Profile) {
 	}
 }
 
+// useOf returns the use of the queue at an index of the summaries: of the resources that it has a quota or a limit for, and of one more.
+func (g *gauge) useOf(index int, q queue.Summary, more string) map[string]TimeSeries {
+	use := map[string]TimeSeries{}
+	for _, resource := range slices.AppendSeq(slices.AppendSeq([]string{engine.ResourceKind(more)}, maps.Keys(q.Quota)), maps.Keys(q.Limit)) {
+		if resource != "" {
+			use[resource] = g.series(nil, func(s sample) float64 { return s.queues[index].Used[resource].Float() })
+		}
+	}
+	return use
+}
+
 func (g *gauge) series(exact *integral, value func(sample) float64) TimeSeries {
 	c, whole := TimeSeries{Last: rounded(value(g.last))}, integral{peak: value(g.last)}
 	for i, s := range g.samples {
@@ -143,7 +163,7 @@ func (f *fleet) stranded() []float64 {
 		for i := range n.stocks {
 			s := &n.stocks[i]
 			if demands := f.survey.demands[s.resource]; !n.strandedKnown && demands != nil {
-				s.stranded = s.free > 0 && demands.first(0, n.fits) < 0
+				s.stranded = s.free > 0 && !demands.anyFits(1, n.fits)
 			}
 			if s.stranded {
 				shares[s.resource] += float64(s.free)

@@ -1,46 +1,59 @@
 package simulate
 
 import (
+	"bytes"
+	"cmp"
 	"container/heap"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/berth-scheduler/berth"
 	"github.com/berth-scheduler/berth/engine"
 	"github.com/berth-scheduler/berth/internal/input/trace"
+	"github.com/berth-scheduler/berth/queue"
 )
 
-// A replay is the trace under one profile.
+// A replay is the trace under one profile of one configuration.
 type replay struct {
 	*Simulation
-	profile   string
-	scheduler *berth.Scheduler
-	rival     *rival // nil unless this is the first of several replays
+	name, profile string
+	config        berth.Config
+	scheduler     *berth.Scheduler
+	machine       *queue.Machine // nil unless requests wait
+	rival         *rival         // nil unless this is the first of several replays
 
 	now        time.Duration
 	ranking    engine.Ranking // of the last decision, if there is a rival
 	arrived    int
-	arrivals   map[string]*arrival // those that are placed or waiting
+	all        []*arrival          // in the order of their arrival, without repeats
+	arrivals   map[string]*arrival // by id, the latest of each
+	failed     []*arrival          // those whose decisions have just ended in an error
 	departures departures
-	queue      *queue // nil unless requests wait
 	fleet      *fleet
 	gauge      *gauge
 	tally      tally
 	costs      costs
+	events     bytes.Buffer
 }
 
 // An arrival is a job in one replay.
 type arrival struct {
 	*trace.Job
-	turn            int // its place in the order in which requests arrived
-	arrives, leaves time.Duration
-	refusal         *engine.Refusal // the latest, if it has had to wait
+	arrives, started, leaves time.Duration
+	waited                   time.Duration   // in all
+	departure                int             // its place among the departures
+	refusal                  *engine.Refusal // the latest, if it has had to wait
+
+	waits, runs bool
+	// These tell of its past. placed is false again while it waits after a preemption.
+	decided, queued, placed, everPlaced bool
 }
 
-func (s *Simulation) newReplay(profile string) *replay {
-	return &replay{Simulation: s, profile: profile, arrivals: map[string]*arrival{}, tally: newTally(), costs: costs{}}
+func (s *Simulation) newReplay(name, profile string, config berth.Config) *replay {
+	return &replay{Simulation: s, name: name, profile: profile, config: config, arrivals: map[string]*arrival{}, tally: newTally(), costs: costs{}}
 }
 
 func (r *replay) clock() time.Time { return r.trace.Start.Add(r.now) }
@@ -56,48 +69,100 @@ func (r *replay) run(ctx context.Context, step func()) (Profile, error) {
 	r.fleet = newFleet(&r.survey, r.scheduler)
 	r.gauge = newGauge(r.fleet)
 	if r.Queue {
-		r.queue = newQueue(r.fleet)
-	}
-	for _, e := range r.trace.Events {
-		if err := r.passTime(ctx, e.At); err != nil {
+		if err := r.openQueue(); err != nil {
 			return Profile{}, err
 		}
-		if err := r.apply(ctx, e); err != nil {
-			return Profile{}, err
-		}
-		if e.Job != nil && e.Job.Running == nil {
-			step()
-		}
 	}
-	err := r.passTime(ctx, r.survey.end)
-	for err == nil && len(r.departures) > 0 {
-		err = r.passTime(ctx, r.departures[0].leaves)
+	if err := r.play(ctx, step); err != nil {
+		return Profile{}, err
 	}
-	for _, v := range r.queue.waiting() {
-		r.tally.refuse(v.ID, v.refusal.String(), v.refusal)
+	r.giveUpWaiting()
+	p := r.tally.profile(r.name)
+	p.Plugins, p.Events = r.costs.of(r.scheduler.Plugins()), r.events.Bytes()
+	if r.Queue {
+		p.Backfill, p.LacksQueueing = cmp.Or(forReplay(r.config.Queueing).Backfill, queue.BackfillReserve), r.config.Queueing == nil
 	}
-	p := r.tally.profile(r.profile)
-	p.Plugins = r.costs.of(r.scheduler.Plugins())
 	r.gauge.finish(&p)
-	return p, err
+	r.addDelays(&p)
+	return p, nil
 }
 
-// passTime releases the jobs that end by a time, so that a job that arrives at that instant finds their room.
-func (r *replay) passTime(ctx context.Context, until time.Duration) error {
-	for len(r.departures) > 0 && r.departures[0].leaves <= until {
-		r.setClock(r.departures[0].leaves)
-		for len(r.departures) > 0 && r.departures[0].leaves <= r.now {
-			v, _ := heap.Pop(&r.departures).(*arrival)
-			delete(r.arrivals, v.ID)
-			// It is gone already if all its candidates were removed.
-			if err := r.inEach(func(s *berth.Scheduler) error { return s.Release(v.ID) }); err != nil && !errors.Is(err, berth.ErrNotFound) {
+func (r *replay) play(ctx context.Context, step func()) error {
+	events := r.trace.Events
+	for i, e := range events {
+		if err := r.passTime(ctx, e.At, isArrival(e)); err != nil {
+			return err
+		}
+		if err := r.apply(ctx, e); err != nil {
+			return err
+		}
+		// The queue sees all the requests of one instant before it places any. One that takes no time is gone before the next comes.
+		withNext := isArrival(e) && i+1 < len(events) && isArrival(events[i+1]) && events[i+1].At == e.At && r.survey.timed() && (!e.Job.Leaves || e.Job.Stay > 0)
+		if !withNext {
+			if err := r.advance(ctx); err != nil {
 				return err
 			}
 		}
-		r.retry(ctx)
+		if isArrival(e) {
+			step()
+			if r.arrived == r.survey.requests {
+				r.gauge.last = r.gauge.sample()
+			}
+		}
+	}
+	err := r.passTime(ctx, r.survey.end, false)
+	for next, found := r.nextMoment(); err == nil && found; next, found = r.nextMoment() {
+		err = r.passTime(ctx, next, false)
+	}
+	return err
+}
+
+func isArrival(e trace.Event) bool { return e.Job != nil && e.Job.Running == nil }
+
+// nextMoment returns when a job next leaves, or the queue next has something to do.
+func (r *replay) nextMoment() (next time.Duration, found bool) {
+	if len(r.departures) > 0 {
+		next, found = r.departures[0].leaves, true
+	}
+	if r.machine == nil || r.gauge.queued == 0 && !found {
+		return next, found
+	}
+	// A deadline that is due now comes from requests that are still arriving.
+	if deadline, has := r.machine.NextDeadline(); has && deadline.After(r.clock()) {
+		if at := deadline.Sub(r.trace.Start); at <= endOfTime && (!found || at < next) {
+			return at, true
+		}
+	}
+	return next, found
+}
+
+// passTime releases the jobs that end by a time, so that a job that arrives at that instant finds their room.
+// If one does arrive, the queue gives out that room only when it has seen the newcomer too.
+func (r *replay) passTime(ctx context.Context, until time.Duration, jobArrives bool) error {
+	for next, found := r.nextMoment(); found && next <= until; next, found = r.nextMoment() {
+		r.setClock(next)
+		for len(r.departures) > 0 && r.departures[0].leaves <= r.now {
+			if err := r.depart(r.departures[0]); err != nil {
+				return err
+			}
+		}
+		if r.now == until && jobArrives && r.survey.timed() && r.machine != nil {
+			break
+		}
+		if err := r.advance(ctx); err != nil {
+			return err
+		}
 	}
 	r.setClock(until)
 	return ctx.Err()
+}
+
+func (r *replay) depart(v *arrival) error {
+	r.stop(v)
+	if err := r.scheduler.Release(v.ID); !errors.Is(err, berth.ErrNotFound) { // it is gone already if all its candidates were removed
+		return err
+	}
+	return nil
 }
 
 func (r *replay) setClock(to time.Duration) {
@@ -107,8 +172,9 @@ func (r *replay) setClock(to time.Duration) {
 	}
 }
 
-// inEach makes a change in the replay's scheduler and in the rival's, so that both have the same state.
+// inEach makes a change to the candidates in the replay's scheduler and in the rival's, so that both have the same state.
 func (r *replay) inEach(change func(*berth.Scheduler) error) error {
+	r.rival.catchUp()
 	err := change(r.scheduler)
 	if r.rival != nil {
 		err = errors.Join(err, change(r.rival.scheduler))
@@ -131,10 +197,18 @@ func (r *replay) apply(ctx context.Context, e trace.Event) (err error) {
 			return err
 		})
 	default:
-		err = r.inEach(func(s *berth.Scheduler) error { return s.Put(e.Put...) })
+		err = r.inEach(func(s *berth.Scheduler) error { return s.Put(withoutTTL(e.Put)...) })
 	}
-	r.retry(ctx)
 	return err
+}
+
+// withoutTTL returns candidates that need not be heard from, because the trace says when one is lost.
+func withoutTTL(candidates []berth.Candidate) []berth.Candidate {
+	candidates = slices.Clone(candidates)
+	for i := range candidates {
+		candidates[i].TTL = 0
+	}
+	return candidates
 }
 
 func setMetrics(s *berth.Scheduler, m *trace.Metrics) error {
@@ -159,82 +233,80 @@ func (r *replay) request(job *trace.Job, profile string) berth.Request {
 	return request
 }
 
+// isLive reports whether an earlier try of a request is placed or waiting in this replay.
+func (r *replay) isLive(id string) bool {
+	v := r.arrivals[id]
+	return v != nil && (v.waits || v.runs)
+}
+
 func (r *replay) restore(job *trace.Job) error {
-	if r.arrivals[job.ID] != nil { // an earlier try of the same request was placed or queued in this replay
+	if r.isLive(job.ID) {
 		return nil
 	}
 	if err := r.scheduler.Restore(berth.Reservation{Request: r.request(job, r.profile), Placements: job.Running}); err != nil {
 		return fmt.Errorf("the trace is at odds with itself: %w", err)
 	}
-	r.settle(&arrival{Job: job}, job.Running)
+	r.arrivals[job.ID] = &arrival{Job: job}
+	r.start(r.arrivals[job.ID], job.Running)
 	return nil
 }
 
 func (r *replay) arrive(ctx context.Context, job *trace.Job) {
-	v := &arrival{Job: job, turn: r.arrived, arrives: r.now}
 	r.arrived++
 	if !r.survey.timed() {
 		r.gauge.advance(float64(r.arrived))
 	}
-	if r.arrivals[job.ID] != nil {
+	if r.isLive(job.ID) {
 		r.tally.repeats++
-	} else if !r.decide(ctx, v) {
-		r.arrivals[v.ID] = v
-		r.queue.add(v)
-		r.gauge.queued++
+		return
 	}
-	if r.arrived == r.survey.requests {
-		r.gauge.last = r.gauge.sample()
-	}
-}
-
-// retry gives the waiting requests a chance at what has changed.
-func (r *replay) retry(ctx context.Context) {
-	changed := r.fleet.refresh()
-	if r.gauge.queued > 0 {
-		r.gauge.queued -= r.queue.retry(changed, func(v *arrival) bool { return ctx.Err() == nil && r.decide(ctx, v) })
+	v := &arrival{Job: job, arrives: r.now}
+	r.arrivals[v.ID], r.all = v, append(r.all, v)
+	if r.machine != nil {
+		r.submit(v)
+	} else if d, _ := r.decide(ctx, v); d.Status == berth.StatusPlaced { // the status tells of an error
+		r.start(v, d.Placements)
+	} else {
+		r.tally.refuse(v.ID, d.Reason, d.Refusal)
 	}
 }
 
-// decide returns false if the request is to wait.
-func (r *replay) decide(ctx context.Context, v *arrival) (done bool) {
-	var options []engine.Option
+// decide runs a cycle, and has the rival run one too.
+func (r *replay) decide(ctx context.Context, v *arrival, options ...engine.Option) (berth.Decision, error) {
+	own := slices.Clip(options)
 	if r.rival != nil {
-		options = append(options, engine.RankInto(&r.ranking))
+		r.rival.catchUp()
+		r.fleet.refresh()
+		own = append(own, engine.RankInto(&r.ranking))
 	}
 	if r.tally.wantsExplanation(&v.Request) {
-		options = append(options, berth.Explain())
+		own = append(own, berth.Explain())
 	}
-	d, _ := r.scheduler.Schedule(ctx, r.request(v.Job, r.profile), options...) // the status tells of an error
+	d, err := r.scheduler.Schedule(ctx, r.request(v.Job, r.profile), own...)
 	r.tally.noteSpec(&v.Request, d)
-	retried := v.refusal != nil
 	// A retry that fails again is no new decision.
-	if r.rival != nil && (!retried || d.Status != berth.StatusUnschedulable) {
-		r.rival.compare(ctx, r.request(v.Job, r.rival.to.profile), d, r.fleet)
+	if r.rival != nil && (!v.decided || d.Status != berth.StatusUnschedulable) {
+		r.rival.compare(ctx, r.request(v.Job, r.rival.to.profile), options, d, r.fleet)
 	}
-	switch {
-	case d.Status == berth.StatusPlaced:
-		r.tally.place(r.fleet, v, d.Placements, r.now-v.arrives, retried)
-		r.settle(v, d.Placements)
-	case d.Status == berth.StatusUnschedulable && r.queue != nil:
-		v.refusal = d.Refusal
-		return false
-	default:
-		r.tally.refuse(v.ID, d.Reason, d.Refusal)
-		delete(r.arrivals, v.ID)
-	}
-	return true
+	v.decided, v.refusal = true, d.Refusal
+	return d, err
 }
 
-// settle does what follows once the replay's own scheduler has reserved a job's placements.
-func (r *replay) settle(v *arrival, placements []berth.Placement) {
-	r.arrivals[v.ID] = v
-	r.fleet.refresh()
-	if r.rival != nil {
-		_ = r.rival.scheduler.Restore(berth.Reservation{Request: r.request(v.Job, r.rival.to.profile), Placements: placements}) // it cannot fail, because both schedulers have the same state
+// start does what follows once the replay's own scheduler has reserved a job's placements.
+func (r *replay) start(v *arrival, placements []berth.Placement) {
+	if !v.everPlaced && v.Running == nil {
+		r.tally.place(r.fleet, v, placements)
 	}
+	v.runs, v.placed, v.everPlaced, v.started = true, true, true, r.now
 	if v.Leaves {
 		v.leaves = leaving(v.Job, r.now)
 		heap.Push(&r.departures, v)
+	}
+}
+
+func (r *replay) stop(v *arrival) {
+	v.runs = false
+	if r.departures.has(v) {
+		heap.Remove(&r.departures, v.departure)
 	}
 }

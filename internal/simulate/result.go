@@ -3,6 +3,7 @@ package simulate
 import (
 	"github.com/berth-scheduler/berth"
 	"github.com/berth-scheduler/berth/internal/input/trace"
+	"github.com/berth-scheduler/berth/queue"
 )
 
 // A Result is what berth simulate --json prints; docs/simulation.md explains each field.
@@ -11,6 +12,8 @@ type Result struct {
 	Requests   int    `json:"requests"`
 	Candidates int    `json:"candidates"`
 	Queue      bool   `json:"queue"`
+	// SizeResource is what a request's size is measured in. If it is empty, a size is a number of members.
+	SizeResource string `json:"size_resource,omitempty"`
 	// Timed is false if the trace has no times, so that its progress is counted in requests.
 	Timed bool `json:"timed"`
 	// Departures is false if nothing leaves.
@@ -41,6 +44,16 @@ type Profile struct {
 	Waiting   Waiting             `json:"waiting"`
 	Gangs     Gangs               `json:"gangs"`
 	Plugins   []Plugin            `json:"plugins"`
+
+	// These are set if requests wait. LacksQueueing means that the backfill is "any" because the configuration has no [queueing].
+	Backfill      queue.Backfill   `json:"backfill,omitempty"`
+	LacksQueueing bool             `json:"lacks_queueing,omitempty"`
+	Slowdown      Spread           `json:"slowdown,omitzero"`
+	Queues        map[string]Queue `json:"queues,omitempty"`
+	Sizes         []Size           `json:"sizes,omitempty"`
+	Preemption    Preemption       `json:"preemption,omitzero"`
+	// Events has JSON Lines, if [Options] asks for them.
+	Events []byte `json:"-"`
 
 	// Loads has a row for each of At, and in it each of Candidates' load from 0 to [FullLoad].
 	// A row is shorter if some had not yet appeared.
@@ -79,7 +92,7 @@ type TimeSeries struct {
 	Series []float64 `json:"series"`
 }
 
-// Waiting gives seconds from arrival to placement, over all placed requests.
+// Waiting gives the seconds spent waiting, over all placed requests.
 type Waiting struct {
 	// Waited counts those that were not placed on arrival.
 	Waited int        `json:"waited"`
@@ -88,6 +101,47 @@ type Waiting struct {
 	P95    float64    `json:"p95"`
 	Max    float64    `json:"max"`
 	Queued TimeSeries `json:"queued"`
+}
+
+// A Spread sums up some numbers.
+type Spread struct {
+	Mean float64 `json:"mean"`
+	P50  float64 `json:"p50"`
+	P95  float64 `json:"p95"`
+	Max  float64 `json:"max"`
+}
+
+// Delays tells how long some placed requests were held up.
+type Delays struct {
+	Placed int    `json:"placed"`
+	Wait   Spread `json:"wait"`
+	// Slowdown leaves out requests that never leave.
+	Slowdown Spread `json:"slowdown,omitzero"`
+}
+
+// A Queue includes the queues below it.
+type Queue struct {
+	Parent string `json:"parent,omitempty"`
+	Delays
+	Preemptions int             `json:"preemptions"`
+	Quota       berth.Resources `json:"quota,omitempty"`
+	Limit       berth.Resources `json:"limit,omitempty"`
+	// Use has amounts, by resource.
+	Use map[string]TimeSeries `json:"use"`
+}
+
+// A Size is the requests that are larger than half of UpTo, and at most that large.
+type Size struct {
+	UpTo float64 `json:"up_to"`
+	Delays
+}
+
+// Preemption tells of the work that victims had done, and had to do again.
+type Preemption struct {
+	Count       int     `json:"count"`
+	LostSeconds float64 `json:"lost_seconds"`
+	// Lost has, by resource, each victim's demand times the seconds that it had run.
+	Lost map[string]float64 `json:"lost,omitempty"`
 }
 
 // Gangs gives means over the placed requests of more than one member.

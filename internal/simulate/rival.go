@@ -23,6 +23,8 @@ type rival struct {
 	from, to  side
 	change    Change
 	causes    map[Culprit]int
+	// behind has the changes to the first profile's reservations that the rival has not made yet.
+	behind []engine.Event
 }
 
 // A side is one profile's view of the decision at hand.
@@ -36,11 +38,34 @@ func newRival(from, to string, ranking *engine.Ranking) *rival {
 	return &rival{from: side{profile: from, ranking: ranking}, to: side{profile: to, ranking: new(engine.Ranking)}, causes: map[Culprit]int{}, change: Change{From: from, To: to, Examples: []Difference{}}}
 }
 
+// follow has the rival note the reservations of the first profile's scheduler.
+func (r *rival) follow(first *berth.Scheduler) {
+	first.Subscribe(func(events []engine.Event) { r.behind = append(r.behind, events...) }, engine.EventPlaced, engine.EventRestored, engine.EventReleased)
+}
+
+// catchUp may be called on nil. No call in it can fail, because both schedulers have had the same state.
+func (r *rival) catchUp() {
+	if r == nil {
+		return
+	}
+	for _, e := range r.behind {
+		_ = r.scheduler.Release(e.RequestID) // a gang that is repaired is there already
+		if e.Reservation != nil {
+			reservation := *e.Reservation
+			if reservation.Request.Profile == r.from.profile {
+				reservation.Request.Profile = r.to.profile
+			}
+			_ = r.scheduler.Restore(reservation)
+		}
+	}
+	r.behind = nil
+}
+
 // compare asks the rival about a request that the first profile has just decided.
 // Neither the rival nor the fleet may have heard of that decision yet.
-func (r *rival) compare(ctx context.Context, request berth.Request, made berth.Decision, f *fleet) {
+func (r *rival) compare(ctx context.Context, request berth.Request, options []engine.Option, made berth.Decision, f *fleet) {
 	r.from.decision = made
-	r.to.decision, _ = r.scheduler.Schedule(ctx, request, berth.DryRun(), engine.RankInto(r.to.ranking)) // the status tells of an error
+	r.to.decision, _ = r.scheduler.Schedule(ctx, request, append(slices.Clip(options), berth.DryRun(), engine.RankInto(r.to.ranking))...) // the status tells of an error
 	r.change.Decisions++
 	a, b := made.Placements, r.to.decision.Placements
 	dropped, added := firstDifference(a, b)

@@ -20,16 +20,23 @@ type survey struct {
 	// named has the profiles that requests keep, each with the first such request.
 	named      map[string]string
 	ownProfile int
+	// queues has those that requests name, each with the first such request.
+	queues map[string]string
 	// levels has, for each level that any profile knows, the labels that name its domains.
 	levels map[string][]string
 
 	resources []string // those that some candidate has, or some request demands
+	// scarcest is the one of which the requests together demand the largest part. It is empty if they demand none.
+	scarcest string
 	// demands has, for each resource, the distinct demands that name it; nil if there is none.
-	demands []*demandTree
+	demands []demandTree
 }
 
-func takeSurvey(t trace.Trace, profiles map[string]berth.Profile, current string) survey {
-	s := survey{named: map[string]string{}, levels: levelsOf(profiles)}
+func takeSurvey(t trace.Trace, configs []berth.Config, current string) survey {
+	s := survey{named: map[string]string{}, queues: map[string]string{}, levels: map[string][]string{}}
+	for _, config := range configs {
+		s.addLevels(config.Profiles)
+	}
 	candidates, resources := map[string]bool{}, berth.Resources{}
 	for _, e := range t.Events {
 		s.end = max(s.end, e.At)
@@ -44,6 +51,7 @@ func takeSurvey(t trace.Trace, profiles map[string]berth.Profile, current string
 			s.departures, s.end = true, max(s.end, leaving(e.Job, e.At))
 		}
 		maps.Copy(resources, e.Job.Demand)
+		s.queues[e.Job.Queue] = cmp.Or(s.queues[e.Job.Queue], e.Job.ID)
 		if e.Job.Running != nil {
 			continue
 		}
@@ -54,21 +62,46 @@ func takeSurvey(t trace.Trace, profiles map[string]berth.Profile, current string
 		}
 	}
 	s.candidates, s.resources = len(candidates), slices.Sorted(maps.Keys(resources))
+	s.scarcest = scarcestResource(t)
 	s.indexDemands(t)
 	return s
 }
 
-func levelsOf(profiles map[string]berth.Profile) map[string][]string {
-	paths := map[string][]string{}
-	for _, name := range slices.Sorted(maps.Keys(profiles)) {
-		levels := network.Levels(cmp.Or(profiles[name].Picker, new(berth.Entry)).Config)
-		for i, level := range levels {
-			if len(paths[level]) <= i {
-				paths[level] = levels[:i+1]
+func scarcestResource(t trace.Trace) (scarcest string) {
+	candidates, demanded, capacity := map[string]berth.Resources{}, map[string]float64{}, map[string]float64{}
+	for _, e := range t.Events {
+		for _, c := range e.Put {
+			candidates[c.ID] = c.Capacity
+		}
+		if e.Job != nil {
+			for resource, amount := range e.Job.Demand {
+				demanded[resource] += amount.Float() * float64(max(e.Job.Count, 1))
 			}
 		}
 	}
-	return paths
+	for _, id := range slices.Sorted(maps.Keys(candidates)) {
+		for resource, amount := range candidates[id] {
+			capacity[resource] += amount.Float()
+		}
+	}
+	largest := 0.0
+	for _, resource := range slices.Sorted(maps.Keys(demanded)) {
+		if part := demanded[resource] / capacity[resource]; capacity[resource] > 0 && part > largest {
+			scarcest, largest = resource, part
+		}
+	}
+	return scarcest
+}
+
+func (s *survey) addLevels(profiles map[string]berth.Profile) {
+	for _, name := range slices.Sorted(maps.Keys(profiles)) {
+		levels := network.Levels(cmp.Or(profiles[name].Picker, new(berth.Entry)).Config)
+		for i, level := range levels {
+			if len(s.levels[level]) <= i {
+				s.levels[level] = levels[:i+1]
+			}
+		}
+	}
 }
 
 // keepsProfile reports whether a job names a profile other than today's. All other jobs get the profile under test.
@@ -94,7 +127,7 @@ func (s *survey) indexDemands(t trace.Trace) {
 			naming[n.resource] = append(naming[n.resource], d)
 		}
 	}
-	s.demands = make([]*demandTree, len(s.resources))
+	s.demands = make([]demandTree, len(s.resources))
 	for resource, demands := range naming {
 		if demands != nil {
 			s.demands[resource] = treeOf(demands)

@@ -3,7 +3,6 @@ package simulate
 import (
 	"cmp"
 	"maps"
-	"math"
 	"regexp"
 	"slices"
 	"strings"
@@ -17,31 +16,41 @@ const topReasons = 10
 
 // A tally counts the outcomes of a replay's requests.
 type tally struct {
-	unschedulable, errors, repeats, waited int
+	unschedulable, errors, repeats int
 
-	waits   []time.Duration // of each that was placed
 	reasons map[string]*Reason
 	// unread has each key of spec that an explanation has covered, and whether no plugin read it.
 	unread    map[string]bool
 	explained int
 	gangs     int
 	spans     map[string]int // the gangs' domains in all, by level
+
+	preemption    Preemption
+	preemptionsIn map[string]int // by queue
 }
 
 func newTally() tally {
-	return tally{reasons: map[string]*Reason{}, unread: map[string]bool{}, spans: map[string]int{}}
+	return tally{reasons: map[string]*Reason{}, unread: map[string]bool{}, spans: map[string]int{}, preemptionsIn: map[string]int{}}
 }
 
-func (t *tally) place(f *fleet, v *arrival, placements []berth.Placement, wait time.Duration, queued bool) {
-	t.waits = append(t.waits, wait)
-	if queued {
-		t.waited++
-	}
+func (t *tally) place(f *fleet, v *arrival, placements []berth.Placement) {
 	if v.Count > 1 {
 		t.gangs++
 		for level, count := range f.domains(placements) {
 			t.spans[level] += count
 		}
+	}
+}
+
+func (t *tally) preempt(v *arrival, ran time.Duration) {
+	t.preemptionsIn[queueOf(v)]++
+	t.preemption.Count++
+	t.preemption.LostSeconds += ran.Seconds()
+	if t.preemption.Lost == nil {
+		t.preemption.Lost = map[string]float64{}
+	}
+	for resource, amount := range v.Demand {
+		t.preemption.Lost[resource] += amount.Float() * float64(max(v.Count, 1)) * ran.Seconds()
 	}
 }
 
@@ -78,6 +87,10 @@ func (t *tally) refuse(request, reason string, refusal *engine.Refusal) {
 			kind = kindOf(refusal.Causes)
 		}
 	}
+	t.countReason(kind, request, reason)
+}
+
+func (t *tally) countReason(kind, request, reason string) {
 	if t.reasons[kind] == nil {
 		t.reasons[kind] = &Reason{Reason: kind, Request: request, Example: reason}
 	}
@@ -108,8 +121,12 @@ func withoutDetails(text string) string {
 
 func (t *tally) profile(name string) Profile {
 	p := Profile{
-		Profile: name, Placed: len(t.waits), Unschedulable: t.unschedulable, Errors: t.errors, Repeats: t.repeats,
-		Reasons: []Reason{}, Waiting: t.waiting(), Gangs: Gangs{Placed: t.gangs, Domains: map[string]float64{}},
+		Profile: name, Unschedulable: t.unschedulable, Errors: t.errors, Repeats: t.repeats,
+		Reasons: []Reason{}, Preemption: t.preemption, Gangs: Gangs{Placed: t.gangs, Domains: map[string]float64{}},
+	}
+	p.Preemption.LostSeconds = rounded(p.Preemption.LostSeconds)
+	for resource, lost := range p.Preemption.Lost {
+		p.Preemption.Lost[resource] = rounded(lost)
 	}
 	reasons := slices.SortedFunc(maps.Values(t.reasons), func(a, b *Reason) int { return cmp.Or(b.Count-a.Count, cmp.Compare(a.Reason, b.Reason)) })
 	for _, r := range reasons[:min(len(reasons), topReasons)] {
@@ -122,17 +139,4 @@ func (t *tally) profile(name string) Profile {
 	p.Gangs.Candidates = p.Gangs.Domains[ownLevel]
 	delete(p.Gangs.Domains, ownLevel)
 	return p
-}
-
-func (t *tally) waiting() Waiting {
-	if t.waited == 0 {
-		return Waiting{}
-	}
-	slices.Sort(t.waits)
-	count, sum := float64(len(t.waits)), 0.0
-	for _, wait := range t.waits {
-		sum += wait.Seconds()
-	}
-	quantile := func(q float64) float64 { return rounded(t.waits[int(math.Ceil(q*count))-1].Seconds()) }
-	return Waiting{Waited: t.waited, Mean: rounded(sum / count), P50: quantile(0.5), P95: quantile(0.95), Max: quantile(1)}
 }

@@ -78,7 +78,13 @@ func inlineSVG(p *plot.Plot, height vg.Length) (template.HTML, error) {
 	return template.HTML("<svg" + strings.ReplaceAll(element, "<image ", `<image preserveAspectRatio="none" `)), err
 }
 
-func (c comparison) lineChart(asPercent bool, course func(simulate.Profile) simulate.TimeSeries) (template.HTML, error) {
+// A mark is a dashed line across a chart, in the colour of a profile.
+type mark struct {
+	profile int
+	value   float64
+}
+
+func (c comparison) lineChart(asPercent bool, course func(simulate.Profile) simulate.TimeSeries, marks ...mark) (template.HTML, error) {
 	p, unit := c.newPlot()
 	scale := 1.0
 	if asPercent {
@@ -88,7 +94,7 @@ func (c comparison) lineChart(asPercent bool, course func(simulate.Profile) simu
 	grid.Vertical.Color, grid.Horizontal.Color = nil, gridColour
 	p.Add(grid)
 	for i, profile := range c.Profiles {
-		points := make(plotter.XYs, len(profile.At))
+		points := make(plotter.XYs, len(course(profile).Series))
 		for j, value := range course(profile).Series {
 			points[j] = plotter.XY{X: profile.At[j] / unit, Y: value * scale}
 		}
@@ -98,6 +104,12 @@ func (c comparison) lineChart(asPercent bool, course func(simulate.Profile) simu
 		}
 		line.Color, line.Width = lineColour(i), 1.4
 		p.Add(line)
+	}
+	for _, m := range marks {
+		line := plotter.NewFunction(func(float64) float64 { return m.value })
+		line.Color, line.Dashes, line.Samples = lineColour(m.profile), []vg.Length{4, 3}, 2
+		p.Add(line)
+		p.Y.Max = max(p.Y.Max, m.value)
 	}
 	p.Y.Min, p.Y.Max = 0, max(p.Y.Max*1.05, 1)
 	return inlineSVG(p, 170)

@@ -150,6 +150,7 @@ func (c comparison) Measures() (rows []measure) {
 		add("Wait, mean", lowerIsBetter, formatDuration, func(p profile) float64 { return p.Waiting.Mean })
 		add("Wait, 95th percentile", lowerIsBetter, formatDuration, func(p profile) float64 { return p.Waiting.P95 })
 		add("Wait, longest", lowerIsBetter, formatDuration, func(p profile) float64 { return p.Waiting.Max })
+		rows = append(rows, c.queueMeasures()...)
 	}
 	if i := slices.IndexFunc(c.Profiles, func(p profile) bool { return p.Gangs.Placed > 0 }); i >= 0 {
 		add("Gangs placed", higherIsBetter, formatWhole, func(p profile) float64 { return float64(p.Gangs.Placed) })
@@ -196,8 +197,5 @@ func (c comparison) ReasonRows() (rows [][]string) {
 			rows = append(rows, []string{p.Profile, fmt.Sprint(rest), "", "other reasons"})
 		}
 	}
-	if rows == nil {
-		return nil
-	}
-	return slices.Insert(rows, 0, []string{"Profile", "Refused", "The first", "Because of"})
+	return withHeader(rows, []string{"Profile", "Refused", "The first", "Because of"})
 }

@@ -74,7 +74,11 @@ func (c comparison) sections() (_ []section, err error) {
 		spread.Title += " and waiting"
 		add(&spread, "Requests waiting", false, func(p simulate.Profile) simulate.TimeSeries { return p.Waiting.Queued })
 	}
-	return []section{use, stranded, spread}, err
+	if err != nil {
+		return nil, err
+	}
+	queues, err := c.queueSection()
+	return []section{use, queues, stranded, spread}, err
 }
 
 // truncate cuts text to length characters, adds an ellipsis if it cut any, and applies [Safe].

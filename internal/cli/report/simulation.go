@@ -34,7 +34,7 @@ func Simulation(w io.Writer, result simulate.Result) error {
 		}
 		measures = append(measures, row)
 	}
-	for i, rows := range [][][]string{measures, c.ReasonRows(), c.PluginRows()} {
+	for i, rows := range [][][]string{measures, c.QueueRows(), c.SizeRows(), c.ReasonRows(), c.PluginRows()} {
 		if len(rows) < 2 {
 			continue
 		}

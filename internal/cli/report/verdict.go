@@ -16,7 +16,7 @@ func (c comparison) Setting() string {
 		text += "; nothing leaves"
 	}
 	if c.Queue {
-		text += "; requests wait for room"
+		text += "; requests wait for room" + c.backfills()
 	}
 	return text
 }

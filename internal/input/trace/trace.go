@@ -14,7 +14,9 @@ import (
 
 // A Trace is what happened to a cluster, in the order of time.
 type Trace struct {
-	Start  time.Time
+	Start time.Time
+	// Origin is the "at" of the first request, from which the events' times are counted.
+	Origin time.Duration
 	Events []Event
 	// Log is nil unless a daemon recorded the trace.
 	Log *Log
@@ -77,6 +79,9 @@ func FromRequests(requests []input.TimedRequest) Trace {
 			at = min(at, toDuration(*r.At))
 		}
 	}
+	if at == math.MaxInt64 { // no request has a time
+		at = 0
+	}
 	first := at
 	events := make([]Event, len(requests))
 	for i, r := range requests {
@@ -90,7 +95,7 @@ func FromRequests(requests []input.TimedRequest) Trace {
 		events[i] = Event{At: at - first, Job: job}
 	}
 	slices.SortStableFunc(events, func(a, b Event) int { return cmp.Compare(a.At, b.At) })
-	return Trace{Start: epoch, Events: events}
+	return Trace{Start: epoch, Origin: first, Events: events}
 }
 
 // WithCandidates returns the trace with candidates that are there from its start.
