@@ -83,6 +83,8 @@ bench: build
 bench-builds:
 	go test -run '^$$' -bench . -benchmem -cpu 1 ./host ./plugins-wasm ./sdk
 	go test -run '^$$' -bench . -benchtime 3s -cpu 1 ./engine
+	go test -run '^$$' -bench Backlog -benchtime 2000x ./queue
+	go test -run '^$$' -bench MemoryOfWaiting -benchtime 50000x ./queue
 	go test -run '^$$' -bench Daemon -benchtime 5x ./e2e
 	go test -run '^$$' -bench Simulate -benchtime 2x ./e2e
 

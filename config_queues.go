@@ -128,7 +128,7 @@ func (s *Scheduler) queueConfig(config Config) queue.Config {
 // checkQueues records what is wrong with the queues, each under its key.
 func checkQueues(config Config, found *problems) {
 	rules := config.queueRules()
-	if joined, ok := rules.Validate().(interface{ Unwrap() []error }); ok { //nolint:errorlint // each joined error is wanted
+	if joined, ok := rules.Validate().(interface{ Unwrap() []error }); ok {
 		for _, err := range joined.Unwrap() {
 			wrong, _ := errors.AsType[*queue.SettingError](err)
 			key := toml.Key{"queues", wrong.Queue, wrong.Key}

@@ -117,25 +117,31 @@ func TestNoAcknowledgedRequestOrEventIsLostToACrash(t *testing.T) {
 			require.True(t, o.step(t, d))
 			maps.Copy(known, o.knows)
 		}
-		stored, taken := all[queue.Status](d, "/v1/requests"), map[string]int64{}
-		require.Len(t, stored, len(known))
-		for _, s := range stored {
-			told, found := known[s.ID]
-			require.True(t, found, s.ID)
-			require.GreaterOrEqual(t, s.Preemptions, told.Preemptions)
-			if told.State != queue.StateWaiting { // only its owner frees its room, because the grace is long
-				require.Equal(t, told.Placements, s.Placements, s.ID)
-			}
-			if told.State == queue.StatePreempted {
-				require.Equal(t, []any{queue.StatePreempted, told.By}, []any{s.State, s.By})
-				underWay++
-			}
-			for _, p := range s.Placements {
-				taken[p.Candidate] += s.Demand["gpu"].Milli()
-				require.LessOrEqual(t, taken[p.Candidate], int64(6000))
-			}
-		}
+		underWay += requireAllAsTold(t, d, known)
 	}
 	t.Logf("%d events, %d preemptions, and %d of those known to be under way at a crash", seen, preemptions, underWay)
 	assert.Positive(t, underWay)
+}
+
+// requireAllAsTold returns how many of the requests were known to be preempted.
+func requireAllAsTold(t *testing.T, d *daemon, known map[string]queue.Status) (underWay int) {
+	stored, taken := all[queue.Status](d, "/v1/requests"), map[string]int64{}
+	require.Len(t, stored, len(known))
+	for _, s := range stored {
+		told, found := known[s.ID]
+		require.True(t, found, s.ID)
+		require.GreaterOrEqual(t, s.Preemptions, told.Preemptions)
+		if told.State != queue.StateWaiting { // only its owner frees its room, because the grace is long
+			require.Equal(t, told.Placements, s.Placements, s.ID)
+		}
+		if told.State == queue.StatePreempted {
+			require.Equal(t, []any{queue.StatePreempted, told.By}, []any{s.State, s.By})
+			underWay++
+		}
+		for _, p := range s.Placements {
+			taken[p.Candidate] += s.Demand["gpu"].Milli()
+			require.LessOrEqual(t, taken[p.Candidate], int64(6000))
+		}
+	}
+	return underWay
 }

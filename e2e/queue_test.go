@@ -5,6 +5,9 @@ import (
 	"fmt"
 	"iter"
 	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -40,7 +43,7 @@ func (d *daemon) status(id string) queue.Status {
 
 // events opens a stream. It ends when the daemon closes it. The status is 0 if no answer came.
 func (d *daemon) events(query string) (status int, events iter.Seq[queue.Event]) {
-	response, err := d.client.Do(d.request("GET /v1/events"+query, "")) //nolint:bodyclose // the cleanup closes it
+	response, err := d.client.Do(d.request("GET /v1/events"+query, ""))
 	if err != nil {
 		return 0, nil
 	}
@@ -197,4 +200,32 @@ func TestAStalledReaderHoldsUpNobody(t *testing.T) {
 		require.Less(t, seen, uint64(2*rounds), "the reader was never cut off")
 	}
 	d.expect(410, fmt.Sprint("GET /v1/events?after=", seen), "")
+}
+
+func TestTheTeamsExampleIsReplayedAgainstAnotherConfiguration(t *testing.T) {
+	dir := t.TempDir()
+	other := write(t, dir, "plain.toml", []byte("[profiles.default]\n[queues.speech]\n[queues.vision]"))
+	events, page := filepath.Join(dir, "events.jsonl"), filepath.Join(dir, "report.html")
+	args := append([]string{"simulate"}, example("teams", "", "--queue")[1:]...)
+	out := run(t, "", append(args, "--against", other, "--events", events, "--report", page)...)
+	require.Zero(t, out.status, out.stderr)
+	assert.Contains(t, out.stdout, `with backfill "reserve" against "any" (there is no [queueing] table)`)
+	assert.Regexp(t, `Running time lost to preemption +29 min +0 s`, out.stdout)
+	assert.Regexp(t, `vision +plain.toml:default +1 +3.5 h / 3.5 h / 3.5 h +4.5 / 4.5 / 4.5 +0`, out.stdout)
+	for path, want := range map[string]string{
+		events: `"event":"preempted","request":"asr-2","queue":"speech","by":"detect","deadline":"2000-01-01T00:30:00Z","profile":"berth.toml:default","at":1800}`,
+		page:   "<figcaption>vision: gpu</figcaption>",
+	} {
+		written, err := os.ReadFile(path)
+		require.NoError(t, err)
+		assert.Contains(t, string(written), want)
+	}
+
+	for says, flags := range map[string][]string{
+		"--events would overwrite":      {"--against", other, "--events", other},
+		"--events needs --queue":        {"--events", events, "--queue=false"},
+		"add the table [queues.speech]": {"--against", write(t, dir, "bare.toml", []byte("[profiles.default]"))},
+	} {
+		assert.Contains(t, run(t, "", slices.Concat(args, flags)...).stderr, says)
+	}
 }

@@ -41,7 +41,7 @@ func TestQueuesThatAllWantMoreDivideTheFleet(t *testing.T) {
 			for _, summary := range w.Queues(w.now) {
 				if want, listed := c.want[summary.Name]; listed {
 					assert.Equal(t, berth.Units(want), summary.Used["gpu"], summary.Name)
-					assert.EqualValues(t, []int64{want, 12 - want}, []int64{int64(summary.Running), int64(summary.Waiting)})
+					assert.Equal(t, []int64{want, 12 - want}, []int64{int64(summary.Running), int64(summary.Waiting)})
 				}
 			}
 		})

@@ -34,11 +34,12 @@ func newGrid() *grid { return &grid{columns: map[columnKey]*keptColumn{}} }
 // store brings a record's row up to date, or appends it.
 func (g *grid) store(r *record) {
 	now := RowOpen
-	if r.removed {
+	switch {
+	case r.removed:
 		now = RowRemoved
-	} else if r.lost {
+	case r.lost:
 		now = RowLost
-	} else if r.cordoned {
+	case r.cordoned:
 		now = RowCordoned
 	}
 	if int(r.row) < len(g.standings) && g.standings[r.row] != RowOpen {

@@ -33,8 +33,14 @@ func (s *server) streamEvents(c call) (err error) {
 	if given == "" { // so that a reader that reconnects before the first event misses none
 		_, _ = fmt.Fprintf(c.w, "id: %d\n\n", after)
 	}
+	s.keepSending(c, after, events)
+	return nil
+}
+
+// keepSending begins with some events. It returns no error, because the status has been sent.
+func (s *server) keepSending(c call, after uint64, events []queue.Event) {
 	connection := http.NewResponseController(c.w)
-	for ; err == nil && s.Serving.Err() == nil; events, err = s.nextEvents(c, after, keepAliveEvery) {
+	for err := error(nil); err == nil && s.Serving.Err() == nil; events, err = s.nextEvents(c, after, keepAliveEvery) {
 		_ = connection.SetWriteDeadline(time.Now().Add(writeTimeout))
 		// Flush reports a write that has failed.
 		for _, e := range events {
@@ -47,10 +53,9 @@ func (s *server) streamEvents(c call) (err error) {
 			_, _ = fmt.Fprint(c.w, ": alive\n\n")
 		}
 		if connection.Flush() != nil {
-			break
+			return
 		}
 	}
-	return nil
 }
 
 // nextEvents returns none if none come within a time.

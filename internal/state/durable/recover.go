@@ -61,13 +61,14 @@ func (j *Journal) restore(stored store.Records, logger hclog.Logger) error {
 	for _, id := range slices.Sorted(maps.Keys(stored.Reservations)) {
 		r := stored.Reservations[id]
 		err := j.engine.Restore(*r)
-		// Berth's first version could fail to store the end of a lease, and then store the removal of its candidate.
-		if errors.Is(err, engine.ErrNotFound) && !r.Expires.IsZero() && r.Expires.Before(time.Now()) {
+		switch {
+		case errors.Is(err, engine.ErrNotFound) && !r.Expires.IsZero() && r.Expires.Before(time.Now()):
+			// Berth's first version could fail to store the end of a lease, and then store the removal of its candidate.
 			logger.Warn("dropped a lease that has run out, because its candidate is gone", "request", id)
 			j.noteRelease(id)
-		} else if errors.Is(err, engine.ErrInvalid) && r.Request.Validate() == nil && r.Request.Queue != "" {
+		case errors.Is(err, engine.ErrInvalid) && r.Request.Validate() == nil && r.Request.Queue != "":
 			return fmt.Errorf("%w; it has running work, so %w", err, errQueueGone)
-		} else if err != nil {
+		case err != nil:
 			return err
 		}
 	}
