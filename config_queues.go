@@ -62,6 +62,11 @@ func readQueues(t *table) map[string]queue.Settings {
 
 func readQueue(t *table) queue.Settings {
 	defer t.finish()
+	for _, key := range slices.Sorted(maps.Keys(t.values)) {
+		if inner, nested := t.values[key].(map[string]any); nested && (inner["quota"] != nil || inner["limit"] != nil || len(inner) == 0) && key != "quota" && key != "limit" {
+			t.found.add(t.keyOf(key), errors.New(`tables of queues don't nest; give each queue a table [queues.NAME] of its own, with parent = "NAME"`))
+		}
+	}
 	s := queue.Settings{
 		Parent: t.text("parent"), Quota: readAmounts(t.table("quota")), Limit: readAmounts(t.table("limit")),
 		MinRuntime: max(t.durationOrNone("min_runtime"), 0),
@@ -149,6 +154,18 @@ func checkQueues(config Config, found *problems) {
 	for i, e := range config.Queueing.Protect {
 		if e.OnError == engine.OnErrorSkip {
 			found.add(fmt.Sprintf("queueing.protect[%d]", i), errors.New("a protect filter that fails always protects, so it cannot be skipped; remove on_error"))
+		}
+	}
+}
+
+func (s *Scheduler) warnOfQueuesWithoutQuota(queues map[string]queue.Settings) {
+	for _, name := range slices.Sorted(maps.Keys(queues)) {
+		holder := queues[name]
+		for len(holder.Quota) == 0 && holder.Parent != "" {
+			holder = queues[holder.Parent]
+		}
+		if len(holder.Quota) == 0 && slices.Contains(queues[name].Preempt, queue.PreemptBorrowers) {
+			s.options.logger.Warn(`preempt = ["borrowers"] has no effect, as neither the queue nor one above it has a quota`, "queue", name)
 		}
 	}
 }

@@ -80,7 +80,7 @@ func (s *Scheduler) swapIn(ctx context.Context, config Config, profiles, policie
 	}
 	rules := s.queueConfig(config)
 	if s.queue != nil {
-		if err := s.queue.checkConfig(rules); err != nil {
+		if err := s.queue.checkConfig(rules, config.Profiles); err != nil {
 			return inQueues(err)
 		}
 	}
@@ -97,6 +97,7 @@ func (s *Scheduler) swapIn(ctx context.Context, config Config, profiles, policie
 		return errors.Join(inQueues(err), s.setProfiles(context.WithoutCancel(ctx), s.config, s.profiles, s.policyProfiles))
 	}
 	s.policyProfiles = policies
+	s.warnOfQueuesWithoutQuota(config.Queues)
 	return nil
 }
 

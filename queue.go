@@ -74,37 +74,43 @@ func (s *Scheduler) newMachine(o queue.Options) (*queue.Machine, error) {
 // Submit adds a request to its queue, and places it at once if its turn has come. It is safe to retry:
 // the same request again changes nothing. The error may be [ErrInvalid], [ErrConflict] or [queue.ErrFull].
 func (q *Queue) Submit(ctx context.Context, r Request) (status queue.Status, err error) {
+	warnings, err := q.checkSpec(ctx, r)
+	if err != nil {
+		return status, err
+	}
 	err = q.change(ctx, func() error {
-		wasWaiting := q.machine.IsWaiting(r.ID)
 		if err := q.machine.Submit(q.now(), r); err != nil {
 			return err
 		}
 		q.advance()
-		if !wasWaiting && q.machine.IsWaiting(r.ID) {
-			if err := q.checkSpec(ctx, r); err != nil {
-				return errors.Join(err, q.machine.Cancel(q.now(), r.ID))
-			}
-		}
 		status, err = q.machine.Status(q.now(), r.ID)
 		return err
 	})
+	status.Warnings = warnings
 	return status, err
 }
 
 // checkSpec returns an error if a plugin finds a request malformed. It asks in an empty fleet, because in a full one no plugin sees the request.
-func (q *Queue) checkSpec(ctx context.Context, r Request) error {
+func (q *Queue) checkSpec(ctx context.Context, r Request) (warnings []string, err error) {
 	if len(r.Spec) == 0 {
-		return nil
+		return nil, nil
 	}
-	_, err := q.engine.Schedule(ctx, r, engine.WhatIf(engine.Overlay{WithoutAny: true}), engine.Keeping(engine.Promises{}))
+	d, err := q.engine.Schedule(ctx, r, engine.WhatIf(engine.Overlay{WithoutAny: true}), engine.Keeping(engine.Promises{}))
 	if errors.Is(err, ErrInvalid) {
-		return err
+		return nil, err
 	}
-	return nil
+	return d.Warnings, nil
+}
+
+// Yield frees the room of a preempted request, which then waits again. The error is [ErrConflict] if the request is not preempted.
+func (q *Queue) Yield(ctx context.Context, id string) error {
+	return q.change(ctx, func() error {
+		defer q.advance()
+		return q.machine.Yield(q.now(), id)
+	})
 }
 
 // Cancel ends a request for good. It withdraws one that waits, and releases one that has room.
-// To free the room of a preempted request and let it wait again, call [Scheduler.Release] instead.
 func (q *Queue) Cancel(ctx context.Context, id string) error {
 	return q.change(ctx, func() error {
 		defer q.advance()

@@ -9,7 +9,7 @@ import (
 	"github.com/berth-scheduler/berth/queue"
 )
 
-// ErrGone means that the events after some point are no longer kept. Read the state afresh, and go on from [Queue.LastEvent].
+// ErrGone means that the events after some point are no longer kept. Note [Queue.LastEvent], list the requests, and go on from that number.
 var ErrGone = errors.New("those events are not kept")
 
 const (
@@ -48,6 +48,9 @@ func (o *outbox) init(journal func(uint64, queue.Step), lastSeq uint64) {
 }
 
 func (o *outbox) post(step queue.Step) {
+	if !step.NeedsStoring() && o.latest() == nil { // it matters only if it has to be taken back with earlier steps
+		return
+	}
 	number := o.add(&pendingStep{Step: step, done: make(chan struct{})})
 	if o.journal == nil {
 		o.confirm(number)
@@ -140,7 +143,7 @@ func (o *outbox) eventsAfter(seq uint64) (events []queue.Event, more <-chan stru
 	oldest := o.lastSeq - uint64(len(o.events))
 	switch {
 	case seq < oldest || seq > o.lastSeq:
-		return nil, nil, fmt.Errorf("%w: a reader can go on after %d to %d, but not after %d; read the requests afresh, and go on from there", ErrGone, oldest, o.lastSeq, seq)
+		return nil, nil, fmt.Errorf("%w: the last event is %d, and those after %d are kept; begin again from now, and then list the requests", ErrGone, o.lastSeq, oldest)
 	case seq < o.lastSeq:
 		rest := o.events[seq-oldest:]
 		return slices.Clone(rest[:min(len(rest), eventsAtOnce)]), nil, nil

@@ -2,6 +2,7 @@ package berth
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/berth-scheduler/berth/queue"
@@ -124,10 +125,16 @@ func (q *Queue) await(ctx context.Context, done <-chan struct{}) error {
 	}
 }
 
-func (q *Queue) checkConfig(config queue.Config) error {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	return q.machine.CheckConfig(config)
+// checkConfig goes by what is stored, because a queue that has just become empty gets its work back if a write fails.
+func (q *Queue) checkConfig(config queue.Config, profiles map[string]Profile) error {
+	return q.read(q.open, func() error {
+		for _, name := range q.machine.WaitingProfiles() {
+			if _, kept := profiles[name]; !kept {
+				return fmt.Errorf("waiting requests need the profile %.100q, so it cannot be removed; wait for them or cancel them, and then reload again", name)
+			}
+		}
+		return q.machine.CheckConfig(config)
+	})
 }
 
 func (q *Queue) configure(config queue.Config) error {

@@ -52,6 +52,7 @@ func TestMistakesInQueuesAreNamed(t *testing.T) {
 		"[queues.a]\nquota = { gpu = 9 }\nlimit = { gpu = 8 }":                     "queues.a.quota: 9 gpu is above the queue's limit of 8",
 		"[queues.a]\nquota = { gpu = -1 }":                                         "queues.a.quota.gpu",
 		"[queues.a]\nquota = { nvidia.com = 1 }":                                   "put a name that has a dot in quotes",
+		"[queues.a.b]\nquota = { gpu = 1 }":                                        `queues.a.b: tables of queues don't nest`,
 		"[queues.a]\nweight = 0":                                                   "queues.a.weight",
 		"[queues.a]\npreempt = ['all']":                                            `queues.a.preempt: found "all"`,
 		"[queues.a]\nqouta = { gpu = 1 }":                                          `did you mean "quota"`,
@@ -80,6 +81,9 @@ func TestAReloadChangesQueuesButRemovesNoneThatHasWork(t *testing.T) {
 	r.Queue = "a"
 	assert.Equal(t, queue.StateWaiting, submit(t, q, r))
 	require.ErrorContains(t, reconfigure("[queues.b]"), `the queue "a" has 1 waiting and 0 running`)
+
+	_, err := s.Reconfigure(t.Context(), berth.Config{Profiles: map[string]berth.Profile{"other": {}}, Queues: map[string]queue.Settings{"a": {}}})
+	require.ErrorContains(t, err, `waiting requests need the profile "default"`)
 
 	require.NoError(t, reconfigure("[queues.a]\nlimit = { gpu = 2 }"))
 	status, err := q.Wait(t.Context(), "r")

@@ -66,6 +66,9 @@ func (s *Scheduler) Renew(request string, ttl time.Duration) (Reservation, error
 // Expire ends the leases that have run out, as every other method does by itself.
 func (s *Scheduler) Expire() { s.engine.Expire() }
 
+// KeepAlive is [engine.Engine.KeepAlive].
+func (s *Scheduler) KeepAlive(candidates ...string) { s.engine.KeepAlive(candidates...) }
+
 // NextExpiry is [engine.Engine.NextExpiry].
 func (s *Scheduler) NextExpiry() (time.Time, bool) { return s.engine.NextExpiry() }
 

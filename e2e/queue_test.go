@@ -95,7 +95,7 @@ func TestATeamTakesBackItsQuotaAcrossACrash(t *testing.T) {
 	assert.Equal(t, []string{"borrowed", "train"}, []string{victims[0].ID, victims[0].By})
 	assert.Equal(t, queue.StateWaiting, d.status("train?wait=10ms").State)
 
-	time.AfterFunc(20*time.Millisecond, func() { d.try("DELETE /v1/reservations/borrowed", "") })
+	time.AfterFunc(20*time.Millisecond, func() { d.try("DELETE /v1/reservations/borrowed?if_preempted=true", "") })
 	assert.Equal(t, queue.StatePlaced, d.status("train?wait=1m").State)
 	d.expect(204, "DELETE /v1/requests/next", "")
 	d.expect(204, "DELETE /v1/requests/own", "")
@@ -106,8 +106,9 @@ func TestATeamTakesBackItsQuotaAcrossACrash(t *testing.T) {
 
 func TestMistakesAtTheQueueGetClearAnswers(t *testing.T) {
 	d := serve(t, twoTeams+"max_waiting = 1", nil)
-	d.submit(202, "r", `"demand": {"gpu": 1}`)
-	d.submit(202, "r", `"demand": {"gpu": 1}`)
+	for range 2 {
+		assert.Contains(t, fmt.Sprint(d.submit(202, "r", `"spec": {"selectr": {}}`).Warnings), `reads the spec key "selectr"`)
+	}
 	for _, c := range []struct {
 		status            int
 		route, body, says string
@@ -119,13 +120,15 @@ func TestMistakesAtTheQueueGetClearAnswers(t *testing.T) {
 		{400, "POST /v1/schedule", `{"id": "x", "queue": "vison"}`, `did you mean \"vision\"`},
 		{400, "POST /v1/requests", `{"id": "x", "priority": 1.5}`, "priority"},
 		{400, "POST /v1/requests", `{"id": "x", "estimate": 60}`, "estimate"},
+		{409, "DELETE /v1/reservations/r?if_preempted=true", "", "is waiting, and not preempted"},
+		{404, "DELETE /v1/reservations/r", "", "withdraws it"},
 		{400, "GET /v1/requests?state=running", "", "want one of"},
 		{400, "GET /v1/requests?label=user", "", "want KEY=VALUE"},
 		{400, "GET /v1/requests/r?wait=30", "", "want a time"},
 		{400, "GET /v1/events?after=-1", "", "want the seq"},
 		{404, "GET /v1/requests/x?wait=1m", "", "there is no request"},
 		{404, "DELETE /v1/requests/x", "", "there is no request"},
-		{410, "GET /v1/events?after=99", "", "read the requests afresh"},
+		{410, "GET /v1/events?after=99", "", "begin again from now"},
 	} {
 		assert.Contains(t, d.expect(c.status, c.route, c.body), c.says)
 	}
@@ -172,6 +175,10 @@ func TestASilentCandidateIsLostButNotThroughAnOutage(t *testing.T) {
 	assert.Equal(t, []string{"2 lost gang", "3 degraded gang"}, story(live, 2))
 	assert.Greater(t, time.Since(started), 200*time.Millisecond, "it gets its time again after the start")
 	assert.Contains(t, d.ok("GET /v1/candidates/mortal", ""), `"lost":true`)
+	d.eventually(func() bool {
+		return d.metric("berth_candidates_lost") == 1 && d.metric(`berth_queue_losses_total{queue="default"}`) == 1
+	})
+	assert.Contains(t, d.logged(), "a candidate is lost")
 
 	d = d.crashAndRestart()
 	_, live = d.events("")

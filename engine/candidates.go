@@ -59,6 +59,17 @@ func (e *Engine) SetMetrics(id string, metrics map[string]float64) error {
 	return err
 }
 
+// KeepAlive begins the ttl of some candidates again, and changes nothing else. It skips those that
+// are lost or don't exist. It is for a caller whose [Engine.Put] has to wait for something first.
+func (e *Engine) KeepAlive(ids ...string) {
+	_ = e.change(context.Background(), func(tx *table.Tx, now int64) error { // neither part can fail
+		for _, id := range ids {
+			tx.KeepAlive(id, now)
+		}
+		return nil
+	})
+}
+
 // SetCordoned keeps new work off a candidate, or lets it on again. Nothing is
 // placed on a candidate after it has been cordoned.
 func (e *Engine) SetCordoned(id string, cordoned bool) error {

@@ -130,7 +130,7 @@ func (c *cycle) cacheEntry(s *step, b batch) *cache.Entry {
 
 // forCache tells the cache how a call went. The caller adds the results.
 func (c *cycle) forCache(s *step, a answer) cache.Answer {
-	return cache.Answer{Skipped: slices.Contains(c.skipped, s), Read: a.read.Changes, ReadMore: a.read.uncacheable}
+	return cache.Answer{Skipped: slices.Contains(c.skipped, s), Read: a.read.Changes, ReadMore: a.read.uncacheable, ReadDetails: a.read.details}
 }
 
 // fromCache makes an answer of a use of the cache. If none is given, the plugin has to be asked after all.
@@ -138,5 +138,5 @@ func fromCache(s *step, outcome cache.Outcome) answer {
 	if outcome.Impurity != "" {
 		s.foundImpure(outcome.Impurity)
 	}
-	return answer{given: outcome.Served, read: reads{Changes: outcome.Read}}
+	return answer{given: outcome.Served, read: reads{Changes: outcome.Read, details: outcome.ReadDetails}}
 }

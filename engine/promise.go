@@ -27,17 +27,20 @@ type Promise struct {
 // Promises are promises that have been checked. They never change. The zero value has none.
 type Promises struct{ byTime []table.Promise }
 
-// With returns the promises and one more.
-func (p Promises) With(promise Promise) (Promises, error) {
-	converted, err := newReservations([]Reservation{promise.Reservation})
-	if err != nil {
-		return p, fmt.Errorf("promise: %w", err)
+// With returns the promises and some more.
+func (p Promises) With(more ...Promise) (Promises, error) {
+	all := slices.Grow(slices.Clip(p.byTime), len(more))
+	for _, promise := range more {
+		converted, err := newReservations([]Reservation{promise.Reservation})
+		if err != nil {
+			return p, fmt.Errorf("promise: %w", err)
+		}
+		added := table.Promise{Reservation: converted[0], After: slices.Clone(promise.After), At: math.MinInt64}
+		if !promise.At.IsZero() {
+			added.At = int64(promise.At.Sub(time.Unix(0, 0))) // it stops at the latest time that there is a number for
+		}
+		all = append(all, added)
 	}
-	added := table.Promise{Reservation: converted[0], After: slices.Clone(promise.After), At: math.MinInt64}
-	if !promise.At.IsZero() {
-		added.At = int64(promise.At.Sub(time.Unix(0, 0))) // it stops at the latest time that there is a number for
-	}
-	all := append(slices.Clip(p.byTime), added)
 	slices.SortStableFunc(all, func(a, b table.Promise) int { return cmp.Compare(a.At, b.At) })
 	return Promises{all}, nil
 }

@@ -62,7 +62,12 @@ func TestACandidateIsLostOnlyWhileItCouldHaveBeenHeard(t *testing.T) {
 	c.advance(9 * time.Second)
 	assert.False(t, r.state("a").Lost)
 
+	r.KeepAlive("a", "unknown")
+	c.advance(9 * time.Second)
+	assert.False(t, r.state("a").Lost)
+
 	c.advance(time.Second)
+	r.KeepAlive("a")
 	assert.True(t, r.state("a").Lost)
 	_, err := r.Reservation("runs")
 	require.ErrorIs(t, err, engine.ErrNotFound)

@@ -26,6 +26,9 @@ type Refusal struct {
 	Causes []Cause `json:"causes,omitempty"`
 	// ReadMetrics is set if a filter, an allocator or the picker read a metric.
 	ReadMetrics bool `json:"read_metrics,omitempty"`
+	// ReadDetails is set if a filter or an allocator may have read more of the request than its spec.
+	// If it is not, they would reject the same candidates for any request with that spec.
+	ReadDetails bool `json:"read_details,omitempty"`
 }
 
 // A Cause is one reason for a [Refusal].

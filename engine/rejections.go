@@ -87,5 +87,8 @@ func (r *rejections) causesByCount() []Cause {
 
 // refuse ends the cycle with the status unschedulable.
 func (c *cycle) refuse(fitted int, causes ...Cause) error {
-	return refusedError{&Refusal{Seq: c.lastEventSeen, Members: c.request.count(), Fitted: fitted, Candidates: c.rejections.candidates, Causes: causes, ReadMetrics: c.premises.metrics}}
+	return refusedError{&Refusal{
+		Seq: c.lastEventSeen, Members: c.request.count(), Fitted: fitted, Candidates: c.rejections.candidates, Causes: causes,
+		ReadMetrics: c.premises.metrics, ReadDetails: c.premises.details,
+	}}
 }

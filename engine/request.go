@@ -60,7 +60,7 @@ func (d Duration) MarshalText() ([]byte, error) { return []byte(time.Duration(d)
 func (d *Duration) UnmarshalText(text []byte) error {
 	parsed, err := time.ParseDuration(string(text))
 	if err != nil {
-		return fmt.Errorf(`%.40q is not a duration; want one such as "30s" or "250ms"`, text)
+		return fmt.Errorf(`%.40q is not a duration; want one such as "30s" or "250ms", with no unit above hours, as in "48h"`, text)
 	}
 	*d = Duration(parsed)
 	return nil

@@ -15,6 +15,8 @@ type premises struct {
 	memories []memory
 	// metrics is set if they, or the picker, read a metric. That is for a refusal to tell, and loses no race.
 	metrics bool
+	// details is set if they read more of the request than its spec. That too is for a refusal.
+	details bool
 }
 
 // A memory is how many notices a stateful plugin had heard when it was first asked.
@@ -24,11 +26,11 @@ type memory struct {
 }
 
 func (p *premises) reset() {
-	p.Load, p.Domains, p.memories, p.metrics = false, p.Domains[:0], p.memories[:0], false
+	p.Load, p.Domains, p.memories, p.metrics, p.details = false, p.Domains[:0], p.memories[:0], false, false
 }
 
 func (p *premises) add(read reads, domains []abi.MemberQuery) {
-	p.Load, p.metrics = p.Load || read.Load, p.metrics || read.Metrics
+	p.Load, p.metrics, p.details = p.Load || read.Load, p.metrics || read.Metrics, p.details || read.details
 	for _, q := range domains {
 		p.Domains = withDomain(p.Domains, q)
 	}

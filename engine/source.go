@@ -62,6 +62,8 @@ type reads struct {
 	elsewhere bool
 	// uncacheable is anything that the result cache doesn't follow. It includes all of elsewhere.
 	uncacheable bool
+	// details is any part of the request but its spec.
+	details bool
 }
 
 func (src *source) readElsewhere() { src.read.elsewhere, src.read.uncacheable = true, true }
@@ -99,6 +101,7 @@ func (src *source) Context() context.Context { return src.ctx }
 
 func (src *source) AppendField(dst []byte, f abi.Field, name string) ([]byte, bool) {
 	le := binary.LittleEndian
+	src.read.details = src.read.details || f != abi.FieldSpec
 	switch f {
 	case abi.FieldID:
 		src.read.uncacheable = true

@@ -105,7 +105,7 @@ func (m *Machine) checkHope(ctx context.Context, s *shape) error {
 	}
 	d, err := m.engine.Schedule(ctx, *s.head().Request, engine.WhatIf(engine.Overlay{WithoutAny: true}), engine.Keeping(engine.Promises{}))
 	if d.Refusal != nil {
-		m.markHopeless(s, d.Reason)
+		m.markHopeless(s, d.Refusal)
 	} else if err == nil && s.wakesOn&wakeOnMetrics == 0 {
 		s.possibleIn = m.fleet.version + 1
 	}

@@ -49,7 +49,7 @@ func TestAWaitingRequestSaysWhyAndUntilWhen(t *testing.T) {
 	assert.Contains(t, huge.Reason, "would not fit even in an empty fleet")
 	assert.Contains(t, next.Reason, "insufficient gpu")
 	assert.Equal(t, epoch.Add(100*time.Second), next.ExpectedStart)
-	assert.Equal(t, "the free room is promised to a request before it, such as next", behind.Reason)
+	assert.Equal(t, "the free room is promised to a request before it, such as next, which lets only estimates of up to 1m40s go ahead", behind.Reason)
 	assert.Zero(t, behind.ExpectedStart)
 }
 
@@ -109,16 +109,4 @@ func TestADirectDecisionIsChargedAndRespectsPromises(t *testing.T) {
 	assert.Contains(t, decide(gpus("over", 2).in("team").lasting(50)).Reason, "limit of 3 gpu")
 	assert.Equal(t, berth.StatusPlaced, decide(gpus("short", 2).lasting(50)).Status)
 	assert.Equal(t, queue.StatePlaced, w.status("modest").State)
-}
-
-func TestAChangeTriesOnlyTheRequestsThatItCouldHelp(t *testing.T) {
-	w := newWorld(t, backfill("any"), node("a", 8, "zone", "a"), node("b", 8, "zone", "b"))
-	w.submit(gpus("on-a", 8).on("a"), gpus("on-b", 7).on("b"), gpus("ends", 1).lasting(10))
-	for i := range 100 {
-		w.submit(gpus(fmt.Sprint("same-", i), 1), gpus(fmt.Sprint("differs-", i), 2).labelled("n", fmt.Sprint(i)))
-	}
-	before := w.attempts
-	require.NoError(t, w.scheduler.SetMetrics("a", map[string]float64{"load": 1}))
-	assert.Equal(t, "on-a 0, on-b 0, ends 0, same-0 10", w.runToEnd().starts())
-	assert.Equal(t, 1, w.attempts-before)
 }

@@ -15,25 +15,29 @@ import (
 	"github.com/berth-scheduler/berth/sdk"
 )
 
+// models is how many kinds of candidate there are. Requests that choose never want the last kind.
+const models = 8
+
 // A backlog is a full fleet, and a line of requests that all differ.
 type backlog struct {
 	*world
 	b       *testing.B
 	random  *rand.Rand
 	made    int
+	choosy  bool // whether each request has a selector
 	running []string
 	// These add up the time of each kind of call, with the Advance and the TakeStep after it.
 	submitting, releasing time.Duration
 	submissions, releases int
 }
 
-func newBacklog(b *testing.B, config string, waiting int) *backlog {
+func newBacklog(b *testing.B, config string, choosy bool, waiting int) *backlog {
 	fleet := make([]berth.Candidate, 5000)
 	for i := range fleet {
-		fleet[i] = node(fmt.Sprint("n", i), 8)
+		fleet[i] = node(fmt.Sprint("n", i), 8, "model", fmt.Sprint(i%models))
 		fleet[i].Capacity["cpu"], fleet[i].Capacity["memory"] = berth.Units(64), berth.Units(512)
 	}
-	l := &backlog{world: newWorld(b, config, fleet...), b: b, random: rand.New(rand.NewPCG(1, 2))}
+	l := &backlog{world: newWorld(b, config, fleet...), b: b, choosy: choosy, random: rand.New(rand.NewPCG(1, 2))}
 	b.Cleanup(l.close)
 	for l.made-len(l.running) < waiting {
 		for range 99 {
@@ -48,6 +52,9 @@ func (l *backlog) nextRequest() berth.Request {
 	l.made++
 	k := gpus(fmt.Sprint("job-", l.made), 1<<l.random.IntN(4)).estimated(600 + l.random.IntN(36_000))
 	k.Demand["cpu"], k.Demand["memory"] = sdk.Milli(1000+l.random.Int64N(31_000)), sdk.Milli(1000+l.random.Int64N(255_000))
+	if l.choosy {
+		k = k.with("selector", fmt.Sprintf(`{"model": "%d"}`, l.random.IntN(models-1)))
+	}
 	return k.Request
 }
 
@@ -83,9 +90,12 @@ func (l *backlog) timed(call func() error) time.Duration {
 // BenchmarkBacklog gives what a submission and a release cost with 100,000 waiting requests, and the ratio of that to the cost with 10,000.
 func BenchmarkBacklog(b *testing.B) {
 	aging := fmt.Sprintf("plugin_dir = %q\n[queueing]\norder = [{ plugin = 'aging' }]", plugintest.Dir(b, "aging"))
-	for _, c := range [][2]string{{"reserve", backfill("reserve")}, {"any", backfill("any")}, {"aging", aging}} {
-		b.Run(c[0], func(b *testing.B) {
-			short, long := newBacklog(b, c[1], 10_000), newBacklog(b, c[1], 100_000)
+	for _, c := range []struct {
+		name, config string
+		choosy       bool
+	}{{"reserve", backfill("reserve"), false}, {"any", backfill("any"), false}, {"selectors", backfill("reserve"), true}, {"aging", aging, false}} {
+		b.Run(c.name, func(b *testing.B) {
+			short, long := newBacklog(b, c.config, c.choosy, 10_000), newBacklog(b, c.config, c.choosy, 100_000)
 			for _, l := range []*backlog{short, long} {
 				l.submitting, l.submissions = 0, 0
 			}
@@ -111,7 +121,7 @@ func BenchmarkMemoryOfWaiting(b *testing.B) {
 		runtime.ReadMemStats(&stats)
 		return float64(stats.HeapAlloc)
 	}
-	l := newBacklog(b, "", 10_000)
+	l := newBacklog(b, "", false, 10_000)
 	before := heap()
 	for b.Loop() {
 		l.submitOne()

@@ -21,6 +21,7 @@ type job struct {
 	estimate    time.Duration
 	demand      amounts // of one member
 	preemptible bool
+	ended       bool
 
 	// For a job that waits.
 	shape       *shape // nil for a preemptor
@@ -142,7 +143,7 @@ func (m *Machine) forget(j *job) {
 	m.unindex(j)
 	m.byID.Remove(j)
 	delete(m.jobs, j.ID)
-	j.unannounced = false
+	j.unannounced, j.ended = false, true
 }
 
 func (m *Machine) index(j *job) {

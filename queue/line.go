@@ -3,15 +3,88 @@ package queue
 import (
 	"cmp"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/berth-scheduler/berth/queue/internal/ordered"
 )
 
-// A queue's line has its shapes in order. Each range of the line has a summary of what its shapes need at the least.
+// A line has the shapes of a queue in order. Each range of it has a summary of what its shapes need at the least.
 // If a change cannot satisfy even that, a pass skips the whole range.
-func newLine() ordered.Set[*shape, needs] {
-	return ordered.New(func(a, b *shape) int { return nextFirst(a.head(), b.head()) }, needsOf, mergeNeeds)
+//
+// Each bit of a class has a lane of its own, so that a summary doesn't mix shapes that wait for different candidates.
+type line struct{ lanes []*lane }
+
+type lane struct {
+	ordered.Set[*shape, needs]
+	bit uint8
+}
+
+func firstHeadFirst(a, b *shape) int { return nextFirst(a.head(), b.head()) }
+
+func (l *line) laneOf(s *shape) *lane {
+	for _, lane := range l.lanes {
+		if lane.bit == s.class.bit {
+			return lane
+		}
+	}
+	l.lanes = append(l.lanes, &lane{ordered.New(firstHeadFirst, needsOf, mergeNeeds), s.class.bit})
+	return l.lanes[len(l.lanes)-1]
+}
+
+func (l *line) add(s *shape) { l.laneOf(s).Add(s) }
+
+func (l *line) remove(s *shape) {
+	own := l.laneOf(s)
+	if own.Remove(s); own.Len() == 0 {
+		l.lanes = slices.DeleteFunc(l.lanes, func(other *lane) bool { return other == own })
+	}
+}
+
+// reset is given the line's own shapes, in their new order.
+func (l *line) reset(sorted []*shape) {
+	byLane := map[*lane][]*shape{}
+	for _, s := range sorted {
+		own := l.laneOf(s)
+		byLane[own] = append(byLane[own], s)
+	}
+	for lane, shapes := range byLane {
+		lane.Reset(shapes)
+	}
+}
+
+// wakesOn returns the kinds of change that any of the shapes wakes on.
+func (l *line) wakesOn() (reasons wakeReasons) {
+	for _, lane := range l.lanes {
+		all, _ := lane.Summary()
+		reasons |= all.wakesOn
+	}
+	return reasons
+}
+
+func (l *line) smallest() (smallest least) {
+	for _, lane := range l.lanes {
+		all, _ := lane.Summary()
+		smallest = mergeLeast(smallest, mergeLeast(all.singles, all.gangs))
+	}
+	return smallest
+}
+
+// first returns the first shape behind a job that is wanted, or nil. It skips the ranges that are not promising. With a nil job, it begins at the front.
+func (l *line) first(behind *job, promising func(*needs) bool, wanted func(*shape) bool) (first *shape) {
+	reached := func(s *shape) bool { return behind == nil || nextFirst(s.head(), behind) > 0 }
+	for _, lane := range l.lanes {
+		for s := range lane.From(reached, promising) {
+			if first != nil && firstHeadFirst(first, s) < 0 {
+				break
+			}
+			if wanted(s) {
+				first = s
+				break
+			}
+		}
+	}
+	return first
 }
 
 // needs is the summary of some shapes.
@@ -22,6 +95,7 @@ type needs struct {
 	classes       uint64
 	largestDemand amounts
 
+	class           *class // nil unless all are of one class
 	highestPriority int32
 	wakesOn         wakeReasons
 }
@@ -35,7 +109,7 @@ type least struct {
 
 func needsOf(s *shape) needs {
 	j := s.head()
-	n, own := needs{highestPriority: int32(j.priority), wakesOn: s.wakesOn}, least{s.demand, s.total, s.members, cmp.Or(j.estimate, math.MaxInt64)}
+	n, own := needs{class: s.class, highestPriority: int32(j.priority), wakesOn: s.wakesOn}, least{s.demand, s.total, s.members, cmp.Or(j.estimate, math.MaxInt64)}
 	if s.members == 1 {
 		n.singles = own
 	} else {
@@ -48,8 +122,11 @@ func needsOf(s *shape) needs {
 }
 
 func mergeNeeds(a, b needs) needs {
+	if a.class != b.class {
+		a.class = nil
+	}
 	return needs{
-		singles: mergeLeast(a.singles, b.singles), gangs: mergeLeast(a.gangs, b.gangs),
+		class: a.class, singles: mergeLeast(a.singles, b.singles), gangs: mergeLeast(a.gangs, b.gangs),
 		classes: a.classes | b.classes, largestDemand: a.largestDemand.most(b.largestDemand),
 		highestPriority: max(a.highestPriority, b.highestPriority), wakesOn: a.wakesOn | b.wakesOn,
 	}

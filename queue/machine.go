@@ -64,20 +64,24 @@ type Machine struct {
 	// These are the jobs in each unusual state. A preemptor waits for its victims to leave.
 	preemptors, preempted, degraded map[*job]bool
 
-	shapes       map[digest]*shape
-	classes      classes
-	hopeless     map[*shape]bool
-	failing      ordered.List[*shape] // by when they are tried again
-	waitingBytes int
+	shapes            map[digest]*shape
+	classes           classes
+	hopeless          map[*shape]bool
+	hopelessByMetrics map[*shape]bool      // those of them that other metrics may help
+	failing           ordered.List[*shape] // by when they are tried again
+	waitingBytes      int
 
 	wake     wake
 	promises []*promise // those of the last whole pass
 	// forecastsHold is true while nothing has happened that could move those promises.
 	forecastsHold bool
 	published     bool // whether the engine has any promise
-	// protectionEnds is the next time at which a min_runtime ends that has stood in a preemptor's way.
+	// protectionEnds is the next time at which work may lose a protection that has stood in a preemptor's way.
 	protectionEnds time.Time
-	rankingCredit  int
+	sweepAt        time.Time // zero unless a sweep is under way
+	// trialReadMetrics is set if metrics may have made a search for victims fail.
+	trialReadMetrics bool
+	rankingCredit    int
 
 	step        Step
 	unannounced []*job // submitted since the last step
@@ -94,7 +98,7 @@ func New(e *engine.Engine, now time.Time, config Config, o Options) (*Machine, e
 		byID:       ordered.NewList(func(a, b *job) int { return strings.Compare(a.ID, b.ID) }),
 		byEnd:      ordered.NewList(soonestEndFirst),
 		preemptors: map[*job]bool{}, preempted: map[*job]bool{}, degraded: map[*job]bool{},
-		shapes: map[digest]*shape{}, hopeless: map[*shape]bool{}, failing: ordered.NewList(soonestRetryFirst),
+		shapes: map[digest]*shape{}, hopeless: map[*shape]bool{}, hopelessByMetrics: map[*shape]bool{}, failing: ordered.NewList(soonestRetryFirst),
 	}
 	m.options.Saved = Saved{}
 	if err := m.configure(config); err != nil {
@@ -169,6 +173,21 @@ func (m *Machine) Cancel(now time.Time, id string) error {
 	return nil
 }
 
+// Yield frees the room of a preempted request, which then waits again. In any other state it fails
+// with [engine.ErrConflict]. So an owner that is late, or calls twice, cannot end a request that has been placed again.
+func (m *Machine) Yield(now time.Time, id string) error {
+	m.catchUp(now)
+	j := m.jobs[id]
+	if j == nil {
+		return noRequest(id)
+	}
+	if j.State != StatePreempted {
+		return failure(engine.ErrConflict, "the request %.100q is %s, and not preempted; nothing has changed", id, j.State)
+	}
+	m.release(j)
+	return nil
+}
+
 // Advance does all that has become possible: it passes deadlines, repairs gangs, places and preempts.
 //
 // If enough is not nil, it is asked after each thing that was done. Once it returns true, Advance
@@ -205,6 +224,7 @@ func (m *Machine) NextDeadline() (next time.Time, found bool) {
 		}
 	}
 	consider(m.protectionEnds)
+	consider(m.sweepAt)
 	if s := m.nextToRetry(); s != nil {
 		consider(s.retryAt)
 	}
@@ -218,8 +238,14 @@ func (m *Machine) NextDeadline() (next time.Time, found bool) {
 
 func (m *Machine) passDeadlines() {
 	for _, jobs := range [...]map[*job]bool{m.preempted, m.degraded} {
-		for _, j := range inOrder(jobs) {
-			if jobs[j] && !j.Deadline.After(m.now) {
+		due := map[*job]bool{}
+		for j := range jobs {
+			if !j.Deadline.After(m.now) {
+				due[j] = true
+			}
+		}
+		for _, j := range inOrder(due) {
+			if jobs[j] {
 				j.fate = fateWaitsAgain
 				m.release(j)
 			}
@@ -231,6 +257,10 @@ func (m *Machine) passDeadlines() {
 	if !m.protectionEnds.IsZero() && !m.protectionEnds.After(m.now) {
 		m.protectionEnds = time.Time{}
 		m.wake.add(wakeForVictims)
+	}
+	if !m.sweepAt.IsZero() && !m.sweepAt.After(m.now) {
+		m.sweepAt = time.Time{}
+		m.wake.add(wakeForSweep)
 	}
 }
 

@@ -65,7 +65,11 @@ func (m *Machine) observeCandidate(e *engine.Event) {
 	case engine.EventDescribed:
 		n := m.fleet.describe(e.Candidate)
 		m.wake.addNode(n)
-		m.reviveHopeless(func(s *shape) bool { return n.capacity.covers(s.demand) })
+		for s := range m.hopeless {
+			if n.capacity.covers(s.demand) {
+				m.revive(s)
+			}
+		}
 	case engine.EventRemoved:
 		m.fleet.drop(e.CandidateID)
 	default:
@@ -78,12 +82,16 @@ func (m *Machine) observeCandidate(e *engine.Event) {
 
 func (m *Machine) metricsChanged() {
 	for _, q := range m.queues.leaves {
-		if all, found := q.line.Summary(); found && all.wakesOn&wakeOnMetrics != 0 {
+		if q.line.wakesOn()&wakeOnMetrics != 0 {
 			m.wake.add(wakeOnMetrics)
 		}
 	}
-	if m.wake.reasons&wakeOnMetrics != 0 {
-		m.reviveHopeless(func(s *shape) bool { return s.wakesOn&wakeOnMetrics != 0 })
+	for s := range m.hopelessByMetrics {
+		m.revive(s)
+	}
+	if m.trialReadMetrics {
+		m.trialReadMetrics = false
+		m.wake.add(wakeForVictims)
 	}
 	if len(m.degraded) > 0 {
 		m.wake.add(wakeOnMetrics)
@@ -170,6 +178,9 @@ func (m *Machine) reservationEnded(j *job, how engine.EventKind) {
 	switch {
 	case how == engine.EventExpired: // its owner is gone
 		m.emit(j, Event{Kind: EventExpired})
+	case mayWait && j.State == StatePreempted && j.fate == fateWaitsAgain && m.config.Grace > 0:
+		m.waitAgain(j, "it was preempted, and its owner did not free the room within the grace")
+		return
 	case mayWait && j.State == StatePreempted:
 		m.waitAgain(j, "it was preempted")
 		return

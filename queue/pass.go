@@ -68,11 +68,13 @@ func (m *Machine) runPass(ctx context.Context, enough func() bool) (outcome pass
 	}
 	if outcome != passFinished || err != nil {
 		m.wake.putBack(p.changes)
+		// The next pass must wake those that this one's promises have held up, and a preemptor must heed them.
+		m.promises, m.forecastsHold = withNewer(m.promises, append(p.repairPromises(), p.made...)), false
 		return outcome, err
 	}
 	m.promises, m.forecastsHold = append(p.repairPromises(), p.made...), !m.wake.due
 	for _, q := range m.queues.leaves {
-		if all, found := q.line.Summary(); found && all.wakesOn&m.wake.reasons&wakeOnArrival != 0 {
+		if q.line.wakesOn()&m.wake.reasons&wakeOnArrival != 0 {
 			m.wake.due = true
 		}
 	}
@@ -80,8 +82,8 @@ func (m *Machine) runPass(ctx context.Context, enough func() bool) (outcome pass
 }
 
 func (p *pass) run(enough func() bool) (passOutcome, error) {
-	if err := p.placePreemptors(); err != nil {
-		return passFinished, err
+	if outcome, err := p.placePreemptors(enough); outcome != passFinished || err != nil {
+		return outcome, err
 	}
 	if err := p.repairGangs(); err != nil {
 		return passFinished, err
@@ -100,7 +102,7 @@ func (p *pass) run(enough func() bool) (passOutcome, error) {
 			return passYielded, nil
 		}
 	}
-	return passFinished, nil
+	return p.sweepForVictims()
 }
 
 // nextIn returns the shape whose turn it is among those of a queue and the queues below it, or nil.
@@ -152,7 +154,7 @@ func (p *pass) nextInLine(q *queueNode) *shape {
 		return c.next
 	}
 	c.next, c.known = p.firstWorthVisit(q, c.visited), true
-	for c.next != nil && p.mayHideQuota(c.next) && p.hasNothingToDo(c.next) {
+	for c.next != nil && p.mayHideQuota(c.next) && p.visitIfIdle(c.next) {
 		c.visited = new(*c.next.head())
 		c.next = p.firstWorthVisit(q, c.visited)
 	}
@@ -160,14 +162,11 @@ func (p *pass) nextInLine(q *queueNode) *shape {
 }
 
 func (p *pass) firstWorthVisit(q *queueNode, after *job) *shape {
-	unvisited := func(s *shape) bool { return after == nil || nextFirst(s.head(), after) > 0 }
-	worthVisit := func(n *needs) bool { return p.mayNeedPromise(n) || p.mayStart(q, n) || p.mayPreempt(q, n) }
-	for s := range q.line.From(unvisited, worthVisit) {
-		if own := needsOf(s); p.mayNeedPromise(&own) || p.isWorthTrying(s) || p.mayPreempt(q, &own) {
-			return s
-		}
-	}
-	return nil
+	promising := func(n *needs) bool { return p.mayNeedPromise(n) || p.mayStart(q, n) || p.mayPreempt(q, n) }
+	return q.line.first(after, promising, func(s *shape) bool {
+		own := needsOf(s)
+		return p.mayNeedPromise(&own) || p.isWorthTrying(s) || p.mayPreempt(q, &own)
+	})
 }
 
 // mayHideQuota reports whether a shape that would borrow may stand before one that would not.
@@ -182,15 +181,16 @@ func (p *pass) mayHideQuota(s *shape) bool {
 	return false
 }
 
-// hasNothingToDo reports whether a visit would neither place a shape, nor preempt for it, nor make it a promise.
-func (p *pass) hasNothingToDo(s *shape) bool {
+// visitIfIdle tries a shape out of its turn, in a dry run. It reports whether that has done all that
+// a visit would do, which is so if the shape would be neither placed, nor preempt, nor get a promise.
+func (p *pass) visitIfIdle(s *shape) bool {
 	j, isNew := s.head(), s.wakesOn&wakeAlways != 0
 	if p.isWorthTrying(s) {
 		d, _ := p.engine.Schedule(p.ctx, *j.Request, engine.DryRun(), engine.Keeping(p.keeping)) // the visit will meet an error again
 		if d.Refusal == nil {
 			return false
 		}
-		p.learn(s, d.Refusal, p.spareRoom)
+		p.learn(s, d.Refusal)
 	}
 	if p.checkHope(p.ctx, s) == nil && s.hopeless {
 		return true
@@ -217,13 +217,14 @@ func (p *pass) visit(s *shape) (visitOutcome, error) {
 			p.fail(s, err)
 			return progressed, nil
 		case d.Refusal != nil:
-			p.learn(s, d.Refusal, p.spareRoom)
+			p.learn(s, d.Refusal)
 		}
 	}
 	if own := needsOf(s); isNew && p.canPreempt(j.queue, &own) || p.mayPreempt(j.queue, &own) {
 		if found, err := p.preemptFor(s); found || err != nil {
 			return preempting, err
 		}
+		p.countFailedSearch(j)
 	}
 	if own := needsOf(s); p.mayNeedPromise(&own) {
 		return p.considerPromise(s)

@@ -86,14 +86,14 @@ func (q *queueNode) reorder(jobs []*job) {
 			j.shape.jobs = j.shape.jobs[:0]
 		}
 	}
-	var line []*shape
+	var shapes []*shape
 	for _, j := range jobs {
 		if s := j.shape; s != nil {
 			s.jobs = append(s.jobs, j)
 			if len(s.jobs) == 1 && s.failure == nil {
-				line = append(line, s)
+				shapes = append(shapes, s)
 			}
 		}
 	}
-	q.line.Reset(line)
+	q.line.reset(shapes)
 }

@@ -4,23 +4,19 @@ import (
 	"cmp"
 	"math"
 	"slices"
+	"time"
 
 	"github.com/berth-scheduler/berth/engine"
 )
 
-// This file says who may be preempted, and carries a preemption through. victims.go chooses among those who may.
+// This file says who may be preempted, and begins a preemption. victims.go chooses among those who may, and preemptors.go finishes it.
 
-// maxFailedSearches is how many searches for victims may fail in one queue in one pass. After that, only new requests get a search.
-const maxFailedSearches = 8
-
-// mayPreempt reports whether any of some shapes of a queue should search for victims again.
-func (p *pass) mayPreempt(q *queueNode, n *needs) bool {
-	return p.changes.reasons&wakeForVictims != 0 && p.canPreempt(q, n) && p.cursors[q].failedSearches < maxFailedSearches
-}
+// maxPreemptors is the most requests that may wait for their victims at one time. Every cycle has to heed the room that is kept for each.
+const maxPreemptors = 512
 
 // canPreempt reports whether all the work that some shapes of a queue may preempt could be enough for one of them.
 func (p *pass) canPreempt(q *queueNode, n *needs) bool {
-	if len(q.Preempt) == 0 || n.classes == 0 {
+	if len(q.Preempt) == 0 || n.classes == 0 || len(p.preemptors) >= maxPreemptors {
 		return false
 	}
 	var ofLowerPriority amounts
@@ -47,15 +43,21 @@ func (p *pass) canPreempt(q *queueNode, n *needs) bool {
 }
 
 // hasBorrowers reports whether a queue outside the holder of a quota is above its own in one of that quota's resources.
-func (m *Machine) hasBorrowers(holder *queueNode) bool {
-	for _, q := range m.queues.leaves {
-		if q.running == 0 || holder.contains(q) {
-			continue
-		}
-		for resource := range holder.Quota {
-			if q.use().get(resource) > q.Quota[resource].Milli() {
-				return true
+func (p *pass) hasBorrowers(holder *queueNode) bool {
+	r := p.currentRoom()
+	if r.borrowers == nil {
+		r.borrowers = map[string][]*queueNode{}
+		for _, q := range p.queues.leaves {
+			for _, used := range q.use() {
+				if used.milli > q.Quota[used.resource].Milli() {
+					r.borrowers[used.resource] = append(r.borrowers[used.resource], q)
+				}
 			}
+		}
+	}
+	for resource := range holder.Quota {
+		if slices.ContainsFunc(r.borrowers[resource], func(q *queueNode) bool { return !holder.contains(q) }) {
+			return true
 		}
 	}
 	return false
@@ -70,10 +72,15 @@ type search struct {
 	// leaving has, for each queue, what its jobs take that are already preempted.
 	leaving map[*queueNode]amounts
 	// rank orders the possible victims, the first to go first.
-	rank map[*job]int
+	rank   map[*job]int
+	exempt exemptions
 }
 
+// exemptions counts the jobs that a request could preempt by its priority or its quota, by why they are safe.
+type exemptions struct{ notPreemptible, young, yieldedTo, protected int }
+
 // preemptFor begins a preemption, if there are victims without whom the shape's first request is placed.
+// It also returns true if a victim has changed during the search, because the pass must then begin again too.
 func (p *pass) preemptFor(s *shape) (found bool, err error) {
 	j := s.head()
 	search := &search{trial: p.newTrial(j.Request), preemptor: j, leaving: map[*queueNode]amounts{}}
@@ -83,13 +90,25 @@ func (p *pass) preemptFor(s *shape) (found bool, err error) {
 			search.leaving[q] = search.leaving[q].plus(victim.takes)
 		}
 	}
+	for _, other := range inOrder(p.preemptors) { // a promise keeps their room, but filters must also count their members
+		if len(other.Request.Labels) > 0 {
+			search.expected = append(search.expected, membersOnly(other))
+		}
+	}
 	best := search.bestPlan()
 	if p.isFatal(search.err) {
 		return false, search.err
 	}
 	if best == nil {
-		p.cursors[j.queue].failedSearches++
+		s.whyNoVictims = search.exempt.String()
 		return false, nil
+	}
+	s.whyNoVictims = ""
+	p.reindex(s, func() { s.wakesOn |= wakeAlways }) // its next request gets a search, however many have failed
+	// An owner may have released a victim meanwhile. If that were preempted, its finished work would wait again.
+	p.catchUp(p.now)
+	if j.shape != s || slices.ContainsFunc(best.victims, func(victim *job) bool { return victim.ended || victim.State == StateWaiting }) {
+		return true, nil
 	}
 	p.announce(j)
 	p.amend(j, func(r *Record) { r.Victims, r.Kept = idsOf(best.victims), best.placements })
@@ -101,6 +120,15 @@ func (p *pass) preemptFor(s *shape) (found bool, err error) {
 	p.forecastsHold = false
 	p.wake.add(wakeForVictims)
 	return true, nil
+}
+
+// membersOnly returns a reservation that has the members of a preemptor, and takes no room.
+func membersOnly(j *job) engine.Reservation {
+	r := engine.Reservation{Request: engine.Request{ID: j.ID, Count: j.Request.Count, Labels: j.Request.Labels}}
+	for _, on := range j.Kept {
+		r.Placements = append(r.Placements, engine.Placement{Candidate: on.Candidate, Count: on.Count})
+	}
+	return r
 }
 
 // reclaimable returns the resources of the request's quota that it demands. If the free room lacks only some of them, it returns those.
@@ -162,13 +190,16 @@ func (s *search) allowedByRules() (allowed []*job) {
 		}
 		for j := range q.jobs {
 			switch {
-			case j.State == StatePreempted, !j.preemptible, slices.Contains(s.preemptor.YieldedTo, j.ID):
+			case j.State == StatePreempted:
 			case q == s.queue && (!takesLower || j.priority >= s.preemptor.priority):
 			case q != s.queue && !s.isBorrowing(j, nil):
+			case !j.preemptible:
+				s.exempt.notPreemptible++
+			case slices.Contains(s.preemptor.YieldedTo, j.ID):
+				s.exempt.yieldedTo++
 			case s.now.Sub(j.Since) < q.MinRuntime:
-				if ends := j.Since.Add(q.MinRuntime); s.protectionEnds.IsZero() || ends.Before(s.protectionEnds) {
-					s.protectionEnds = ends
-				}
+				s.exempt.young++
+				s.searchAgainAt(j.Since.Add(q.MinRuntime))
 			default:
 				allowed = append(allowed, j)
 			}
@@ -180,23 +211,12 @@ func (s *search) allowedByRules() (allowed []*job) {
 // possibleVictims returns the jobs that may go, the first to go first. Those that are leaving anyway come before all others.
 func (s *search) possibleVictims() []*job {
 	jobs, leaving := s.allowedByRules(), inOrder(s.preempted)
-	relief := s.newRelief()
-	for _, j := range slices.Concat(leaving, jobs) {
-		relief.add(j)
-	}
-	if !relief.isEnough() { // no plugin need be asked
+	if !s.reliefOf(slices.Concat(leaving, jobs)).isEnough() { // no plugin need be asked
 		return nil
 	}
 	slices.SortFunc(jobs, func(a, b *job) int { return cmp.Or(b.Since.Compare(a.Since), cmp.Compare(b.Turn, a.Turn)) })
 	if s.config.Protect != nil && len(jobs) > 0 {
-		verdicts, err := s.config.Protect(s.ctx, *s.request, s.rowsOf(jobs))
-		kept := jobs[:0]
-		for i := 0; err == nil && i < len(jobs); i++ { // a filter that fails protects all
-			if !math.IsNaN(verdicts[i]) {
-				kept = append(kept, jobs[i])
-			}
-		}
-		jobs = kept
+		jobs = s.unprotected(jobs)
 	}
 	totals := map[*job]float64{}
 	if s.config.Victims != nil && len(jobs) > 1 {
@@ -211,6 +231,28 @@ func (s *search) possibleVictims() []*job {
 	return append(leaving, jobs...)
 }
 
+func (s *search) unprotected(jobs []*job) (rest []*job) {
+	verdicts, err := s.config.Protect(s.ctx, *s.request, s.rowsOf(jobs))
+	for i := 0; err == nil && i < len(jobs); i++ { // a filter that fails protects all
+		if !math.IsNaN(verdicts[i]) {
+			rest = append(rest, jobs[i])
+		}
+	}
+	// A filter's answer may change with time alone. It is asked less and less often, and not by time after a week.
+	const giveUpAfter = 7 * 24 * time.Hour
+	waited := s.now.Sub(s.preemptor.Since)
+	if s.exempt.protected = len(jobs) - len(rest); s.exempt.protected > 0 && waited < giveUpAfter {
+		s.searchAgainAt(s.now.Add(max(waited/8, time.Second)))
+	}
+	return rest
+}
+
+func (m *Machine) searchAgainAt(t time.Time) {
+	if m.protectionEnds.IsZero() || t.Before(m.protectionEnds) {
+		m.protectionEnds = t
+	}
+}
+
 // preempt tells a victim to stop. It inherits the list of those that the preemptor has yielded to,
 // so that no circle of requests can preempt each other for ever.
 func (m *Machine) preempt(victim, by *job) {
@@ -222,55 +264,4 @@ func (m *Machine) preempt(victim, by *job) {
 		r.YieldedTo = slices.DeleteFunc(slices.Compact(yieldedTo), func(id string) bool { return m.jobs[id] == nil })
 	})
 	m.emit(victim, Event{Kind: EventPreempted, By: by.ID, Deadline: victim.Deadline})
-}
-
-// victimsLeft returns those of a preemptor's victims that still have their room.
-func (m *Machine) victimsLeft(preemptor *job) []string {
-	return slices.DeleteFunc(slices.Clone(preemptor.Victims), func(id string) bool { return !m.preempted[m.jobs[id]] })
-}
-
-// keptForPreemptors returns a promise for each preemptor but one.
-func (m *Machine) keptForPreemptors(except *job) (promises []*promise) {
-	for _, j := range inOrder(m.preemptors) {
-		if j != except {
-			p := m.newPromise(j, j.Request, j.Kept, atOnce)
-			p.after = m.victimsLeft(j)
-			promises = append(promises, p)
-		}
-	}
-	return promises
-}
-
-// placePreemptors gives the preemptors the first chance at all room. One whose victims are
-// gone, and that still doesn't fit, becomes an ordinary waiting request again.
-func (p *pass) placePreemptors() error {
-	for _, j := range inOrder(p.preemptors) {
-		if !p.preemptors[j] {
-			continue
-		}
-		p.fleet.refresh()
-		mustFit, members := len(p.victimsLeft(j)) == 0, membersOf(j.Kept)
-		if mustFit || p.changes.reasons&wakeOnRelease != 0 && membersOn(p.fleet.nodes, freeRoom, j.demand, members) == members {
-			if _, err := p.place(j, forEngine(p.keptForPreemptors(j))); p.isFatal(err) {
-				return err
-			}
-		}
-		placeIsGone := slices.ContainsFunc(j.Kept, func(on engine.Placement) bool {
-			n := p.fleet.byID[on.Candidate]
-			return n == nil || n.closed
-		})
-		if p.preemptors[j] && (mustFit || placeIsGone) {
-			p.amend(j, func(r *Record) { r.Victims, r.Kept = nil, nil })
-		}
-	}
-	p.absorbChanges()
-	p.firm = p.keptForPreemptors(nil)
-	p.promisesChanged()
-	return nil
-}
-
-// absorbChanges takes over what has changed since the pass began. That is right only before the pass has visited any line.
-func (p *pass) absorbChanges() {
-	p.wake.putBack(p.changes)
-	p.changes, p.wake = p.wake, wake{}
 }

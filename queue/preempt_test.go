@@ -1,7 +1,9 @@
 package queue_test
 
 import (
+	"context"
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -9,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/berth-scheduler/berth"
+	"github.com/berth-scheduler/berth/engine"
 	"github.com/berth-scheduler/berth/queue"
 )
 
@@ -44,8 +47,6 @@ func TestAVictimIsToldFirstAndItsRoomIsKept(t *testing.T) {
 }
 
 func TestWhoIsPreempted(t *testing.T) {
-	exempt := gpus("exempt", 2)
-	exempt.Preemptible = new(false)
 	one, two := []berth.Candidate{node("n", 4)}, []berth.Candidate{node("x", 4), node("y", 4)}
 	for name, c := range map[string]struct {
 		config  string
@@ -57,7 +58,7 @@ func TestWhoIsPreempted(t *testing.T) {
 		"nobody, unless the queue asks": {"", one, []work{gpus("low", 4)}, gpus("r", 1).priority(1), ""},
 		"nobody of the same priority":   {takesLower, one, []work{gpus("same", 4)}, gpus("r", 1), ""},
 		"nobody in another queue":       {takesLower + "[queues.b]", one, []work{gpus("low", 4).in("b")}, gpus("r", 1).priority(1), ""},
-		"nobody if it would not help":   {takesLower, one, []work{gpus("low", 2), exempt}, gpus("r", 3).priority(1), ""},
+		"nobody if it would not help":   {takesLower, one, []work{gpus("low", 2), gpus("exempt", 2).exempt()}, gpus("r", 3).priority(1), ""},
 		"nobody if a filter says no":    {takesLower, one, []work{gpus("low", 4)}, gpus("r", 1).priority(1).with("selector", `{"zone": "z"}`), ""},
 		"the lowest priority":           {takesLower, one, []work{gpus("lowest", 2).priority(-1), gpus("low", 2)}, gpus("r", 2).priority(1), "lowest 10"},
 		"the newest":                    {takesLower, one, []work{gpus("old", 2), gpus("new", 2)}, gpus("r", 2).priority(1), "new 10"},
@@ -145,4 +146,75 @@ func TestKueuesScaleTestEndsWithin80Seconds(t *testing.T) {
 	assert.Empty(t, w.list(""))
 	assert.Positive(t, audit.preemptions)
 	assert.LessOrEqual(t, w.now.Sub(epoch), 80*time.Second)
+}
+
+func TestAPreemptorKeepsOffRoomThatIsPromisedToOthers(t *testing.T) {
+	w := newWorld(t, takesLower, node("x", 4), node("y", 3))
+	w.submit(gpus("long", 2).on("x").priority(10).lasting(100), gpus("low", 3).on("y").lasting(5000))
+	w.submit(gpus("big", 4).priority(10).lasting(10))
+	require.Equal(t, epoch.Add(100*time.Second), w.status("big").ExpectedStart)
+	w.submit(gpus("mid", 2).priority(5).lasting(1000).exempt())
+	assert.Contains(t, w.runToEnd().starts(), "big 100,")
+}
+
+func TestAGangTakesBackItsQuotaFromSeveralBorrowers(t *testing.T) {
+	for _, size := range []int{6, 12} {
+		var fleet []berth.Candidate
+		for i := range size + 1 {
+			fleet = append(fleet, node(fmt.Sprint("n", i), 1))
+		}
+		w := newWorld(t, fmt.Sprintf("[queues.a]\nquota = { gpu = 2 }\npreempt = ['borrowers']\n[queues.b]\nquota = { gpu = %d }\n[queues.c]\n", size-1), fleet...)
+		w.submit(gpus("c", 1).in("c"))
+		for i := range size {
+			w.at(float64(i + 1)).submit(gpus(fmt.Sprint("b", i), 1).in("b"))
+		}
+		w.submit(gpus("gang", 1).times(2).in("a")).runToEnd()
+		assert.Equal(t, queue.StatePlaced, w.status("gang").State, "b has %d jobs; victims: %s", size, w.victims())
+	}
+}
+
+func TestOnOneCandidateTheNewestGoesWhateverItsMembers(t *testing.T) {
+	w := newWorld(t, takesLower, node("n", 4))
+	w.submit(gpus("old", 2)).at(1000).submit(gpus("new", 1).times(2), gpus("r", 2).priority(1))
+	assert.Equal(t, "new 1000", w.victims())
+}
+
+func TestAFilterCountsTheMembersOfOtherPreemptors(t *testing.T) {
+	w := newWorld(t, takesLower, node("x", 4, "rack", "a"), node("y", 4, "rack", "a"))
+	w.submit(gpus("low-x", 4).on("x"), gpus("low-y", 4).on("y"))
+	for _, id := range []string{"web1", "web2"} {
+		w.submit(gpus(id, 4).priority(1).labelled("app", "web").with("spread", `{"by": "app", "over": "rack", "max_per_domain": 1}`))
+	}
+	w.runToEnd()
+	assert.Equal(t, 1, strings.Count(w.victims(), "low"), w.victims())
+}
+
+func TestWorkThatEndsDuringASearchIsNotPreempted(t *testing.T) {
+	w := newWorld(t, "", node("n", 4))
+	require.NoError(t, w.Configure(w.now, queue.Config{Grace: time.Minute, Queues: parse(t, takesLower).Queues,
+		Protect: func(_ context.Context, _ engine.Request, rows []engine.Candidate) ([]float64, error) {
+			_ = w.scheduler.Release("low") // stands for its owner, on another goroutine, during the search
+			return make([]float64, len(rows)), nil
+		}}))
+	w.submit(gpus("low", 4), gpus("urgent", 4).priority(1).lasting(10)).runToEnd()
+	assert.Equal(t, "placed low 0, released low 0, placed urgent 0, released urgent 10", w.story(queue.EventPlaced, queue.EventReleased, queue.EventPreempted, queue.EventWaiting))
+}
+
+func TestOnlyAPreemptedRequestYields(t *testing.T) {
+	w := newWorld(t, takesLower, node("n", 4))
+	w.submit(gpus("victim", 4), gpus("urgent", 4).priority(1).lasting(1))
+	require.NoError(t, w.Yield(w.now, "victim"))
+	require.ErrorIs(t, w.at(5).Yield(w.now, "victim"), berth.ErrConflict)
+	assert.Equal(t, queue.StatePlaced, w.status("victim").State)
+}
+
+func TestARequestSaysWhyItPreemptsNobody(t *testing.T) {
+	for config, want := range map[string]string{
+		takesLower + "min_runtime = '1m'":                                 "too much work is exempt: 1 not preemptible, 1 within min_runtime",
+		"[queues.default]\npreempt = ['borrowers']":                       "it would not stay within a quota",
+		"[queues.default]\npreempt = ['borrowers']\nquota = { gpu = 99 }": "the work that it may preempt would not make room for it",
+	} {
+		w := newWorld(t, config, node("n", 4)).submit(gpus("young", 2), gpus("service", 2).exempt(), gpus("urgent", 2).priority(1))
+		assert.Equal(t, "0 of 1 candidates fit: 1 insufficient gpu; it preempts nobody, because "+want, w.status("urgent").Reason)
+	}
 }

@@ -8,6 +8,12 @@ import (
 	"github.com/berth-scheduler/berth/engine"
 )
 
+// Promises live in three places:
+//
+//   - A pass makes them afresh, in the order of the turns. Each binds only the requests that come after it.
+//   - The machine has those of the last pass, to tell of, to use again while nothing has changed, and to wake those whom they held up.
+//   - The engine has the same, and those of the preemptors, to bind decisions that don't go through the queue.
+
 // A promise is a place for a request, once some running jobs have ended.
 type promise struct {
 	owner      *job
@@ -51,15 +57,35 @@ func (p *promise) includeIfEarlier(j *job) {
 	}
 }
 
-func forEngine(promises []*promise) (all engine.Promises) {
-	for _, p := range promises {
-		converted := engine.Promise{Reservation: engine.Reservation{Request: *p.request, Placements: p.placements}, After: p.after}
+func forEngine(promises []*promise) engine.Promises {
+	converted := make([]engine.Promise, len(promises))
+	for i, p := range promises {
+		converted[i] = engine.Promise{Reservation: engine.Reservation{Request: *p.request, Placements: p.placements}, After: p.after}
 		if p.at != atOnce {
-			converted.At = time.Unix(0, min(p.at, never-1)) // a request whose estimate is past the end of time doesn't get through
+			converted[i].At = time.Unix(0, min(p.at, never-1)) // a request whose estimate is past the end of time doesn't get through
 		}
-		all, _ = all.With(converted) // the placements came from a cycle, or were checked when they were restored
 	}
+	all, _ := engine.Promises{}.With(converted...) // the placements came from a cycle, or were checked when they were restored
 	return all
+}
+
+// withNewer returns some newer promises, and then those older ones whose owners have no newer one.
+func withNewer(older, newer []*promise) []*promise {
+	for _, old := range older {
+		if old.isOpen() && !slices.ContainsFunc(newer, func(p *promise) bool { return p.owner == old.owner }) {
+			newer = append(newer, old)
+		}
+	}
+	return newer
+}
+
+// isOpen reports whether the owner still waits for the room, and has not preempted for it since.
+func (p *promise) isOpen() bool {
+	return p.owner.shape != nil || p.owner.State == StateDegraded && !p.owner.ended
+}
+
+func (m *Machine) openPromises() []*promise {
+	return slices.DeleteFunc(slices.Clone(m.promises), func(p *promise) bool { return !p.isOpen() })
 }
 
 func (p *pass) promisesChanged() {
@@ -68,12 +94,7 @@ func (p *pass) promisesChanged() {
 
 // publishPromises makes the promises bind those who use the engine directly.
 func (m *Machine) publishPromises() {
-	all := m.keptForPreemptors(nil)
-	for _, p := range m.promises {
-		if p.owner.shape != nil || m.degraded[p.owner] {
-			all = append(all, p)
-		}
-	}
+	all := append(m.keptForPreemptors(nil), m.openPromises()...)
 	if len(all) > 0 || m.published {
 		m.engine.SetPromises(forEngine(all))
 	}

@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"slices"
 	"time"
 
 	"github.com/berth-scheduler/berth/engine"
@@ -57,3 +58,9 @@ type Step struct {
 
 // IsEmpty reports whether nothing has happened.
 func (s *Step) IsEmpty() bool { return len(s.Changes)+len(s.Records)+len(s.Events) == 0 }
+
+// NeedsStoring is false for a step in which only metrics have changed.
+func (s *Step) NeedsStoring() bool {
+	isStored := func(e engine.Event) bool { return e.Kind != engine.EventMetricsReplaced }
+	return len(s.Records)+len(s.Events) > 0 || slices.ContainsFunc(s.Changes, func(events []engine.Event) bool { return slices.ContainsFunc(events, isStored) })
+}

@@ -3,6 +3,7 @@ package queue
 import (
 	"cmp"
 	"encoding/json"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -57,6 +58,9 @@ func (p *pass) repair(j *job) (unfilled *engine.Request, err error) {
 		}
 		if d.Status != engine.StatusPlaced && unfilled == nil {
 			unfilled, j.repairRefusal = &choices[len(choices)-1], d.Reason
+			if unfilled.Only != nil && j.Request.Only == nil {
+				j.repairRefusal = fmt.Sprintf("replacements must go on the %d candidates of its topology's domain, so only those are listed: %s", len(unfilled.Only), d.Reason)
+			}
 		}
 	}
 	p.catchUp(p.now)

@@ -60,3 +60,14 @@ func TestAfterAnOutageOwnersGetTheirTimeAgain(t *testing.T) {
 	w.settle()
 	assert.Equal(t, w.now.Add(time.Minute), w.status("gang").Deadline)
 }
+
+func TestAPreemptorKeepsOffTheRoomOfARepair(t *testing.T) {
+	w := newWorld(t, takesLower, node("a1", 4, "rack", "a"), node("a2", 4, "rack", "a"), node("a3", 4, "rack", "a"))
+	w.submit(gpus("busy", 4).on("a3").priority(9).lasting(20), gpus("gang", 4).times(2).inOneRack().priority(9))
+	require.NoError(t, w.scheduler.Put(node("b1", 4, "rack", "b")))
+	w.submit(gpus("low", 4).on("b1"))
+	_, err := w.at(10).scheduler.Remove("a1")
+	require.NoError(t, err)
+	w.submit(gpus("new", 4).priority(1)).at(400)
+	assert.Contains(t, w.story(append(lifeOfAGang, queue.EventPreempted)...), "repaired gang 20")
+}

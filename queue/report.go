@@ -43,7 +43,7 @@ func (m *Machine) refreshReason(ctx context.Context, s *shape) {
 		return
 	}
 	d, _ := m.engine.Schedule(ctx, *s.head().Request, engine.DryRun(), engine.Keeping(engine.Promises{})) // the reason tells of an error
-	s.reason = d.Reason
+	s.reason, s.heldByPromise = d.Reason, false
 }
 
 func (m *Machine) statusOf(j *job) Status {
@@ -92,20 +92,68 @@ func (m *Machine) reasonOf(j *job) string {
 		return "it would not fit even in an empty fleet: " + s.reason
 	case m.isTooLarge(s):
 		return "it would not fit even in an empty fleet: " + cmp.Or(s.reason, "it is too large")
+	case s.reason != "" && s.heldByPromise:
+		return s.reason + "; " + m.whoIsAhead(j) + m.whyNoVictims(s)
 	case s.reason != "":
-		return s.reason
+		return s.reason + m.whyNoVictims(s)
 	}
+	return m.whoIsAhead(j) + m.whyNoVictims(s)
+}
+
+// whoIsAhead is the reason of a request for which there is room.
+func (m *Machine) whoIsAhead(j *job) string {
 	for _, p := range m.promises {
-		if p.owner != j && m.config.backfill() == BackfillNone {
+		switch due := p.dueIn(m.now).Truncate(time.Second); {
+		case p.owner == j:
+		case m.config.backfill() == BackfillNone:
 			return "it waits behind " + p.owner.ID
-		} else if p.owner != j {
+		case due <= 0:
 			return "the free room is promised to a request before it, such as " + p.owner.ID
+		case p.at == never:
+			return "the free room is promised to a request before it, such as " + p.owner.ID + ", which lets only requests with an estimate go ahead"
+		default:
+			return fmt.Sprintf("the free room is promised to a request before it, such as %s, which lets only estimates of up to %v go ahead", p.owner.ID, due)
 		}
 	}
 	if len(m.preemptors) > 0 {
 		return "the free room is kept for a request that has preempted others"
 	}
 	return "it waits for its turn"
+}
+
+// whyNoVictims continues the reason of a request whose queue preempts.
+func (m *Machine) whyNoVictims(s *shape) string {
+	const lead = "; it preempts nobody, because "
+	q := s.head().queue
+	holder := q.quotaHolder()
+	switch {
+	case len(q.Preempt) == 0:
+		return ""
+	case len(m.preemptors) >= maxPreemptors:
+		return lead + fmt.Sprintf("%d preemptions are under way, which is the limit", maxPreemptors)
+	case s.whyNoVictims != "":
+		return lead + "too much work is exempt: " + s.whyNoVictims
+	case !slices.Contains(q.Preempt, PreemptBorrowers):
+		return lead + "the work of lower priority would not make room for it"
+	case holder != nil && holder.staysWithinQuota(s.total):
+		return lead + "the work that it may preempt would not make room for it"
+	case slices.Contains(q.Preempt, PreemptLowerPriority):
+		return lead + "it would not stay within a quota, and the work of lower priority would not make room for it"
+	}
+	return lead + "it would not stay within a quota"
+}
+
+func (e exemptions) String() string {
+	var parts []string
+	for why, count := range map[string]int{
+		"not preemptible": e.notPreemptible, "within min_runtime": e.young, "that it has yielded to": e.yieldedTo, "protected by a filter": e.protected,
+	} {
+		if count > 0 {
+			parts = append(parts, fmt.Sprint(count, " ", why))
+		}
+	}
+	slices.Sort(parts)
+	return strings.Join(parts, ", ")
 }
 
 // List tells of a page of the requests that match a filter, sorted by id.

@@ -79,7 +79,8 @@ func (m *Machine) load(r *Record, res *engine.Reservation) {
 }
 
 // Revert takes back steps that could not be stored, in the machine and in the engine. They must be the
-// latest steps, in their order, and nothing else may change the engine meanwhile. Their events' numbers are used again.
+// latest steps, in their order, and nothing else may change the engine meanwhile.
+// No queue that they touch may have been removed since. Their events' numbers are used again.
 //
 // What [engine.Engine.Revert] leaves as it is stays here too, and so does a new configuration. The next
 // step repeats the events of those. It also has the present records of all that the steps touched.

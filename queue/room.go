@@ -3,6 +3,8 @@ package queue
 import (
 	"slices"
 	"time"
+
+	"github.com/berth-scheduler/berth/engine"
 )
 
 // This file tells, without a cycle, that requests cannot start. It may say yes where the cycle
@@ -16,8 +18,11 @@ type room struct {
 	keptInQueues map[*queueNode]amounts
 	longestWait  time.Duration
 
-	changed  opening
-	anywhere *opening // nil until it is needed
+	changed opening
+	// These are nil until they are needed.
+	anywhere   *opening
+	changedFor map[*class]*opening     // without the nodes that reject the class
+	borrowers  map[string][]*queueNode // by resource, the leaves that use more than their quota
 }
 
 // An opening is the room on some nodes.
@@ -35,7 +40,7 @@ func (p *pass) currentRoom() *room {
 		return r
 	}
 	p.fleet.refresh()
-	*r = room{known: true}
+	*r = room{known: true, changedFor: map[*class]*opening{}}
 	if all := slices.Concat(p.firm, p.made); len(all) > 0 {
 		onCandidates, inQueues := p.engine.Kept(p.keeping)
 		r.keptOnNodes, r.keptInQueues = map[*node]amounts{}, map[*queueNode]amounts{}
@@ -92,9 +97,7 @@ func (p *pass) anywhere() *opening {
 	}
 	var smallest least
 	for _, q := range p.queues.leaves {
-		if all, found := q.line.Summary(); found {
-			smallest = mergeLeast(smallest, mergeLeast(all.singles, all.gangs))
-		}
+		smallest = mergeLeast(smallest, q.line.smallest())
 	}
 	r.anywhere = new(opening)
 	for _, n := range p.fleet.nodes {
@@ -106,15 +109,34 @@ func (p *pass) anywhere() *opening {
 }
 
 // openingFor returns the room that could make a difference to some shapes of a queue.
-func (p *pass) openingFor(q *queueNode, wakesOn wakeReasons) *opening {
-	wide := wakesOn&p.changes.reasons != 0
+func (p *pass) openingFor(q *queueNode, n *needs) *opening {
+	wide := n.wakesOn&p.changes.reasons != 0
 	for ; q != nil && !wide; q = q.parent {
 		wide = p.changes.limits[q]
 	}
 	if wide {
 		return p.anywhere()
 	}
-	return &p.currentRoom().changed
+	r := p.currentRoom()
+	if n.class == nil || n.class.rejected.isEmpty(&p.fleet) {
+		return &r.changed
+	}
+	if r.changedFor[n.class] == nil {
+		o := new(opening)
+		for _, changed := range r.changed.nodes {
+			if !n.class.rejected.has(changed, &p.fleet) {
+				p.open(o, changed)
+			}
+		}
+		r.changedFor[n.class] = o
+	}
+	return r.changedFor[n.class]
+}
+
+// learn is [Machine.learn] for a refusal in this pass.
+func (p *pass) learn(s *shape, refusal *engine.Refusal) {
+	p.Machine.learn(s, refusal, p.spareRoom)
+	delete(p.room.changedFor, s.class)
 }
 
 // mayStart reports whether any of some shapes of a queue could start.
@@ -122,7 +144,7 @@ func (p *pass) mayStart(q *queueNode, n *needs) bool {
 	if n.wakesOn&wakeAlways != 0 || p.config.backfill() == BackfillNone && n.classes != 0 {
 		return true
 	}
-	o := p.openingFor(q, n.wakesOn)
+	o := p.openingFor(q, n)
 	return n.either(func(l *least) bool { return p.hasRoom(o, l) && p.isUnderLimits(q, l) })
 }
 
@@ -161,8 +183,11 @@ func (p *pass) isWorthTrying(s *shape) bool {
 	if !p.mayStart(q, &own) {
 		return false
 	}
-	if s.rejected == nil || s.wakesOn&wakeAlways != 0 || p.config.backfill() == BackfillNone {
+	f := &p.fleet
+	if s.rejected.isEmpty(f) && s.class.rejected.isEmpty(f) || s.wakesOn&wakeAlways != 0 || p.config.backfill() == BackfillNone {
 		return true
 	}
-	return slices.ContainsFunc(p.openingFor(q, s.wakesOn).nodes, func(n *node) bool { return !p.isRejected(s, n) && n.free.covers(s.demand) })
+	return slices.ContainsFunc(p.openingFor(q, &own).nodes, func(n *node) bool {
+		return !s.rejected.has(n, f) && !s.class.rejected.has(n, f) && n.free.covers(s.demand)
+	})
 }

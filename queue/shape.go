@@ -4,13 +4,11 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"encoding/json"
-	"maps"
 	"math/big"
 	"slices"
 	"time"
 
 	"github.com/berth-scheduler/berth/engine"
-	"github.com/berth-scheduler/berth/sdk"
 )
 
 // A shape is the waiting requests that differ only in their ids. Only the first of them is tried.
@@ -29,10 +27,11 @@ type shape struct {
 	// possibleIn is one more than the version of the fleet in which it was last found not to be hopeless.
 	possibleIn int
 	// reason is the text of its latest refusal.
-	reason string
-	// rejected has a bit for each node that a filter rejects at any load. It holds for one version of the fleet.
-	rejected   *big.Int
-	rejectedIn int
+	reason        string
+	heldByPromise bool // in that refusal
+	// whyNoVictims is set while its latest search for victims has failed.
+	whyNoVictims string
+	rejected     rejections
 
 	// A shape whose decision ended in an error is out of its line until it is tried again.
 	failure  error
@@ -108,6 +107,7 @@ func (m *Machine) removeWaiting(j *job) {
 	if len(s.jobs) == 0 {
 		delete(m.shapes, s.key)
 		delete(m.hopeless, s)
+		delete(m.hopelessByMetrics, s)
 		m.classes.leave(s.class)
 	}
 }
@@ -119,7 +119,7 @@ func (m *Machine) reindex(s *shape, change func()) {
 	case s.failure != nil:
 		m.failing.Remove(s)
 	default:
-		s.head().queue.line.Remove(s)
+		s.head().queue.line.remove(s)
 	}
 	change()
 	switch {
@@ -127,7 +127,7 @@ func (m *Machine) reindex(s *shape, change func()) {
 	case s.failure != nil:
 		m.failing.Add(s)
 	default:
-		s.head().queue.line.Add(s)
+		s.head().queue.line.add(s)
 	}
 }
 
@@ -137,11 +137,14 @@ func (m *Machine) learn(s *shape, refusal *engine.Refusal, room func(*node) amou
 	if refusal.ReadMetrics {
 		wakesOn |= wakeOnMetrics
 	}
+	s.heldByPromise = false
 	for _, cause := range refusal.Causes {
 		switch {
 		case cause.By == engine.RejectedByLimit:
 			m.queues.byName[cause.Queue].limitHeldBack = true
-		case cause.By == engine.RejectedByCapacity || cause.By == engine.RejectedByPromise:
+		case cause.By == engine.RejectedByPromise:
+			s.heldByPromise = true
+		case cause.By == engine.RejectedByCapacity:
 		case cause.Candidates == 0: // a picker sees all candidates together
 			wakesOn |= wakeOnRelease
 		case cause.LiftedBy.Has(engine.LiftElsewhere):
@@ -154,23 +157,39 @@ func (m *Machine) learn(s *shape, refusal *engine.Refusal, room func(*node) amou
 		m.reindex(s, func() { s.wakesOn = wakesOn })
 	}
 	s.reason, s.failures = refusal.String(), 0
-	if !atAnyLoad || s.rejectedIn != m.fleet.version {
-		s.rejected, s.rejectedIn = nil, m.fleet.version
+	if !atAnyLoad {
+		s.rejected = rejections{}
 	}
 	onlyRoom := !slices.ContainsFunc(refusal.Causes, func(c engine.Cause) bool { return c.By != engine.RejectedByCapacity })
 	if !atAnyLoad || onlyRoom || m.hasNews() { // with news, the cycle may have seen less room than the fleet shows
 		return
 	}
+	known := &s.class.rejected
+	if refusal.ReadDetails {
+		known = &s.rejected
+	}
 	for _, n := range m.fleet.nodes {
 		if !n.closed && room(n).covers(s.demand) {
-			s.rejected = cmp.Or(s.rejected, new(big.Int))
-			s.rejected.SetBit(s.rejected, n.index, 1)
+			known.add(n, &m.fleet)
 		}
 	}
 }
 
-func (m *Machine) isRejected(s *shape, n *node) bool {
-	return s.rejected != nil && s.rejectedIn == m.fleet.version && s.rejected.Bit(n.index) == 1
+// rejections has the nodes that a filter rejects at any load. They hold for one version of the fleet.
+type rejections struct {
+	nodes   *big.Int // a bit for each
+	version int
+}
+
+func (r *rejections) isEmpty(f *fleet) bool { return r.nodes == nil || r.version != f.version }
+
+func (r *rejections) has(n *node, f *fleet) bool { return !r.isEmpty(f) && r.nodes.Bit(n.index) == 1 }
+
+func (r *rejections) add(n *node, f *fleet) {
+	if r.isEmpty(f) {
+		*r = rejections{new(big.Int), f.version}
+	}
+	r.nodes.SetBit(r.nodes, n.index, 1)
 }
 
 // fail sets aside a shape whose decision ended in an error. The wait doubles with each error in a row.
@@ -198,57 +217,18 @@ func (m *Machine) nextToRetry() *shape {
 	return nil
 }
 
-func (m *Machine) markHopeless(s *shape, reason string) {
-	m.hopeless[s], s.reason = true, reason
+func (m *Machine) markHopeless(s *shape, refusal *engine.Refusal) {
+	m.hopeless[s], s.reason = true, refusal.String()
+	if refusal.ReadMetrics {
+		m.hopelessByMetrics[s] = true
+	}
 	m.reindex(s, func() { s.hopeless = true })
 }
 
-// reviveHopeless lets the shapes that a change may help be considered for a promise again.
-func (m *Machine) reviveHopeless(mayHelp func(*shape) bool) {
-	for s := range m.hopeless {
-		if mayHelp(s) {
-			delete(m.hopeless, s)
-			m.reindex(s, func() { s.hopeless = false })
-		}
-	}
-}
-
-// A class is the shapes that can use the same candidates, as far as the size of their demands allows.
-// They have the same queue, profile, spec, only and exclude, and demand the same resources.
-type class struct {
-	key    digest
-	bit    uint8 // classes share a bit only if there are more than 64
-	shapes int
-}
-
-type classes struct {
-	byKey map[digest]*class
-	onBit [64]int
-}
-
-func (cs *classes) join(r *engine.Request) *class {
-	names := maps.Clone(r.Demand)
-	for resource := range names {
-		names[resource] = sdk.Units(1)
-	}
-	key, _ := digestOf(&engine.Request{Queue: r.Queue, Profile: r.Profile, Spec: r.Spec, Only: r.Only, Exclude: r.Exclude, Demand: names})
-	c := cs.byKey[key]
-	if c == nil {
-		if cs.byKey == nil {
-			cs.byKey = map[digest]*class{}
-		}
-		c = &class{key: key, bit: uint8(slices.Index(cs.onBit[:], slices.Min(cs.onBit[:])))}
-		cs.byKey[key] = c
-		cs.onBit[c.bit]++
-	}
-	c.shapes++
-	return c
-}
-
-func (cs *classes) leave(c *class) {
-	c.shapes--
-	if c.shapes == 0 {
-		delete(cs.byKey, c.key)
-		cs.onBit[c.bit]--
-	}
+// revive lets a hopeless shape be considered for victims and for a promise again.
+func (m *Machine) revive(s *shape) {
+	delete(m.hopeless, s)
+	delete(m.hopelessByMetrics, s)
+	m.reindex(s, func() { s.hopeless = false })
+	m.wake.add(wakeForVictims)
 }

@@ -43,6 +43,8 @@ type Status struct {
 	Deadline time.Time `json:"deadline,omitzero"`
 	// Preemptions counts how often the request has been preempted.
 	Preemptions int `json:"preemptions,omitempty"`
+	// Warnings are those of a decision about the request. Only the answer to a submission has them.
+	Warnings []string `json:"warnings,omitempty"`
 }
 
 // A Filter chooses requests. A field that is empty matches all.

@@ -34,11 +34,12 @@ type queueNode struct {
 	// limitHeldBack is set if a request has been passed over because of this queue's limit.
 	limitHeldBack bool
 
-	inOrder ordered.List[*job]         // all that wait
-	line    ordered.Set[*shape, needs] // the shapes that a pass may try
-	jobs    map[*job]bool              // all that have room
+	inOrder ordered.List[*job] // all that wait
+	line    line               // the shapes that a pass may try
+	jobs    map[*job]bool      // all that have room
 	// byPriority has what those take.
 	byPriority map[int]*priorityUse
+	sweep      sweep
 }
 
 type priorityUse struct {
@@ -69,7 +70,7 @@ func (m *Machine) CheckConfig(config Config) error {
 	for _, q := range m.queues.leaves {
 		_, kept := config.Queues[q.name]
 		if gone := !kept && q.name != engine.DefaultQueue; (gone || hasChildren[q.name]) && q.waiting+q.running > 0 {
-			return failure(engine.ErrConflict, "the queue %.100q has %d waiting and %d running, so it cannot be removed or given children; wait for that work or cancel it", q.name, q.waiting, q.running)
+			return failure(engine.ErrConflict, "the queue %.100q has %d waiting and %d running, so it cannot be removed or given children; wait for that work or cancel it, and then reload again", q.name, q.waiting, q.running)
 		}
 	}
 	return nil
@@ -94,7 +95,7 @@ func (m *Machine) configure(config Config) error {
 		m.index(j)
 	}
 	m.promises, m.forecastsHold, m.rankingCredit = nil, false, len(jobs)
-	m.wake = wake{}
+	m.wake, m.sweepAt = wake{}, time.Time{}
 	m.wake.add(wakeForVictims)
 	return nil
 }
@@ -113,7 +114,7 @@ func newTree(e *engine.Engine, settings map[string]Settings) tree {
 	}
 	for _, name := range names {
 		if q := t.byName[name]; len(q.children) == 0 {
-			q.inOrder, q.line = ordered.NewList(nextFirst), newLine()
+			q.inOrder = ordered.NewList(nextFirst)
 			q.jobs, q.byPriority = map[*job]bool{}, map[int]*priorityUse{}
 			t.leaves = append(t.leaves, q)
 		}

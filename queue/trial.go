@@ -15,6 +15,8 @@ type trial struct {
 	demand, total amounts
 	members       int
 	fitNow        int // how many members the free room holds, with each node's count cut at members
+	// expected has members that filters should count, although they are not there yet.
+	expected []engine.Reservation
 	// err is the first error of a cycle. After it, nothing fits.
 	err error
 }
@@ -29,15 +31,11 @@ func (p *pass) newTrial(r *engine.Request) *trial {
 
 // placeWithout returns where the request would go, or nil.
 func (t *trial) placeWithout(gone []*job) []engine.Placement {
-	r := t.newRelief()
-	for _, j := range gone {
-		r.add(j)
-	}
-	if t.err != nil || !r.isEnough() {
+	if t.err != nil || !t.reliefOf(gone).isEnough() {
 		return nil
 	}
-	d, err := t.engine.Schedule(t.ctx, *t.request, engine.WhatIf(engine.Overlay{Without: idsOf(gone)}), engine.Keeping(t.keeping))
-	t.err = err
+	d, err := t.engine.Schedule(t.ctx, *t.request, engine.WhatIf(engine.Overlay{Without: idsOf(gone), With: t.expected}), engine.Keeping(t.keeping))
+	t.err, t.trialReadMetrics = err, t.trialReadMetrics || d.Refusal != nil && d.Refusal.ReadMetrics
 	return d.Placements
 }
 
@@ -89,22 +87,38 @@ func (t *trial) newRelief() *relief {
 	return &relief{trial: t, onNodes: map[*node]amounts{}, inQueues: map[*queueNode]amounts{}, fit: t.fitNow}
 }
 
-func (r *relief) add(j *job) {
-	for i := range j.placements {
-		n := r.fleet.byID[j.placements[i].Candidate]
-		if n == nil || n.closed || r.fit >= r.members {
-			continue
-		}
-		before, changed := r.onNodes[n]
-		if !changed {
-			before = n.free
-		}
-		r.onNodes[n] = before.plus(takenBy(j.demand, &j.placements[i]))
-		r.fit += r.onNodes[n].holds(r.demand, r.members) - before.holds(r.demand, r.members)
+// reliefOf stops at the first jobs that are enough.
+func (t *trial) reliefOf(jobs []*job) *relief {
+	r := t.newRelief()
+	for i := 0; i < len(jobs) && !r.isEnough(); i++ {
+		r.add(jobs[i])
 	}
-	for q := r.queue; q != nil; q = q.parent {
-		if len(q.Limit) > 0 && q.contains(j.queue) {
-			r.inQueues[q] = r.inQueues[q].plus(j.takes)
+	return r
+}
+
+func (r *relief) add(jobs ...*job) { r.change(jobs, amounts.plus) }
+
+// takeBack is for jobs that were added.
+func (r *relief) takeBack(jobs ...*job) { r.change(jobs, amounts.minus) }
+
+func (r *relief) change(jobs []*job, combine func(a, b amounts) amounts) {
+	for _, j := range jobs {
+		for i := range j.placements {
+			n := r.fleet.byID[j.placements[i].Candidate]
+			if n == nil || n.closed {
+				continue
+			}
+			before, changed := r.onNodes[n]
+			if !changed {
+				before = n.free
+			}
+			r.onNodes[n] = combine(before, takenBy(j.demand, &j.placements[i]))
+			r.fit += r.onNodes[n].holds(r.demand, r.members) - before.holds(r.demand, r.members)
+		}
+		for q := r.queue; q != nil; q = q.parent {
+			if len(q.Limit) > 0 && q.contains(j.queue) {
+				r.inQueues[q] = combine(r.inQueues[q], j.takes)
+			}
 		}
 	}
 }

@@ -57,42 +57,67 @@ func (s *search) bestPlan() *plan {
 }
 
 // planFrom takes victims from the start of a list until the request is placed, and then spares all that it can.
+// If that would take more from a queue than it borrows, it tries again without the victims that were too many.
 func (s *search) planFrom(victims []*job) *plan {
-	const attempts = 8
-	for range attempts {
+	const attempts = 5
+	for attempt := 1; attempt <= attempts; attempt++ {
+		if attempt == attempts { // with only as many from each queue as it borrows, any choice among them is allowed
+			victims = without(victims, s.beyondBorrowed(victims))
+		}
 		count, place := s.fewestToGo(victims, func(count int) int { return count })
 		if place == nil {
 			return nil
 		}
 		found := &plan{victims[:count], place}
-		for before := -1; before != len(found.victims); { // with some filters, sparing one victim lets another be spared
-			before = len(found.victims)
-			s.spare(found, found.victims)
-		}
+		s.minimize(found)
 		tooMany := s.beyondBorrowed(found.victims)
 		if len(tooMany) == 0 && len(found.victims) > 0 {
 			return found
 		}
-		victims = slices.DeleteFunc(slices.Clone(victims), func(j *job) bool { return slices.Contains(tooMany, j) })
+		victims = without(victims, tooMany)
 	}
 	return nil
 }
 
-// spare takes out of a plan as many of some victims as it can, the last ones first. It tries them all together before it splits them.
-func (s *search) spare(p *plan, some []*job) {
+func without(jobs, some []*job) []*job {
+	left := make(map[*job]bool, len(some))
+	for _, j := range some {
+		left[j] = true
+	}
+	return slices.DeleteFunc(slices.Clone(jobs), func(j *job) bool { return left[j] })
+}
+
+func (s *search) minimize(p *plan) {
+	freed, place := s.newRelief(), map[string]bool{}
+	freed.add(p.victims...)
+	for _, on := range p.placements {
+		place[on.Candidate] = true
+	}
+	isInPlace := func(j *job) bool {
+		return slices.ContainsFunc(j.placements, func(on engine.Placement) bool { return place[on.Candidate] })
+	}
+	s.spare(p, freed, slices.DeleteFunc(slices.Clone(p.victims), isInPlace)) // these can usually be spared all together
+	for before := -1; before != len(p.victims); {                            // with some filters, sparing one victim lets another be spared
+		before = len(p.victims)
+		s.spare(p, freed, p.victims)
+	}
+}
+
+// spare takes out of a plan, and out of its relief, as many of some victims as it can, the last ones first. It tries them all together before it splits them.
+func (s *search) spare(p *plan, freed *relief, some []*job) {
 	if len(some) == 0 {
 		return
 	}
-	spared := make(map[*job]bool, len(some))
-	for _, j := range some {
-		spared[j] = true
+	if freed.takeBack(some...); freed.isEnough() {
+		rest := without(p.victims, some)
+		if place := s.placeWithout(rest); place != nil {
+			*p = plan{rest, place}
+			return
+		}
 	}
-	rest := slices.DeleteFunc(slices.Clone(p.victims), func(j *job) bool { return spared[j] })
-	if place := s.placeWithout(rest); place != nil {
-		*p = plan{rest, place}
-	} else if len(some) > 1 {
-		s.spare(p, some[len(some)/2:])
-		s.spare(p, some[:len(some)/2])
+	if freed.add(some...); len(some) > 1 {
+		s.spare(p, freed, some[len(some)/2:])
+		s.spare(p, freed, some[:len(some)/2])
 	}
 }
 
@@ -131,7 +156,7 @@ type clearing struct {
 func (s *search) cheapestNodesFirst(victims []*job) []*job {
 	// The filters say which nodes are worth clearing at all.
 	var ranking engine.Ranking
-	if s.engine.Rank(s.ctx, *s.request, &ranking, engine.WhatIf(engine.Overlay{Without: idsOf(victims)}), engine.Keeping(s.keeping)) != nil {
+	if s.engine.Rank(s.ctx, *s.request, &ranking, engine.WhatIf(engine.Overlay{Without: idsOf(victims), With: s.expected}), engine.Keeping(s.keeping)) != nil {
 		return victims
 	}
 	onNode := map[string][]*job{}
@@ -144,8 +169,11 @@ func (s *search) cheapestNodesFirst(victims []*job) []*job {
 	}
 	var clearings []clearing
 	for _, n := range s.fleet.nodes {
-		if _, survived := ranking.Total(n.id); survived && onNode[n.id] != nil {
-			clearings = append(clearings, s.clearingsOf(n, onNode[n.id])...)
+		if _, survived := ranking.Total(n.id); !survived || onNode[n.id] == nil {
+			continue
+		}
+		if c, found := s.clear(n, onNode[n.id]); found {
+			clearings = append(clearings, c)
 		}
 	}
 	slices.SortStableFunc(clearings, func(a, b clearing) int { return a.cost.compare(b.cost) })
@@ -160,9 +188,8 @@ func (s *search) cheapestNodesFirst(victims []*job) []*job {
 	return reordered
 }
 
-// clearingsOf returns ways to make room on a node, by plain arithmetic. The victims are those on the node, in order.
-// It tries that order, and also the order that puts the victims with the fewest members first.
-func (s *search) clearingsOf(n *node, victims []*job) (clearings []clearing) {
+// clear finds the first victims that make room on a node, by plain arithmetic. It is given those on the node, in order.
+func (s *search) clear(n *node, victims []*job) (c clearing, found bool) {
 	frees := make(map[*job]amounts, len(victims))
 	for _, j := range victims {
 		for i := range j.placements {
@@ -171,16 +198,6 @@ func (s *search) clearingsOf(n *node, victims []*job) (clearings []clearing) {
 			}
 		}
 	}
-	smallestFirst := slices.SortedStableFunc(slices.Values(victims), func(a, b *job) int { return s.costOf([]*job{a}).compare(s.costOf([]*job{b})) })
-	for _, order := range slices.CompactFunc([][]*job{victims, smallestFirst}, slices.Equal) {
-		if c, found := s.clear(n, order, frees); found {
-			clearings = append(clearings, c)
-		}
-	}
-	return clearings
-}
-
-func (s *search) clear(n *node, victims []*job, frees map[*job]amounts) (c clearing, found bool) {
 	spare := s.spareRoom(n)
 	before, room, gone := spare.holds(s.demand, s.members), spare, map[*queueNode]amounts{}
 	for _, j := range victims {

@@ -4,6 +4,15 @@ import "maps"
 
 // Between two passes, no waiting request could start. A wake lists what has changed since,
 // so that the next pass visits only the requests that those changes could help.
+//
+// So whatever makes a request wait must add to the wake when it goes away:
+//
+//   - Members that leave, and candidates that change, do so in observe.go.
+//   - A promise does so when the next pass begins, because that pass may not make it again.
+//   - A limit does so once it has been marked limitHeldBack.
+//   - Time does so through a deadline, in passDeadlines.
+//
+// A pass takes the wake as its changes. If it doesn't finish, it puts them back.
 type wake struct {
 	due     bool
 	reasons wakeReasons
@@ -22,6 +31,7 @@ const (
 	wakeOnArrival                         // members came, anywhere
 	wakeOnMetrics
 	wakeForVictims // a search for victims may now end differently
+	wakeForSweep   // it is time for the next searches of a sweep
 )
 
 func (w *wake) add(reasons wakeReasons) { w.due, w.reasons = true, w.reasons|reasons }

@@ -68,7 +68,8 @@ func (w *world) open(state engine.Exchange) {
 	var err error
 	config := parse(w.t, w.config)
 	config.CacheDir = plugintest.CacheDir()
-	w.scheduler, err = berth.New(context.Background(), config, berth.WithSeed(1), berth.WithClock(func() time.Time { return w.now }))
+	w.scheduler, err = berth.New(context.Background(), config, berth.WithBuiltin(coolFilter), berth.WithBuiltin(ownZoneFilter),
+		berth.WithSeed(1), berth.WithClock(func() time.Time { return w.now }))
 	require.NoError(w.t, err)
 	require.NoError(w.t, w.scheduler.Exchange(state))
 	w.Machine, err = w.scheduler.NewMachine(queue.Options{Saved: w.saved, Place: func(ctx context.Context, r engine.Request, o ...engine.Option) (engine.Decision, error) {
@@ -210,6 +211,7 @@ func (k work) running(seconds int) work { k.runs = time.Duration(seconds) * time
 func (k work) in(queue string) work     { k.Queue = queue; return k }
 func (k work) priority(p int) work      { k.Priority = p; return k }
 func (k work) times(members int) work   { k.Count = members; return k }
+func (k work) exempt() work             { k.Preemptible = new(false); return k }
 func (k work) on(ids ...string) work    { k.Only = ids; return k }
 
 func (k work) estimated(seconds int) work {

@@ -57,6 +57,9 @@ func (f *simulateFlags) run(cmd *cobra.Command) error {
 	if err := errors.Join(configErr, traceErr, againstErr, f.checkReport(), f.checkEvents()); err != nil {
 		return err
 	}
+	if !f.queue && (config.Queueing != nil || against != nil && against.Config.Queueing != nil) {
+		logger(cmd).Warn("[queueing] has no effect without --queue")
+	}
 	if !cmd.Flag("seed").Changed {
 		f.seed = uint64(rand.Uint32()) // short enough to type again
 	}
@@ -135,6 +138,9 @@ func (f *simulateFlags) checkEvents() error {
 	}
 	if !f.queue {
 		return errors.New("--events needs --queue, because the events are the queue's")
+	}
+	if f.events == "-" {
+		return errors.New("--events needs a file, because the result goes to standard output")
 	}
 	if target, err := os.Stat(f.events); err == nil {
 		for _, path := range []string{f.config, f.against, f.candidates, f.requests} {

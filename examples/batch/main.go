@@ -14,6 +14,7 @@ import (
 	"os/exec"
 	"os/signal"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -41,8 +42,9 @@ type runner struct {
 	queue     *berth.Queue
 	jobs      map[string]job
 	// fail ends the whole run.
-	fail  context.CancelCauseFunc
-	tasks sync.WaitGroup
+	fail     context.CancelCauseFunc
+	tasks    sync.WaitGroup
+	failures atomic.Int64
 }
 
 func main() {
@@ -140,6 +142,9 @@ func (r *runner) follow(ctx context.Context) error {
 			}
 		}
 	}
+	if failures := r.failures.Load(); failures > 0 {
+		return fmt.Errorf("%d of %d jobs failed", failures, len(r.jobs))
+	}
 	return nil
 }
 
@@ -148,15 +153,21 @@ func (r *runner) start(ctx context.Context, j job) (stop context.CancelFunc) {
 	running, stop := context.WithCancel(ctx)
 	cmd := exec.CommandContext(running, j.Command[0], j.Command[1:]...)
 	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = os.Stdout, os.Stderr, killAfter
-	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
+	// The command gets a process group of its own, so that signals reach its children too.
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGTERM) }
 	r.tasks.Go(func() {
 		err := cmd.Run()
+		if cmd.Process != nil {
+			_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) // usually none is left
+		}
 		if err != nil && running.Err() != nil {
-			_ = r.scheduler.Release(j.ID) // a preempted request then waits again
+			_ = r.queue.Yield(ctx, j.ID) // it fails if the job was stopped for another reason than a preemption
 			return
 		}
 		if err != nil {
 			log.Printf("%s failed: %v", j.ID, err)
+			r.failures.Add(1)
 		}
 		_ = r.queue.Cancel(ctx, j.ID) // this ends it for good, even if it was preempted a moment ago
 	})

@@ -31,6 +31,10 @@ func TestAJobThatCanNeverRunEndsTheRun(t *testing.T) {
 	require.ErrorContains(t, runJobs(t, `{"id": "huge", "demand": {"slots": 3}, "command": ["true"]}`), "huge: 0 of 1 candidates fit")
 }
 
+func TestAFailedJobFailsTheRun(t *testing.T) {
+	require.ErrorContains(t, runJobs(t, `{"id": "a", "command": ["false"]} {"id": "b", "command": ["true"]}`), "1 of 2 jobs failed")
+}
+
 func TestTheSampleJobsAreSound(t *testing.T) {
 	jobs, err := readJobs("jobs.jsonl")
 	require.NoError(t, err)

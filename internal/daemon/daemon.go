@@ -198,6 +198,8 @@ func (d *Daemon) Run(ctx context.Context, reloads <-chan os.Signal) error {
 	serving, stopServing := context.WithCancel(context.WithoutCancel(ctx))
 	if d.kubernetes.holdsState() {
 		tasks.Go(func() { d.kubernetes.cluster.Run(serving) })
+	} else {
+		tasks.Go(func() { d.reportLostCandidates(background) })
 	}
 
 	failed := make(chan error, len(d.services))

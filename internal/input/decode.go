@@ -150,6 +150,8 @@ func describeType(t reflect.Type) string {
 		return "a list"
 	case reflect.Map, reflect.Struct:
 		return "an object"
+	case reflect.Int:
+		return "a whole number"
 	default:
 		return "a number"
 	}

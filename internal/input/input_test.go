@@ -53,7 +53,7 @@ func TestAMistakeIsReportedWithItsLine(t *testing.T) {
 	const first = `{"id": "first"}` + "\n\n"
 	for text, want := range map[string]string{
 		first + `{"id": "first"}`:                                             `:3: the id "first" is already on line 1`,
-		first + `{"id": "r", "demands": {}}`:                                  `:3: unknown field "demands"; want one of at, count, demand, duration, exclude, id, labels,`,
+		first + `{"id": "r", "demands": {}}`:                                  `:3: unknown field "demands"; want one of at, count, demand, duration, estimate, exclude, id, labels,`,
 		first + `{"ID": "r"}`:                                                 `:3: unknown field "ID"`,
 		first + "{\"id\": \"r\",\n\"demand\": {\"cpu\": -1}}":                 ":4: demand.cpu: amount -1 is negative",
 		first + `{"id": "r", "demand": {"memory": "4GB"}}`:                    `:3: demand.memory: "4GB" is not an amount`,

@@ -46,6 +46,12 @@ func newGauge(f *fleet) *gauge {
 	return g
 }
 
+func (g *gauge) clone() *gauge {
+	c := *g
+	c.samples, c.use = slices.Clone(g.samples), slices.Clone(g.use)
+	return &c
+}
+
 // advance notes that the state as it is has lasted until a position.
 func (g *gauge) advance(to float64) {
 	if to <= g.position {

@@ -37,6 +37,7 @@ type replay struct {
 	tally      tally
 	costs      costs
 	events     bytes.Buffer
+	lastEvent  uint64
 }
 
 // An arrival is a job in one replay.
@@ -76,7 +77,7 @@ func (r *replay) run(ctx context.Context, step func()) (Profile, error) {
 	if err := r.play(ctx, step); err != nil {
 		return Profile{}, err
 	}
-	r.giveUpWaiting()
+	r.giveUpWaiting(ctx)
 	p := r.tally.profile(r.name)
 	p.Plugins, p.Events = r.costs.of(r.scheduler.Plugins()), r.events.Bytes()
 	if r.Queue {
@@ -110,10 +111,23 @@ func (r *replay) play(ctx context.Context, step func()) error {
 			}
 		}
 	}
+	return r.playOut(ctx)
+}
+
+// playOut goes on after the trace's last event, until nothing more happens.
+func (r *replay) playOut(ctx context.Context) error {
 	err := r.passTime(ctx, r.survey.end, false)
+	var ended *gauge // as it was, while only deadlines have passed that changed nothing
 	for next, found := r.nextMoment(); err == nil && found; next, found = r.nextMoment() {
-		err = r.passTime(ctx, next, false)
+		lastEvent := r.lastEvent
+		if ended == nil && len(r.departures) == 0 {
+			ended = r.gauge.clone()
+		}
+		if err = r.passTime(ctx, next, false); r.lastEvent != lastEvent {
+			ended = nil
+		}
 	}
+	r.gauge = cmp.Or(ended, r.gauge)
 	return err
 }
 

@@ -70,12 +70,19 @@ func (r *replay) advance(ctx context.Context) error {
 		}
 		r.failed = nil
 	}
-	for _, e := range r.machine.TakeStep(r.clock()).Events {
+	step := r.machine.TakeStep(r.clock())
+	for _, e := range step.Events {
 		if v := r.arrivals[e.Request]; v != nil {
 			r.hear(ctx, v, e)
 		}
 		r.record(e)
 	}
+	for _, e := range step.Events { // a preemptor is said to wait, but is placed at the same instant
+		if v := r.arrivals[e.Request]; v != nil && v.waits {
+			v.queued = true
+		}
+	}
+	r.lastEvent = step.Seq
 	return nil
 }
 
@@ -96,7 +103,7 @@ func (r *replay) hear(ctx context.Context, v *arrival, e queue.Event) {
 	case queue.EventWaiting:
 		r.stop(v)
 		r.setWaiting(v, true)
-		v.queued, v.placed = true, false
+		v.placed = false
 		if !v.decided { // the queue knew the answer, but the report and the rival need a decision
 			_, _ = r.decide(ctx, v, berth.DryRun(), engine.Keeping(engine.Promises{}))
 		}
@@ -120,8 +127,12 @@ func (r *replay) record(e queue.Event) {
 }
 
 // giveUpWaiting counts the requests that still wait when nothing more will happen.
-func (r *replay) giveUpWaiting() {
+func (r *replay) giveUpWaiting(ctx context.Context) {
 	for _, v := range r.all {
+		if v.waits && v.refusal == nil {
+			d, _ := r.scheduler.Schedule(ctx, r.request(v.Job, r.profile), berth.DryRun(), engine.Keeping(engine.Promises{}))
+			v.refusal = d.Refusal
+		}
 		switch {
 		case !v.waits:
 		case v.refusal != nil:

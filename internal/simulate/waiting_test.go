@@ -3,6 +3,7 @@ package simulate_test
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -102,4 +103,16 @@ func TestARequestWhoseDecisionFailsIsCountedOnce(t *testing.T) {
 		{"id": "same", "demand": {"gpu": 1}, "at": 1, "spec": {"selector": 7}}
 		{"id": "good", "demand": {"gpu": 1}, "at": 2}`, simulate.Options{Profiles: []string{"selective"}}).Profiles[0]
 	assert.Equal(t, []int{2, 2, 0}, []int{p.Placed, p.Errors, p.Unschedulable})
+}
+
+func TestDeadlinesThatChangeNothingDoNotLengthenTheRun(t *testing.T) {
+	p := replayQueued(t, `
+		[queueing]
+		protect = [{ plugin = "builtin:label-selector", config = { selector = { tier = "spot" } } }]
+		[queues.default]
+		preempt = ["lower-priority"]`, `
+		{"id": "safe", "demand": {"gpu": 4}, "at": 0}
+		{"id": "urgent", "demand": {"gpu": 4}, "at": 10, "priority": 1}`, simulate.Options{Profiles: []string{"any"}}).Profiles[0]
+	assert.Equal(t, "placed safe 0, waiting urgent 10", storyOf(t, p))
+	assert.Equal(t, 10.0, slices.Max(p.At))
 }

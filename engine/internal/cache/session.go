@@ -78,6 +78,8 @@ type Answer struct {
 	Read table.Changes
 	// ReadMore means that it also read something that is neither in the request's shape nor a fact of the candidate itself.
 	ReadMore bool
+	// ReadDetails means that it read more of the request than its spec. The cache only passes this on.
+	ReadDetails bool
 }
 
 // An Outcome tells how a use of the cache went.
@@ -85,7 +87,8 @@ type Outcome struct {
 	// Served is false if the caller has to ask the plugin about the whole batch itself.
 	Served bool
 	// Read is what the results depend on.
-	Read table.Changes
+	Read        table.Changes
+	ReadDetails bool
 	// Impurity, if not empty, is evidence that the plugin is not pure.
 	Impurity string
 }
@@ -123,6 +126,9 @@ func (s *Session) serve(e *Entry, rows []uint32, ask Ask) (outcome Outcome, err 
 			e.useless.Store(!answer.Skipped && err == nil)
 			return Outcome{}, err
 		}
+		if answer.ReadDetails {
+			e.readDetails.Store(true)
+		}
 		e.remember(began, s.subset, s.fresh, answer.Read)
 		for k, i := range s.missing {
 			s.values[i] = math.Float64frombits(s.fresh[k])
@@ -130,7 +136,7 @@ func (s *Session) serve(e *Entry, rows []uint32, ask Ask) (outcome Outcome, err 
 		outcome.Read = table.Changes{Load: outcome.Read.Load || answer.Read.Load, Metrics: outcome.Read.Metrics || answer.Read.Metrics}
 	}
 
-	outcome.Served = true
+	outcome.Served, outcome.ReadDetails = true, e.readDetails.Load()
 	if len(s.missing) < len(rows) && e.user.dueForCheck() {
 		outcome.Served, outcome.Impurity, err = s.spotCheck(e, rows, began, ask)
 	}

@@ -11,6 +11,13 @@ func (tx *Tx) Hear(id string, now int64) {
 	}
 }
 
+// KeepAlive is Hear for a candidate that need not exist. One that is lost stays lost.
+func (tx *Tx) KeepAlive(id string, now int64) {
+	if r := tx.table.records[id]; r != nil {
+		tx.table.awaitHeartbeat(r, now)
+	}
+}
+
 func (t *Table) awaitHeartbeat(r *record, now int64) {
 	if r.ttl > 0 && !r.lost && !r.removed {
 		t.heartbeats.set(r.id, SaturatingSum(now, r.ttl))

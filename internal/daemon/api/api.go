@@ -106,7 +106,7 @@ var routes = []route{
 	{"GET /v1/events", queued((*server).streamEvents), []string{"after"}, watch},
 	{"GET /v1/reservations", (*server).listReservations, []string{"candidate", "limit", "after"}, work},
 	{"GET /v1/reservations/{id}", (*server).getReservation, nil, work},
-	{"DELETE /v1/reservations/{id}", (*server).release, nil, work},
+	{"DELETE /v1/reservations/{id}", (*server).release, []string{"if_preempted"}, work},
 	{"POST /v1/reservations/{id}/renew", (*server).renew, nil, work},
 	{"GET /v1/candidates", (*server).listCandidates, []string{"limit", "after"}, work},
 	{"POST /v1/candidates", (*server).putCandidates, nil, work},
@@ -200,6 +200,9 @@ func parseQuery(raw string, known []string) (url.Values, error) {
 		return nil, invalid(fmt.Errorf("the query is malformed: %w", err))
 	}
 	for name, values := range query {
+		if len(known) == 0 {
+			return nil, refuse(http.StatusBadRequest, "the parameter %.40q is unknown; this route takes none", name)
+		}
 		if !slices.Contains(known, name) || len(values) > 1 && name != "label" {
 			return nil, refuse(http.StatusBadRequest, "the parameter %.40q is unknown or repeated; this route takes %q", name, known)
 		}

@@ -43,6 +43,11 @@ func (s *server) describe(change func() error) error {
 // replace keeps the cordon of a candidate whose description says nothing of it,
 // so that an agent's next report doesn't undo an operator's drain.
 func (s *server) replace(descriptions ...input.Description) error {
+	ids := make([]string, len(descriptions))
+	for i, d := range descriptions {
+		ids[i] = d.ID
+	}
+	s.Scheduler.KeepAlive(ids...) // the change may have to wait for others, and no ttl should run out meanwhile
 	return s.describe(func() error {
 		candidates := make([]berth.Candidate, len(descriptions))
 		for i, d := range descriptions {
@@ -105,6 +110,7 @@ func (s *server) patchCandidate(c call) error {
 	}
 	delete(patch, "metrics")
 	if len(patch) > 0 {
+		s.Scheduler.KeepAlive(id) // as in replace
 		if err := s.describe(func() error { return s.patchDescription(id, patch) }); err != nil {
 			return err
 		}

@@ -106,7 +106,18 @@ func (s *server) getReservation(c call) error {
 }
 
 func (s *server) release(c call) error {
-	err := s.commit(c.PathValue("id"), func() error { return s.Scheduler.Release(c.PathValue("id")) })
+	id := c.PathValue("id")
+	ifPreempted, err := c.flag("if_preempted")
+	switch {
+	case err != nil:
+	case ifPreempted && s.Queue != nil:
+		err = s.Journal.CommitQueued(func() error { return s.Queue.Yield(c.Context(), id) })
+	default:
+		err = s.commit(id, func() error { return s.Scheduler.Release(id) })
+	}
+	if errors.Is(err, berth.ErrNotFound) && s.Queue.IsWaiting(id) {
+		return refuse(http.StatusNotFound, "the request %.100q is waiting, so it has no reservation; DELETE /v1/requests/{id} withdraws it", id)
+	}
 	if err == nil {
 		c.w.WriteHeader(http.StatusNoContent)
 	}

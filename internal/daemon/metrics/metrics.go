@@ -26,7 +26,7 @@ type Metrics struct {
 	cycles, calls                                  *prometheus.HistogramVec
 	writeTime                                      prometheus.Histogram
 	records                                        prometheus.Counter
-	reloadOK, reloading                            prometheus.Gauge
+	reloadOK, reloading, lost                      prometheus.Gauge
 
 	mu     sync.Mutex
 	loaded []berth.PluginInfo
@@ -55,6 +55,7 @@ func New() *Metrics {
 		reloads:   counter("berth_reloads_total", "Reloads.", "result"),
 		reloadOK:  with.NewGauge(prometheus.GaugeOpts{Name: "berth_last_reload_successful", Help: "0 while the files on disk are refused."}),
 		reloading: with.NewGauge(prometheus.GaugeOpts{Name: "berth_reload_in_progress", Help: "1 while plugins are being loaded."}),
+		lost:      with.NewGauge(prometheus.GaugeOpts{Name: "berth_candidates_lost", Help: "Candidates that were not heard from within their ttl."}),
 		writes:    counter("berth_store_writes_total", "Commits to the store.", "result"),
 		records:   counter("berth_store_records_total", "Records in those commits.").WithLabelValues(),
 		writeTime: with.NewHistogram(prometheus.HistogramOpts{Name: "berth_store_write_duration_seconds", Help: "Time to commit.", Buckets: seconds}),
@@ -105,6 +106,9 @@ func (m *Metrics) Written(w durable.Write) {
 	m.records.Add(float64(w.Records))
 	m.writeTime.Observe(w.Duration.Seconds())
 }
+
+// SetLost sets the number of candidates that are lost.
+func (m *Metrics) SetLost(candidates int) { m.lost.Set(float64(candidates)) }
 
 // Responded counts a response under its route's pattern.
 func (m *Metrics) Responded(route string, code int) {

@@ -51,10 +51,10 @@ func collectQueues(queues []queue.Summary, all chan<- prometheus.Metric) {
 
 // queueCounters counts the queue's events.
 type queueCounters struct {
-	queue       *berth.Queue
-	waits       *prometheus.HistogramVec
-	preemptions *prometheus.CounterVec
-	tracked     []string
+	queue               *berth.Queue
+	waits               *prometheus.HistogramVec
+	preemptions, losses *prometheus.CounterVec
+	tracked             []string
 }
 
 // WatchQueue exports the state of each queue, and counts events until stop is called.
@@ -65,8 +65,9 @@ func (m *Metrics) WatchQueue(q *berth.Queue) (stop func() error) {
 			Name: "berth_queue_wait_seconds", Help: "Time that a request waited before it was placed.", Buckets: prometheus.ExponentialBuckets(0.25, 4, 11),
 		}, []string{"queue"}),
 		preemptions: prometheus.NewCounterVec(prometheus.CounterOpts{Name: "berth_queue_preemptions_total", Help: "Requests of a queue that were preempted."}, []string{"queue"}),
+		losses:      prometheus.NewCounterVec(prometheus.CounterOpts{Name: "berth_queue_losses_total", Help: "Times that a request lost members with a candidate."}, []string{"queue"}),
 	}
-	m.registry.MustRegister(prometheus.CollectorFunc(func(all chan<- prometheus.Metric) { collectQueues(q.Queues(), all) }), c.waits, c.preemptions)
+	m.registry.MustRegister(prometheus.CollectorFunc(func(all chan<- prometheus.Metric) { collectQueues(q.Queues(), all) }), c.waits, c.preemptions, c.losses)
 	c.track()
 	ctx, cancel := context.WithCancel(context.Background())
 	var counting sync.WaitGroup
@@ -93,6 +94,8 @@ func (c *queueCounters) follow(ctx context.Context, after uint64) {
 				c.waits.WithLabelValues(e.Queue).Observe(time.Duration(e.Waited).Seconds())
 			case queue.EventPreempted:
 				c.preemptions.WithLabelValues(e.Queue).Inc()
+			case queue.EventLost:
+				c.losses.WithLabelValues(e.Queue).Inc()
 			case queue.EventReloaded:
 				c.track()
 			}
@@ -106,11 +109,13 @@ func (c *queueCounters) track() {
 	for _, q := range c.queue.Queues() {
 		present = append(present, q.Name)
 		c.preemptions.WithLabelValues(q.Name)
+		c.losses.WithLabelValues(q.Name)
 	}
 	for _, name := range c.tracked {
 		if _, found := slices.BinarySearch(present, name); !found {
 			c.waits.DeleteLabelValues(name)
 			c.preemptions.DeleteLabelValues(name)
+			c.losses.DeleteLabelValues(name)
 		}
 	}
 	c.tracked = present

@@ -38,7 +38,7 @@ func (b *changeSet) await() error {
 func (b *changeSet) note(step *queue.Step) {
 	for _, e := range slices.Concat(step.Changes...) {
 		switch {
-		case !isStored(e):
+		case e.Kind == engine.EventMetricsReplaced: // metrics are not stored
 		case e.CandidateID != "":
 			b.Candidates[e.CandidateID] = e.Candidate
 		default:
@@ -50,14 +50,6 @@ func (b *changeSet) note(step *queue.Step) {
 	}
 	maps.Copy(b.Requests, step.Records)
 	b.Counters[store.LastEvent] = new(step.Seq)
-}
-
-func isStored(e engine.Event) bool { return e.Kind != engine.EventMetricsReplaced }
-
-// needsWrite is false for a step that has only metrics.
-func needsWrite(step *queue.Step) bool {
-	return len(step.Records)+len(step.Events) > 0 ||
-		slices.ContainsFunc(step.Changes, func(events []engine.Event) bool { return slices.ContainsFunc(events, isStored) })
 }
 
 // merged returns the latest state of each record of the change sets, some of which may be nil.

@@ -226,3 +226,15 @@ func TestALeaseThatRanOutOnACandidateThatIsGoneIsDropped(t *testing.T) {
 	require.NoError(t, err)
 	assert.Empty(t, stored.Reservations)
 }
+
+func TestNoEventIsGivenOutWhileTheDiskFails(t *testing.T) {
+	r := newRig(t)
+	require.NoError(t, r.schedule("lease", time.Second, nil))
+	r.fail()
+	r.elapsed.Store(int64(2 * time.Second))
+	r.engine.Expire()
+	r.journal.Queue().Sync()
+	require.ErrorIs(t, r.put(berth.Candidate{ID: "b"}), durable.ErrNotStored)
+	_ = r.put(berth.Candidate{ID: "a", Metrics: map[string]float64{"load": 0.7}}) // it fails only if it meets a probe of the disk
+	assert.Equal(t, *r.stored().Counters[store.LastEvent], r.journal.Queue().LastEvent())
+}

@@ -83,7 +83,7 @@ func (j *Journal) Queue() *berth.Queue { return j.queue }
 func (j *Journal) note(number uint64, step queue.Step) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	if needsWrite(&step) {
+	if step.NeedsStoring() {
 		j.open().note(&step)
 	}
 	// New metrics alone cost no write. They are still taken back if the changes before them are.

@@ -1,0 +1,65 @@
+package queue
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/berth-scheduler/berth/engine"
+	"github.com/berth-scheduler/berth/sdk"
+)
+
+// A class is the shapes that can use the same candidates, as far as the size of their demands allows.
+// They have the same queue, profile, spec, only and exclude, and demand the same resources.
+type class struct {
+	key     digest
+	bit     uint8 // classes share a bit only if there are more than 64
+	shapes  int
+	profile string
+	// rejected has the nodes that are rejected for what all its shapes have in common.
+	rejected rejections
+}
+
+type classes struct {
+	byKey map[digest]*class
+	onBit [64]int
+}
+
+func (cs *classes) join(r *engine.Request) *class {
+	names := maps.Clone(r.Demand)
+	for resource := range names {
+		names[resource] = sdk.Units(1)
+	}
+	key, _ := digestOf(&engine.Request{Queue: r.Queue, Profile: r.Profile, Spec: r.Spec, Only: r.Only, Exclude: r.Exclude, Demand: names})
+	c := cs.byKey[key]
+	if c == nil {
+		if cs.byKey == nil {
+			cs.byKey = map[digest]*class{}
+		}
+		c = &class{key: key, profile: cmp.Or(r.Profile, engine.DefaultProfile), bit: uint8(slices.Index(cs.onBit[:], slices.Min(cs.onBit[:])))}
+		cs.byKey[key] = c
+		cs.onBit[c.bit]++
+	}
+	c.shapes++
+	return c
+}
+
+func (cs *classes) leave(c *class) {
+	c.shapes--
+	if c.shapes == 0 {
+		delete(cs.byKey, c.key)
+		cs.onBit[c.bit]--
+	}
+}
+
+// WaitingProfiles returns the profiles that waiting requests need, sorted.
+func (m *Machine) WaitingProfiles() []string {
+	profiles := map[string]bool{}
+	for _, c := range m.classes.byKey {
+		profiles[c.profile] = true
+	}
+	for j := range m.preemptors {
+		profiles[cmp.Or(j.Request.Profile, engine.DefaultProfile)] = true
+	}
+	return slices.Sorted(maps.Keys(profiles))
+}
