@@ -29,6 +29,7 @@ type backlog struct {
 	// These add up the time of each kind of call, with the Advance and the TakeStep after it.
 	submitting, releasing time.Duration
 	submissions, releases int
+	longest               time.Duration
 }
 
 func newBacklog(b *testing.B, config string, choosy bool, waiting int) *backlog {
@@ -79,6 +80,7 @@ func (l *backlog) timed(call func() error) time.Duration {
 	require.NoError(l.b, l.Advance(l.b.Context(), l.now, nil))
 	step := l.TakeStep(l.now)
 	took := time.Since(began)
+	l.longest = max(l.longest, took)
 	for _, e := range step.Events {
 		if e.Kind == queue.EventPlaced {
 			l.running = append(l.running, e.Request)
@@ -97,7 +99,7 @@ func BenchmarkBacklog(b *testing.B) {
 		b.Run(c.name, func(b *testing.B) {
 			short, long := newBacklog(b, c.config, c.choosy, 10_000), newBacklog(b, c.config, c.choosy, 100_000)
 			for _, l := range []*backlog{short, long} {
-				l.submitting, l.submissions = 0, 0
+				l.submitting, l.submissions, l.longest = 0, 0, 0
 			}
 			for b.Loop() {
 				for _, l := range []*backlog{short, long} {
@@ -110,6 +112,7 @@ func BenchmarkBacklog(b *testing.B) {
 			b.ReportMetric(float64(long.submitting)/float64(short.submitting), "submission-ratio")
 			b.ReportMetric(float64(long.releasing.Microseconds())/float64(long.releases), "µs/release")
 			b.ReportMetric(float64(long.releasing)/float64(short.releasing), "release-ratio")
+			b.ReportMetric(float64(long.longest.Milliseconds()), "ms/longest")
 		})
 	}
 }
