@@ -103,26 +103,30 @@ func (m *Machine) publishPromises() {
 
 // forecast takes running jobs away in the order of their expected ends, until the request is placed. It returns nil if it never is.
 func (t *trial) forecast(owner *job) *promise {
-	now := t.now.UnixNano()
-	running := make([]*job, 0, t.byEnd.Len())
-	for j := range t.byEnd.All() {
-		if j != owner {
-			running = append(running, j)
+	others := func(yield func(*job) bool) {
+		for j := range t.byEnd.All() {
+			if j != owner && !yield(j) {
+				return
+			}
 		}
 	}
-	endOf := func(i int) int64 { return max(running[i].expectedEnd, now) } // work past its estimate may end at any moment
-	count, place := t.fewestToGo(running, func(count int) int {
-		for count < len(running) && endOf(count) == endOf(count-1) && endOf(count) != never { // those that end together go together
-			count++
+	last, place := t.firstRoomAmong(others)
+	if place == nil { // plugins want more than room
+		running := slices.Collect(others)
+		var count int
+		if count, place = t.fewestToGo(running); place == nil {
+			return nil
 		}
-		return count
-	})
-	if place == nil {
-		return nil
+		last = running[count-1]
 	}
-	p := t.newPromise(owner, t.request, place, endOf(count-1))
-	for _, j := range running[:count] {
-		p.include(j)
+	p := t.newPromise(owner, t.request, place, max(last.expectedEnd, t.now.UnixNano())) // work past its estimate may end at any moment
+	for j := range others {
+		if j.expectedEnd > p.at { // so those that end together with the last one count too
+			break
+		}
+		if p.include(j); j == last && p.at == never {
+			break
+		}
 	}
 	if t.config.backfill() == BackfillNone {
 		p.at = atOnce

@@ -1,6 +1,8 @@
 package queue
 
 import (
+	"iter"
+	"slices"
 	"sort"
 
 	"github.com/berth-scheduler/berth/engine"
@@ -39,9 +41,21 @@ func (t *trial) placeWithout(gone []*job) []engine.Placement {
 	return d.Placements
 }
 
+// firstRoomAmong takes jobs away until there is room enough, and returns the last of them. The place is nil if the cycle still refuses.
+// The cycle is told only of the jobs whose room is of use, because a what-if costs more with each job.
+func (t *trial) firstRoomAmong(jobs iter.Seq[*job]) (last *job, place []engine.Placement) {
+	r, gone := t.newRelief(), []*job{}
+	for last = range jobs {
+		gone = append(gone, last)
+		if r.add(last); r.isEnough() {
+			return last, t.placeWithout(slices.DeleteFunc(gone, r.isOfNoUse))
+		}
+	}
+	return nil, nil
+}
+
 // fewestToGo returns how many jobs from the start of a list must go, and where the request would then be. The place is nil if all are too few.
-// The function rounds a number of jobs up to one at which the list may be cut.
-func (t *trial) fewestToGo(jobs []*job, roundUp func(int) int) (count int, place []engine.Placement) {
+func (t *trial) fewestToGo(jobs []*job) (count int, place []engine.Placement) {
 	r := t.newRelief()
 	for ; count < len(jobs) && (count == 0 || !r.isEnough()); count++ {
 		r.add(jobs[count])
@@ -52,7 +66,7 @@ func (t *trial) fewestToGo(jobs []*job, roundUp func(int) int) (count int, place
 	// Room alone is usually all that matters. If plugins want more, the step doubles until they are content.
 	tooFew := count - 1
 	for step := 1; ; step *= 2 {
-		count = roundUp(min(tooFew+step, len(jobs)))
+		count = min(tooFew+step, len(jobs))
 		if place = t.placeWithout(jobs[:count]); place != nil {
 			break
 		}
@@ -62,10 +76,7 @@ func (t *trial) fewestToGo(jobs []*job, roundUp func(int) int) (count int, place
 		tooFew = count
 	}
 	sort.Search(count-tooFew-1, func(i int) bool {
-		fewer := roundUp(tooFew + 1 + i)
-		if fewer >= count {
-			return true
-		}
+		fewer := tooFew + 1 + i
 		found := t.placeWithout(jobs[:fewer])
 		if found != nil {
 			count, place = fewer, found
@@ -121,6 +132,12 @@ func (r *relief) change(jobs []*job, combine func(a, b amounts) amounts) {
 			}
 		}
 	}
+}
+
+// isOfNoUse is for a job that was added.
+func (r *relief) isOfNoUse(j *job) bool {
+	hasRoom := func(on engine.Placement) bool { return r.onNodes[r.fleet.byID[on.Candidate]].covers(r.demand) }
+	return !r.queue.sharesLimitWith(j.queue) && !slices.ContainsFunc(j.placements, hasRoom)
 }
 
 func (r *relief) isEnough() bool {

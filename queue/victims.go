@@ -64,7 +64,7 @@ func (s *search) planFrom(victims []*job) *plan {
 		if attempt == attempts { // with only as many from each queue as it borrows, any choice among them is allowed
 			victims = without(victims, s.beyondBorrowed(victims))
 		}
-		count, place := s.fewestToGo(victims, func(count int) int { return count })
+		count, place := s.fewestToGo(victims)
 		if place == nil {
 			return nil
 		}
