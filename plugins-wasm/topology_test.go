@@ -116,7 +116,11 @@ func TestGangProperties(t *testing.T) {
 		}
 		r := rig{r.Scheduler, t}
 		d := r.with(hosts...).decide(gang(count, spec))
-		require.Equal(t, d, r.with(rapid.Permutation(hosts).Draw(t, "order")...).decide(gang(count, spec)), "the order of the input doesn't matter")
+		shuffled := r.with(rapid.Permutation(hosts).Draw(t, "order")...).decide(gang(count, spec))
+		if d.Refusal != nil && shuffled.Refusal != nil {
+			shuffled.Refusal.Seq = d.Refusal.Seq // it counts the changes to the scheduler
+		}
+		require.Equal(t, d, shuffled, "the order of the input doesn't matter")
 
 		room, slots, fits := map[string]int{}, map[string]int{}, false
 		for _, h := range hosts {

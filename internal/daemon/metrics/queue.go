@@ -108,6 +108,7 @@ func (c *queueCounters) track() {
 	var present []string
 	for _, q := range c.queue.Queues() {
 		present = append(present, q.Name)
+		c.waits.WithLabelValues(q.Name)
 		c.preemptions.WithLabelValues(q.Name)
 		c.losses.WithLabelValues(q.Name)
 	}
