@@ -49,7 +49,7 @@ func (p *pass) placePreemptor(j *job) error {
 	p.fleet.refresh()
 	isLeft := func(id string) bool { return p.preempted[p.jobs[id]] }
 	mustFit, members := !slices.ContainsFunc(j.Victims, isLeft), membersOf(j.Kept)
-	if mustFit || p.changes.reasons&wakeOnRelease != 0 && p.mayFitEarly(j, members) {
+	if mustFit || p.changes.reasons&(wakeOnRelease|wakeAlways) != 0 && p.mayFitEarly(j, members) {
 		// It may go wherever there is room, but it keeps off what is promised to others while it can.
 		others, open := p.keptForPreemptors(j), p.openPromises()
 		_, err := p.place(j, forEngine(slices.Concat(others, open)))
@@ -72,7 +72,7 @@ func (p *pass) placePreemptor(j *job) error {
 
 // mayFitEarly reports whether a change could let a preemptor start before its victims have left.
 func (p *pass) mayFitEarly(j *job, members int) bool {
-	helps := j.queue.sharesLimitWith(j.queue) // under a limit, a release anywhere may help
+	helps := p.changes.reasons&wakeAlways != 0 || j.queue.sharesLimitWith(j.queue) // under a limit, a release anywhere may help
 	for n := range p.changes.nodes {
 		helps = helps || n.free.covers(j.demand)
 	}

@@ -1,7 +1,9 @@
 package queue_test
 
 import (
+	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"testing"
@@ -154,7 +156,9 @@ func TestTheRulesHoldAndAllThatCanFitRuns(t *testing.T) {
 		audit := newAudit(w)
 		noneIsOverlooked := func() {
 			for _, waiting := range w.list(queue.StateWaiting) {
-				require.False(t, kind != "none" && w.fits(waiting.Request), "%s fits beside the promises, but waits", waiting.ID)
+				// A preemptor may wait out the grace, if its own preemption has moved the promise that was in its way.
+				hasRoomKept := len(w.saved.Records[waiting.ID].Kept) > 0
+				require.False(t, kind != "none" && !hasRoomKept && w.fits(waiting.Request), "%s fits beside the promises, but waits", waiting.ID)
 			}
 		}
 		s.play(w, noneIsOverlooked)
@@ -177,7 +181,10 @@ func TestNoVictimCouldBeSpared(t *testing.T) {
 				return
 			}
 			preemptor, promises := w.saved.Records[events[i].By], engine.Promises{}
-			for _, other := range w.saved.Records {
+			inTurn := func(a, b *queue.Record) int {
+				return cmp.Or(b.Request.Priority-a.Request.Priority, cmp.Compare(a.Turn, b.Turn))
+			}
+			for _, other := range slices.SortedFunc(maps.Values(w.saved.Records), inTurn) {
 				if other != preemptor && len(other.Kept) > 0 {
 					promises, _ = promises.With(engine.Promise{Reservation: berth.Reservation{Request: *other.Request, Placements: other.Kept}, After: other.Victims})
 				}
@@ -241,8 +248,9 @@ func TestARestartAtAnyStepLeavesTheSameState(t *testing.T) {
 		}
 		s.play(restarted, func() {})
 		audit.checkEvents()
-		// A restart begins a new pass. That may give the turn to another queue, or promise another place that is as good.
-		if len(s.leaves) == 1 && kind != "reserve" {
+		// A restart begins a new pass. That may give the turn to another queue, promise another place
+		// that is as good, or find room for a preemptor before its grace is over. Otherwise the history is the same too.
+		if len(s.leaves) == 1 && kind != "reserve" && strings.Contains(s.config, "grace = '0s'") {
 			all := []queue.EventKind{queue.EventPlaced, queue.EventPreempted, queue.EventReleased, queue.EventRepaired}
 			require.Equal(t, strings.Split(steady.story(all...), ", "), strings.Split(restarted.story(all...), ", "))
 		}

@@ -96,7 +96,7 @@ func (m *Machine) configure(config Config) error {
 	}
 	m.promises, m.forecastsHold, m.rankingCredit = nil, false, len(jobs)
 	m.wake, m.sweepAt = wake{}, time.Time{}
-	m.wake.add(wakeForVictims)
+	m.wake.add(wakeAlways | wakeForVictims)
 	return nil
 }
 

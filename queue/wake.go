@@ -26,7 +26,7 @@ type wake struct {
 type wakeReasons uint8
 
 const (
-	wakeAlways    wakeReasons = 1 << iota // for a request that has not been tried
+	wakeAlways    wakeReasons = 1 << iota // for a request that has not been tried, and for all after a start or a reload
 	wakeOnRelease                         // members left, or a candidate changed, anywhere
 	wakeOnArrival                         // members came, anywhere
 	wakeOnMetrics
