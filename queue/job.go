@@ -21,7 +21,6 @@ type job struct {
 	estimate    time.Duration
 	demand      amounts // of one member
 	preemptible bool
-	ended       bool
 
 	// For a job that waits.
 	shape       *shape // nil for a preemptor
@@ -143,7 +142,7 @@ func (m *Machine) forget(j *job) {
 	m.unindex(j)
 	m.byID.Remove(j)
 	delete(m.jobs, j.ID)
-	j.unannounced, j.ended = false, true
+	j.unannounced = false
 }
 
 func (m *Machine) index(j *job) {

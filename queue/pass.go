@@ -59,7 +59,7 @@ func (m *Machine) runPass(ctx context.Context, enough func() bool) (outcome pass
 				m.wake.addNode(n)
 			}
 		}
-		m.wake.addLimitsOf(m.queues.of(old.request))
+		m.wake.addLimitsOf(old.queue)
 	}
 	p := &pass{Machine: m, ctx: ctx, changes: m.wake, cursors: map[*queueNode]*cursor{}}
 	m.wake = wake{}
@@ -69,7 +69,7 @@ func (m *Machine) runPass(ctx context.Context, enough func() bool) (outcome pass
 	if outcome != passFinished || err != nil {
 		m.wake.putBack(p.changes)
 		// The next pass must wake those that this one's promises have held up, and a preemptor must heed them.
-		m.promises, m.forecastsHold = withNewer(m.promises, append(p.repairPromises(), p.made...)), false
+		m.promises, m.forecastsHold = withNewer(m.openPromises(), append(p.repairPromises(), p.made...)), false
 		return outcome, err
 	}
 	m.promises, m.forecastsHold = append(p.repairPromises(), p.made...), !m.wake.due

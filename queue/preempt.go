@@ -107,7 +107,7 @@ func (p *pass) preemptFor(s *shape) (found bool, err error) {
 	p.reindex(s, func() { s.wakesOn |= wakeAlways }) // its next request gets a search, however many have failed
 	// An owner may have released a victim meanwhile. If that were preempted, its finished work would wait again.
 	p.catchUp(p.now)
-	if j.shape != s || slices.ContainsFunc(best.victims, func(victim *job) bool { return victim.ended || victim.State == StateWaiting }) {
+	if j.shape != s || slices.ContainsFunc(best.victims, func(victim *job) bool { return p.jobs[victim.ID] != victim || victim.State == StateWaiting }) {
 		return true, nil
 	}
 	p.announce(j)

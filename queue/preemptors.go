@@ -47,8 +47,7 @@ func (p *pass) placePreemptors(enough func() bool) (passOutcome, error) {
 
 func (p *pass) placePreemptor(j *job) error {
 	p.fleet.refresh()
-	isLeft := func(id string) bool { return p.preempted[p.jobs[id]] }
-	mustFit, members := !slices.ContainsFunc(j.Victims, isLeft), membersOf(j.Kept)
+	mustFit, members := len(p.victimsLeft(j)) == 0, membersOf(j.Kept)
 	if mustFit || p.changes.reasons&(wakeOnRelease|wakeAlways) != 0 && p.mayFitEarly(j, members) {
 		// It may go wherever there is room, but it keeps off what is promised to others while it can.
 		others, open := p.keptForPreemptors(j), p.openPromises()

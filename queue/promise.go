@@ -72,20 +72,16 @@ func forEngine(promises []*promise) engine.Promises {
 // withNewer returns some newer promises, and then those older ones whose owners have no newer one.
 func withNewer(older, newer []*promise) []*promise {
 	for _, old := range older {
-		if old.isOpen() && !slices.ContainsFunc(newer, func(p *promise) bool { return p.owner == old.owner }) {
+		if !slices.ContainsFunc(newer, func(p *promise) bool { return p.owner == old.owner }) {
 			newer = append(newer, old)
 		}
 	}
 	return newer
 }
 
-// isOpen reports whether the owner still waits for the room, and has not preempted for it since.
-func (p *promise) isOpen() bool {
-	return p.owner.shape != nil || p.owner.State == StateDegraded && !p.owner.ended
-}
-
+// openPromises returns those whose owners still wait for the room, and have not preempted for it since.
 func (m *Machine) openPromises() []*promise {
-	return slices.DeleteFunc(slices.Clone(m.promises), func(p *promise) bool { return !p.isOpen() })
+	return slices.DeleteFunc(slices.Clone(m.promises), func(p *promise) bool { return p.owner.shape == nil && !m.degraded[p.owner] })
 }
 
 func (p *pass) promisesChanged() {

@@ -3,8 +3,6 @@ package queue
 import (
 	"slices"
 	"time"
-
-	"github.com/berth-scheduler/berth/engine"
 )
 
 // This file tells, without a cycle, that requests cannot start. It may say yes where the cycle
@@ -131,12 +129,6 @@ func (p *pass) openingFor(q *queueNode, n *needs) *opening {
 		r.changedFor[n.class] = o
 	}
 	return r.changedFor[n.class]
-}
-
-// learn is [Machine.learn] for a refusal in this pass.
-func (p *pass) learn(s *shape, refusal *engine.Refusal) {
-	p.Machine.learn(s, refusal, p.spareRoom)
-	delete(p.room.changedFor, s.class)
 }
 
 // mayStart reports whether any of some shapes of a queue could start.

@@ -131,8 +131,8 @@ func (m *Machine) reindex(s *shape, change func()) {
 	}
 }
 
-// learn notes which changes could lift a shape's refusal. The function gives the room that the cycle saw on a node, at the least.
-func (m *Machine) learn(s *shape, refusal *engine.Refusal, room func(*node) amounts) {
+// learn notes which changes could lift a shape's refusal.
+func (p *pass) learn(s *shape, refusal *engine.Refusal) {
 	wakesOn, atAnyLoad := wakeReasons(0), refusal.EachRejected() && refusal.Fitted == 0 && !refusal.ReadMetrics
 	if refusal.ReadMetrics {
 		wakesOn |= wakeOnMetrics
@@ -141,7 +141,7 @@ func (m *Machine) learn(s *shape, refusal *engine.Refusal, room func(*node) amou
 	for _, cause := range refusal.Causes {
 		switch {
 		case cause.By == engine.RejectedByLimit:
-			m.queues.byName[cause.Queue].limitHeldBack = true
+			p.queues.byName[cause.Queue].limitHeldBack = true
 		case cause.By == engine.RejectedByPromise:
 			s.heldByPromise = true
 		case cause.By == engine.RejectedByCapacity:
@@ -154,25 +154,26 @@ func (m *Machine) learn(s *shape, refusal *engine.Refusal, room func(*node) amou
 		}
 	}
 	if wakesOn != s.wakesOn {
-		m.reindex(s, func() { s.wakesOn = wakesOn })
+		p.reindex(s, func() { s.wakesOn = wakesOn })
 	}
 	s.reason, s.failures = refusal.String(), 0
 	if !atAnyLoad {
 		s.rejected = rejections{}
 	}
 	onlyRoom := !slices.ContainsFunc(refusal.Causes, func(c engine.Cause) bool { return c.By != engine.RejectedByCapacity })
-	if !atAnyLoad || onlyRoom || m.hasNews() { // with news, the cycle may have seen less room than the fleet shows
+	if !atAnyLoad || onlyRoom || p.hasNews() { // with news, the cycle may have seen less room than the fleet shows
 		return
 	}
 	known := &s.class.rejected
 	if refusal.ReadDetails {
 		known = &s.rejected
 	}
-	for _, n := range m.fleet.nodes {
-		if !n.closed && room(n).covers(s.demand) {
-			known.add(n, &m.fleet)
+	for _, n := range p.fleet.nodes {
+		if !n.closed && p.spareRoom(n).covers(s.demand) {
+			known.add(n, &p.fleet)
 		}
 	}
+	delete(p.room.changedFor, s.class)
 }
 
 // rejections has the nodes that a filter rejects at any load. They hold for one version of the fleet.

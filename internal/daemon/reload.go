@@ -48,7 +48,7 @@ func moduleFiles(config berth.Config) (paths []string) {
 		entries = slices.Concat(q.Order, q.Protect, q.Victims)
 	}
 	for _, profile := range config.Profiles {
-		entries = slices.Concat(entries, profile.Filters, profile.Scorers)
+		entries = append(append(entries, profile.Filters...), profile.Scorers...)
 		if profile.Picker != nil {
 			entries = append(entries, *profile.Picker)
 		}

@@ -20,7 +20,7 @@ import (
 const maxGroupSize = 2048
 
 // TopologyKey is the key of a request's spec that holds a [Topology].
-const TopologyKey = "topology"
+const TopologyKey = network.SpecKey
 
 // Topology is how close a gang is to be, as the topology plugin reads it.
 type Topology = network.Spec
