@@ -11,11 +11,13 @@ import (
 type placer struct {
 	*tree
 	gang
+	divider      divider
 	at           int // the level of the chosen domains
 	chosen, next []share
 }
 
 func (p *placer) place(picks *sdk.Picks) error {
+	p.divider.algorithm, p.divider.swapper.steps = p.algorithm, stepsPerLevel
 	if err := p.start(); err != nil {
 		return err
 	}
@@ -25,7 +27,7 @@ func (p *placer) place(picks *sdk.Picks) error {
 		for _, parent := range p.chosen {
 			p.next = p.appendChildren(p.next, parent)
 		}
-		p.descend(level(p.levels[p.at+1]).spread(p.next, int64(p.slices), p.algorithm))
+		p.descend(p.divider.divide(p.levels[p.at+1], p.next, int64(p.slices)))
 	}
 	// Below it, each domain hands its own members to its own children.
 	for i := range p.chosen {
@@ -36,7 +38,7 @@ func (p *placer) place(picks *sdk.Picks) error {
 		for _, parent := range p.chosen {
 			before := len(p.next)
 			p.next = p.appendChildren(p.next, parent)
-			p.next = p.next[:before+len(level(p.levels[p.at+1]).handOut(p.next[before:], parent.amount))]
+			p.next = p.next[:before+len(p.divider.handOut(p.levels[p.at+1], p.next[before:], parent.amount))]
 		}
 		p.descend(p.next)
 	}
@@ -56,7 +58,10 @@ func (p *placer) appendChildren(list []share, parent share) []share {
 	return list
 }
 
-func (p *placer) descend(chosen []share) { p.at, p.chosen, p.next = p.at+1, chosen, p.chosen }
+func (p *placer) descend(chosen []share) {
+	p.at, p.chosen, p.next = p.at+1, chosen, p.chosen
+	p.divider.swapper.steps = stepsPerLevel
+}
 
 // start chooses the one domain that holds the gang or, where the mode allows, several.
 func (p *placer) start() error {
@@ -71,9 +76,9 @@ func (p *placer) start() error {
 		for i := range domains {
 			p.chosen[i].domain, slots = int32(i), slots+domains[i].slots
 		}
-		switch tightest := domains.tightest(p.chosen, need); {
-		case tightest >= 0:
-			p.chosen = append(p.chosen[:0], share{int32(tightest), need})
+		switch one := domains.tightest(p.chosen, need); {
+		case one >= 0:
+			p.chosen = append(p.chosen[:0], share{int32(one), need})
 			return nil
 		case p.mode == required:
 			largest := slices.MinFunc(p.chosen, domains.bigFirst).domain
@@ -81,7 +86,8 @@ func (p *placer) start() error {
 		case slots < need:
 			return sdk.Refuse("there is no room for %s; all candidates together hold %d", p.wanted(), slots*int64(p.sliceSize))
 		case p.mode == unconstrained || p.at == 0:
-			p.chosen = domains.spread(p.chosen, need, p.algorithm)
+			p.chosen = p.divider.divide(domains, p.chosen, need)
+			p.divider.swapper.steps = stepsPerLevel
 			return nil
 		}
 		p.at--

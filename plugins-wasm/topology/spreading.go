@@ -10,6 +10,7 @@ type algorithm string
 const (
 	bestFit           algorithm = "best-fit"
 	leastFreeCapacity algorithm = "least-free-capacity"
+	tightest          algorithm = "tightest"
 )
 
 // A share is what a domain, by its index in its level, is given: slices down to
@@ -60,21 +61,32 @@ func (l level) tightest(among []share, need int64) int {
 	return best
 }
 
-// spread shares slices out among domains that together hold them, and returns
+// A divider shares slices out among domains by one algorithm.
+type divider struct {
+	algorithm algorithm
+	swapper   swapper
+}
+
+// divide shares slices out among domains that together hold them, and returns
 // those that get some.
-func (l level) spread(among []share, need int64, by algorithm) []share {
+func (d *divider) divide(l level, among []share, need int64) []share {
 	among = slices.DeleteFunc(among, func(s share) bool { return l[s.domain].slots == 0 })
-	if by == bestFit {
-		slices.SortFunc(among, l.bigFirst)
-	} else {
+	if d.algorithm == leastFreeCapacity {
 		slices.SortFunc(among, l.smallFirst)
+	} else {
+		slices.SortFunc(among, l.bigFirst)
+	}
+	if d.algorithm == tightest {
+		if chosen := d.swapper.tighten(l, among, need); chosen != nil {
+			among = chosen
+		}
 	}
 	for i := 0; ; i++ {
 		if slots := l[among[i].domain].slots; slots < need {
 			among[i].amount, need = slots, need-slots
 			continue
 		}
-		if by == bestFit {
+		if d.algorithm != leastFreeCapacity {
 			among[i] = among[i+l.tightest(among[i:], need)]
 		}
 		among[i].amount = need
@@ -82,8 +94,12 @@ func (l level) spread(among []share, need int64, by algorithm) []share {
 	}
 }
 
-// handOut shares members out among the children of one domain, the smallest first.
-func (l level) handOut(children []share, members int64) []share {
+// handOut shares members out among the children of one domain below the slice level, where a
+// slot is a member. Kueue's algorithms both fill the smallest first.
+func (d *divider) handOut(l level, children []share, members int64) []share {
+	if d.algorithm == tightest {
+		return d.divide(l, children, members)
+	}
 	slices.SortFunc(children, l.leastRoomFirst)
 	used := 0
 	for ; members > 0; used++ {

@@ -21,7 +21,7 @@ import (
 func Plugin() sdk.Plugin {
 	return sdk.Define(sdk.Manifest{
 		Name:        "topology",
-		Version:     "1.0.0",
+		Version:     "1.1.0",
 		Description: "Places a gang in as few domains of the network as it can",
 		SpecKeys:    []string{"topology"},
 	}, func() *picker { return new(picker) })
@@ -42,8 +42,8 @@ func (c *config) check() error {
 		return errors.New(`config.levels is missing; list the labels, widest first, as in levels = ["rack", "host"]`)
 	case len(c.Levels) > maxLevels || len(distinct) < len(c.Levels) || distinct[0] == "":
 		return fmt.Errorf("config.levels is %q; want up to %d labels, each once", c.Levels, maxLevels)
-	case c.Algorithm != "" && c.Algorithm != bestFit && c.Algorithm != leastFreeCapacity:
-		return fmt.Errorf("config.algorithm is %q; want %q or %q", c.Algorithm, bestFit, leastFreeCapacity)
+	case !slices.Contains([]algorithm{"", bestFit, leastFreeCapacity, tightest}, c.Algorithm):
+		return fmt.Errorf("config.algorithm is %q; want %q, %q or %q", c.Algorithm, bestFit, leastFreeCapacity, tightest)
 	}
 	return nil
 }

@@ -10,7 +10,7 @@ import (
 // A domain is the candidates that agree on the labels of its level and all wider ones.
 type domain struct {
 	room  int64 // in members
-	slots int64 // in slices; unused below the slice level
+	slots int64 // in slices; below the slice level, in members
 	score int64 // the mean total in fixed point, so that equal totals have equal means
 	rank  int64 // compares as its path does, within its level
 	// Its children are those from first up to end at the next level. At the
