@@ -18,7 +18,7 @@ const (
 
 type importFlags struct {
 	format, part string
-	times        bool
+	alibaba      trace.AlibabaOptions
 }
 
 func traceCommand() *cobra.Command {
@@ -34,7 +34,8 @@ func traceCommand() *cobra.Command {
 	}
 	cmd.Flags().StringVar(&flags.format, "format", "", "the trace's format, by `NAME`: "+alibabaFormat+" or "+swfFormat)
 	cmd.Flags().StringVar(&flags.part, "part", "", "the `PART` to print: candidates or requests; required for "+swfFormat)
-	cmd.Flags().BoolVar(&flags.times, "times", false, `give requests their "at" and "duration", so that they also leave; `+swfFormat+" always does")
+	cmd.Flags().BoolVar(&flags.alibaba.Times, "times", false, `give requests their "at" and "duration", so that they also leave; `+swfFormat+" always does")
+	cmd.Flags().BoolVar(&flags.alibaba.Devices, "devices", false, "give each GPU as a device of its own, for the plugin devices; only for "+alibabaFormat)
 	return group("trace", "Convert public traces", cmd)
 }
 
@@ -47,13 +48,15 @@ func (f *importFlags) run(cmd *cobra.Command, args []string) error {
 		return fmt.Errorf("--part is %.40q; want candidates or requests", part)
 	case part == "" && f.format == swfFormat:
 		return errors.New("an SWF log holds both the machine and its jobs; choose one with --part candidates or --part requests")
+	case f.alibaba.Devices && f.format == swfFormat:
+		return errors.New("an SWF log has no GPUs; leave out --devices")
 	case len(args) != 1:
 		return fmt.Errorf("want one file, and got %d; see %s --help", len(args), cmd.CommandPath())
 	}
 	var notes []string
 	lines, err := input.File(args[0], cmd.InOrStdin(), func(r io.Reader) (lines []byte, err error) {
 		if f.format == alibabaFormat {
-			return trace.Alibaba(r, part, f.times)
+			return trace.Alibaba(r, part, f.alibaba)
 		}
 		lines, notes, err = trace.SWF(r, part)
 		return lines, err

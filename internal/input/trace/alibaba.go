@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strconv"
 	"strings"
 
 	"github.com/berth-scheduler/berth/internal/input"
@@ -25,11 +26,29 @@ type alibabaNode struct {
 	Capacity alibabaAmounts[int64] `json:"capacity"`
 }
 
+type alibabaDeviceNode struct {
+	ID       string                     `json:"id"`
+	Labels   map[string]string          `json:"labels,omitempty"`
+	Capacity map[string]json.RawMessage `json:"capacity"`
+}
+
+// AlibabaOptions says what a converted line includes.
+type AlibabaOptions struct {
+	// Times gives requests their arrival times and durations.
+	Times bool
+	// Devices makes each GPU a resource of its own, which requests ask for in spec.devices.
+	Devices bool
+}
+
+// maxDevices is far above any real node, and keeps a mistyped count from filling the memory.
+const maxDevices = 256
+
 type alibabaTask struct {
 	ID     string                 `json:"id"`
 	Demand alibabaAmounts[string] `json:"demand"`
 	Spec   struct {
-		Selector map[string][]string `json:"selector"`
+		Selector map[string][]string `json:"selector,omitempty"`
+		Devices  map[string]float64  `json:"devices,omitempty"`
 	} `json:"spec,omitzero"`
 	At       *int64 `json:"at,omitempty"`
 	Duration *int64 `json:"duration,omitempty"`
@@ -38,9 +57,9 @@ type alibabaTask struct {
 const gpuModelLabel = "gpu_model"
 
 // Alibaba converts a CSV file of Alibaba's cluster-trace-gpu-v2023 to JSON Lines. A node list
-// becomes candidates, and a pod list becomes requests. If times is true, the requests include
-// their arrival times and durations. If part is not empty, the file must be of that kind.
-func Alibaba(r io.Reader, part Part, times bool) ([]byte, error) {
+// becomes candidates, and a pod list becomes requests. If part is not empty, the file must be
+// of that kind.
+func Alibaba(r io.Reader, part Part, options AlibabaOptions) ([]byte, error) {
 	t, err := newCSV(r)
 	switch {
 	case err != nil:
@@ -49,7 +68,7 @@ func Alibaba(r io.Reader, part Part, times bool) ([]byte, error) {
 		return nil, input.AtLine(1, errors.New("this is a node list, which gives candidates; leave out --part requests, or name a pod list"))
 	case t.has("sn"):
 		return t.convert("sn", func() ([]byte, error) {
-			line, _ := json.Marshal(t.node()) // strings and integers cannot fail to encode
+			line := t.nodeLine(options.Devices)
 			_, err := input.ParseDescription(line, "")
 			return line, err
 		})
@@ -57,12 +76,30 @@ func Alibaba(r io.Reader, part Part, times bool) ([]byte, error) {
 		return nil, input.AtLine(1, errors.New("this is a pod list, which gives requests; leave out --part candidates, or name a node list"))
 	case t.has("name"):
 		return t.convert("name", func() ([]byte, error) {
-			line, _ := json.Marshal(t.task(times))
+			line, _ := json.Marshal(t.task(options))
 			_, err := input.ParseTimedRequest(line)
 			return line, err
 		})
 	}
 	return nil, input.AtLine(1, fmt.Errorf("the header is %.80q; want that of a node list (sn,cpu_milli,…) or a pod list (name,cpu_milli,…), split by commas, semicolons or tabs", strings.Join(t.header, ",")))
+}
+
+// nodeLine ignores the errors of json.Marshal, because strings and integers cannot fail to encode.
+func (t *csvTable) nodeLine(devices bool) []byte {
+	n := t.node()
+	if !devices {
+		line, _ := json.Marshal(n)
+		return line
+	}
+	if n.Capacity.GPU > maxDevices {
+		t.firstErr = cmp.Or(t.firstErr, fmt.Errorf("gpu is %d; want at most %d devices on a node", n.Capacity.GPU, maxDevices))
+	}
+	capacity := map[string]json.RawMessage{"cpu": strconv.AppendQuote(nil, n.Capacity.CPU), "memory": strconv.AppendQuote(nil, n.Capacity.Memory)}
+	for i := range min(n.Capacity.GPU, maxDevices) {
+		capacity[fmt.Sprint("gpu/", i)] = json.RawMessage("1")
+	}
+	line, _ := json.Marshal(alibabaDeviceNode{n.ID, n.Labels, capacity})
+	return line
 }
 
 func (t *csvTable) node() alibabaNode {
@@ -74,16 +111,22 @@ func (t *csvTable) node() alibabaNode {
 	return n
 }
 
-func (t *csvTable) task(times bool) alibabaTask {
+func (t *csvTable) task(options AlibabaOptions) alibabaTask {
 	task := alibabaTask{ID: t.text("name")}
 	task.Demand.CPU, task.Demand.Memory = fmt.Sprint(t.count("cpu_milli"), "m"), fmt.Sprint(t.count("memory_mib"), "Mi")
-	if gpu := t.count("num_gpu") * t.count("gpu_milli"); gpu > 0 {
+	switch gpu := t.count("num_gpu") * t.count("gpu_milli"); {
+	case gpu == 0:
+	case options.Devices && t.count("gpu_milli") != 1000 && (gpu > 1000 || t.count("num_gpu") > 1):
+		t.firstErr = cmp.Or(t.firstErr, fmt.Errorf("num_gpu is %d and gpu_milli is %d; want a share of one GPU, or whole GPUs with gpu_milli 1000", t.count("num_gpu"), t.count("gpu_milli")))
+	case options.Devices:
+		task.Spec.Devices = map[string]float64{"gpu": float64(gpu) / 1000}
+	default:
 		task.Demand.GPU = fmt.Sprint(gpu, "m")
 	}
 	if t.has("gpu_spec") && t.text("gpu_spec") != "" {
 		task.Spec.Selector = map[string][]string{gpuModelLabel: strings.Split(t.text("gpu_spec"), "|")}
 	}
-	if !times {
+	if !options.Times {
 		return task
 	}
 	task.At = new(t.count("creation_time"))
