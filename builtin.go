@@ -4,6 +4,7 @@ import (
 	"github.com/berth-scheduler/berth/plugins-wasm/affinity"
 	"github.com/berth-scheduler/berth/plugins-wasm/aging"
 	balancedallocation "github.com/berth-scheduler/berth/plugins-wasm/balanced-allocation"
+	"github.com/berth-scheduler/berth/plugins-wasm/devices"
 	inflight "github.com/berth-scheduler/berth/plugins-wasm/in-flight"
 	kvcache "github.com/berth-scheduler/berth/plugins-wasm/kv-cache"
 	labelselector "github.com/berth-scheduler/berth/plugins-wasm/label-selector"
@@ -36,6 +37,7 @@ func Builtins() []sdk.Plugin {
 		affinity.Plugin(),
 		aging.Plugin(),
 		balancedallocation.Plugin(),
+		devices.Plugin(),
 		inflight.Plugin(),
 		kvcache.Plugin(),
 		labelselector.Plugin(),

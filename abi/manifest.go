@@ -78,6 +78,9 @@ type Manifest struct {
 	Range       *Range     `json:"range,omitempty"`     // default: 0 to 1
 	Normalize   Normalizer `json:"normalize,omitempty"` // default: the normalize hook, if there is one
 	Weight      *float64   `json:"weight,omitempty"`    // default: 1
+	// PureFilter makes the promise of [Pure] for a plugin of another class, but only for its
+	// filter's verdicts and for whether its allocator refuses.
+	PureFilter bool `json:"pure_filter,omitempty"`
 	// SpecKeys lists the keys of a request's spec that the plugin reads, so that the
 	// host can tell of a mistyped one. An empty list means none, and nil says nothing.
 	SpecKeys []string `json:"spec_keys,omitzero"`

@@ -22,7 +22,7 @@ type answer struct {
 
 // liftedBy returns the kinds of change that could give another answer about a candidate.
 func (a answer) liftedBy(s *step) Lift {
-	if !s.plugin.pure() || a.read.elsewhere {
+	if !s.pure() || a.read.elsewhere {
 		return liftAnything
 	}
 	lift := LiftDescription
@@ -64,7 +64,7 @@ func (c *cycle) consultInSlot(slot pool.Slot, q *question, run hookCall) (answer
 	a.read = c.source.read
 	if q.hook == abi.HookFilter || q.hook == abi.HookAllocate {
 		c.premises.add(a.read, c.source.domains)
-		if s.plugin.stateful {
+		if s.plugin.stateful && !s.pure() {
 			c.premises.addMemory(s.plugin, slot.Heard())
 		}
 	}
@@ -122,7 +122,7 @@ func malformed(format string, args ...any) error {
 // cacheEntry returns where a step's results for this request are kept, or nil if they are not to be.
 // Results that rest on tentative room are true for no other cycle, so they stay out of the cache.
 func (c *cycle) cacheEntry(s *step, b batch) *cache.Entry {
-	if !s.plugin.pure() || c.placed() > 0 || c.view.AssumesLoad() || c.rows != nil {
+	if !s.pure() || c.placed() > 0 || c.view.AssumesLoad() || c.rows != nil {
 		return nil
 	}
 	return c.cache.Entry(&s.cacheUser, len(b.rows), c.allRows)

@@ -19,10 +19,10 @@ import (
 // A Plugin is a configured plugin and its pool of instances. It may be used in
 // several roles, and may outlive the profiles that use it.
 type Plugin struct {
-	// Every call reads the first four fields.
-	pool                      *pool.Pool
-	stateful, callsItselfPure bool
-	impurity                  atomic.Pointer[string] // the evidence that it is not as pure as it says
+	// Every call reads the first three fields.
+	pool     *pool.Pool
+	stateful bool
+	impurity atomic.Pointer[string] // the evidence that it is not as pure as it says
 
 	name     string
 	manifest abi.Manifest
@@ -49,7 +49,7 @@ func NewPlugin(ctx context.Context, name string, definition sdk.Plugin, config s
 		return nil, errors.Join(err, instances.Close())
 	}
 	m := definition.Manifest
-	return &Plugin{name: name, manifest: m, pool: instances, stateful: m.Class == abi.Stateful, callsItselfPure: m.Class == abi.Pure}, nil
+	return &Plugin{name: name, manifest: m, pool: instances, stateful: m.Class == abi.Stateful}, nil
 }
 
 func checkConfigKeys(config sdk.Config, declared []string) error {
@@ -109,6 +109,3 @@ func (p *Plugin) Health() Health {
 	}
 	return health
 }
-
-// pure reports whether the plugin calls itself pure, and has not been found to be otherwise.
-func (p *Plugin) pure() bool { return p.callsItselfPure && p.impurity.Load() == nil }

@@ -30,7 +30,7 @@ func (c *cycle) recheck(survivors batch, index, members int, first bool) (refuse
 	}
 	for _, f := range c.loadFilters {
 		// A pure filter sees only the candidate itself. One that gave room has already answered for all members on it.
-		pure := f.plugin.pure()
+		pure := f.pure()
 		if first && pure || !first && f.gaveRoom {
 			continue
 		}

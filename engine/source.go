@@ -120,7 +120,9 @@ func (src *source) AppendField(dst []byte, f abi.Field, name string) ([]byte, bo
 		return append(dst, value...), ok
 	case abi.FieldSpec:
 		value, ok := src.request.Spec[name]
-		src.step.specKeys.note(name)
+		if src.step.role != roleListener || src.step.plugin.manifest.SpecKeys == nil { // to hear of a key is not to obey it
+			src.step.specKeys.note(name)
+		}
 		return append(dst, value...), ok
 	case abi.FieldTime:
 		src.readElsewhere()
@@ -129,7 +131,9 @@ func (src *source) AppendField(dst []byte, f abi.Field, name string) ([]byte, bo
 		src.readElsewhere()
 		return le.AppendUint64(dst, src.seed(src.step.engine.options.Seed, src.step.Plugin, src.hook)), true
 	case abi.FieldResources:
-		src.readElsewhere()
+		if !src.step.plugin.manifest.PureFilter { // its promise covers the names that only other candidates have
+			src.readElsewhere()
+		}
 		for _, resource := range src.view.Resources(name) {
 			dst = appendName(dst, resource)
 		}

@@ -36,7 +36,9 @@ type step struct {
 	role      string
 	specKeys  *specKeys // its profile's
 	skippable bool
-	cacheUser cache.User
+	// promisedPure is set if the manifest promises that the plugin is pure in this role.
+	promisedPure bool
+	cacheUser    cache.User
 }
 
 type scorer struct {
@@ -56,7 +58,11 @@ func (p Profile) compile(e *Engine, name string) *profile {
 		if !slices.Contains(plugins, plugin) {
 			plugins = append(plugins, plugin)
 		}
-		return &step{PluginRef: PluginRef{name, plugin.name}, engine: e, plugin: plugin, role: role, specKeys: &compiled.specKeys, skippable: skippable}
+		m := plugin.Manifest()
+		return &step{
+			PluginRef: PluginRef{name, plugin.name}, engine: e, plugin: plugin, role: role, specKeys: &compiled.specKeys, skippable: skippable,
+			promisedPure: m.Class == abi.Pure || m.PureFilter && (role == roleFilter || role == roleAllocator),
+		}
 	}
 	for _, f := range p.Filters {
 		compiled.filters = append(compiled.filters, newStep(f.Plugin, roleFilter, f.OnError == OnErrorSkip))
@@ -88,6 +94,9 @@ func (p Profile) compile(e *Engine, name string) *profile {
 	}
 	return compiled
 }
+
+// pure reports whether the plugin has promised to be pure in this role, and has not been found to be otherwise.
+func (s *step) pure() bool { return s.promisedPure && s.plugin.impurity.Load() == nil }
 
 // A step is the pool's caller. It passes on to the observer what happens to its plugin.
 

@@ -1,0 +1,63 @@
+package devices
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+
+	"github.com/berth-scheduler/berth/sdk"
+)
+
+type settings struct {
+	// FedBy has the resources that tasks need beside a device, and without which it is stranded.
+	FedBy      []string    `json:"fed_by"`
+	ModelLabel string      `json:"model_label"`
+	Mix        []givenTask `json:"mix"`
+}
+
+// A givenTask is one entry of a mix that the settings give.
+type givenTask struct {
+	Weight  *float64              `json:"weight"`
+	Demand  map[string]sdk.Amount `json:"demand"`
+	Devices wants                 `json:"devices"`
+	Models  allowedValues         `json:"models"`
+}
+
+func defaultSettings() settings {
+	return settings{FedBy: []string{"cpu", "memory"}, ModelLabel: "gpu_model"}
+}
+
+func (s *settings) Validate() error {
+	if len(s.FedBy) > maxFeeds {
+		return fmt.Errorf("fed_by has %d resources; the limit is %d", len(s.FedBy), maxFeeds)
+	}
+	if len(s.Mix) > historyLength {
+		return fmt.Errorf("mix has %d tasks; the limit is %d", len(s.Mix), historyLength)
+	}
+	for i, t := range s.Mix {
+		if t.Weight != nil && (*t.Weight <= 0 || *t.Weight > math.MaxUint32) {
+			return fmt.Errorf("mix[%d].weight is %v; want more than 0, and at most %d", i, *t.Weight, uint32(math.MaxUint32))
+		}
+		for _, resource := range slices.Sorted(maps.Keys(t.Demand)) {
+			if !slices.Contains(s.FedBy, resource) {
+				return fmt.Errorf("mix[%d].demand has %.100q, which fed_by does not list; give devices under the key devices, and list other resources in fed_by", i, resource)
+			}
+		}
+	}
+	return nil
+}
+
+func (s *settings) tasks() []task {
+	tasks := make([]task, len(s.Mix))
+	for i, given := range s.Mix {
+		tasks[i] = task{weight: 1, wants: given.Devices, models: given.Models}
+		if given.Weight != nil {
+			tasks[i].weight = *given.Weight
+		}
+		for r, resource := range s.FedBy {
+			tasks[i].feed[r] = given.Demand[resource].Milli()
+		}
+	}
+	return tasks
+}

@@ -1,0 +1,104 @@
+package devices
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/berth-scheduler/berth/abi"
+	"github.com/berth-scheduler/berth/sdk"
+)
+
+// whole is one device, in the thousandths that all amounts here are in.
+const whole = 1000
+
+// maxKinds is the most kinds of device in one request, and the most that the plugin learns a mix for.
+const maxKinds = 8
+
+// wants is spec.devices, sorted by kind and without the amounts of 0.
+type wants []want
+
+// A want is a share of one device, or a multiple of whole.
+type want struct {
+	kind   string
+	amount int64
+	reason string // for a candidate that lacks the room
+}
+
+func (ws *wants) UnmarshalJSON(data []byte) error {
+	var amounts map[string]json.RawMessage
+	if json.Unmarshal(data, &amounts) != nil {
+		return errors.New(`want an object that gives each kind of device an amount, such as {"gpu": 0.5}`)
+	}
+	if len(amounts) > maxKinds {
+		return fmt.Errorf("there are %d kinds of device; the limit is %d", len(amounts), maxKinds)
+	}
+	for _, kind := range slices.Sorted(maps.Keys(amounts)) {
+		if kind == "" || len(kind) > abi.MaxName {
+			return fmt.Errorf("the name of a kind is empty, or has over %d bytes", abi.MaxName)
+		}
+		if slash := strings.LastIndexByte(kind, '/'); slash > 0 && isNumber(kind[slash+1:]) {
+			return fmt.Errorf("%.100q is one device; name its kind, %.100q, and the plugin chooses the device", kind, kind[:slash])
+		}
+		w, err := newWant(kind, amounts[kind])
+		if err != nil {
+			return fmt.Errorf("%.100s: %w", kind, err)
+		}
+		if w.amount > 0 {
+			*ws = append(*ws, w)
+		}
+	}
+	return nil
+}
+
+func newWant(kind string, spelled []byte) (want, error) {
+	var amount sdk.Amount
+	if err := amount.UnmarshalJSON(spelled); err != nil {
+		return want{}, err
+	}
+	w := want{kind: kind, amount: amount.Milli()}
+	switch {
+	case w.amount > whole && w.amount%whole != 0:
+		return w, fmt.Errorf("%v is neither a share of one device nor a whole number of them; want a number up to 1, or a whole number", amount)
+	case w.amount > abi.MaxDemands*whole:
+		return w, fmt.Errorf("%v devices are too many for one member; the limit is %d", amount, abi.MaxDemands)
+	case w.amount < whole:
+		w.reason = fmt.Sprintf("no %s has %v free", kind, amount)
+	case w.amount == whole:
+		w.reason = fmt.Sprintf("no whole %s is free", kind)
+	default:
+		w.reason = fmt.Sprintf("fewer than %v whole %s are free", amount, kind)
+	}
+	return w, nil
+}
+
+func isNumber(text string) bool { return text != "" && strings.Trim(text, "0123456789") == "" }
+
+// of returns the amount that is wanted of a kind, which may be 0.
+func (ws wants) of(kind string) int64 {
+	for _, w := range ws {
+		if w.kind == kind {
+			return w.amount
+		}
+	}
+	return 0
+}
+
+// A selector is spec.selector, which the plugin label-selector enforces. This one only learns from it.
+type selector map[string]allowedValues
+
+// allowedValues is sorted. JSON gives it as a list, or as one string.
+type allowedValues []string
+
+func (a *allowedValues) UnmarshalJSON(data []byte) error {
+	if data[0] != '[' {
+		data = slices.Concat([]byte("["), data, []byte("]"))
+	}
+	err := json.Unmarshal(data, (*[]string)(a))
+	slices.Sort(*a)
+	*a = slices.Compact(*a)
+	return err
+}

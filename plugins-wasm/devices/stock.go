@@ -1,0 +1,107 @@
+package devices
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/berth-scheduler/berth/sdk"
+)
+
+// maxDevices is the most names that the devices of one kind may have in a cluster. Each name costs two columns.
+const maxDevices = 256
+
+// A stock is what the candidates of a batch have free, of the devices of one kind and of what feeds them.
+type stock struct {
+	devices []column // in the order of their numbers
+	feeds   []column
+	free    []int64 // the memory of the last node
+}
+
+// A column is one resource of every candidate.
+type column struct {
+	name            string
+	capacity, taken []int64
+	// demanded is what the request's own demand takes of it.
+	demanded int64
+}
+
+func columnOf(b *sdk.Batch, name string) column {
+	return column{name: name, capacity: b.ExactCapacity(name), taken: b.ExactTaken(name)}
+}
+
+// onDevice bounds what is free of a device. Nothing takes more than the whole of one.
+func onDevice(free int64) int64 { return min(max(free, 0), whole) }
+
+func (c *column) freeOnDevice(i int) int64 { return onDevice(c.capacity[i] - c.taken[i] - c.demanded) }
+
+func (s *stock) read(b *sdk.Batch, kind string) error {
+	prefix := kind + "/"
+	names := slices.DeleteFunc(b.Resources(prefix), func(name string) bool { return !isNumber(name[len(prefix):]) })
+	if len(names) > maxDevices {
+		return sdk.Refuse("the devices of the kind %s have over %d names; number them from 0 on each candidate", kind, maxDevices)
+	}
+	slices.SortStableFunc(names, func(a, b string) int { return cmp.Compare(len(a), len(b)) }) // so 9 comes before 10
+	s.devices = s.devices[:0]
+	for _, name := range names {
+		s.devices = append(s.devices, columnOf(b, name))
+	}
+	for _, demand := range b.Request().Demands() {
+		if d := slices.Index(names, demand.Resource); d >= 0 {
+			s.devices[d].demanded = demand.Amount.Milli()
+		}
+	}
+	return nil
+}
+
+func (s *stock) readFeed(b *sdk.Batch, resources []string) {
+	s.feeds = s.feeds[:0]
+	for _, name := range resources {
+		s.feeds = append(s.feeds, columnOf(b, name))
+	}
+}
+
+// membersThatFit adds up, for each candidate, how many members of an amount its devices have room for.
+func (s *stock) membersThatFit(amount int64, members []int64) []int64 {
+	share := min(amount, whole)
+	for _, c := range s.devices {
+		capacity, taken := c.capacity[:len(members)], c.taken[:len(members)]
+		for i := range members {
+			if free := capacity[i] - taken[i] - c.demanded; free >= share {
+				members[i] += min(free, whole) / share
+			}
+		}
+	}
+	if amount > whole {
+		for i := range members {
+			members[i] /= amount / whole
+		}
+	}
+	return members
+}
+
+// node returns what candidate i has free. It is good until the next call.
+func (s *stock) node(i int) node {
+	n := node{devices: s.free[:0]}
+	for d := range s.devices {
+		if free := s.devices[d].freeOnDevice(i); free > 0 {
+			n.devices = append(n.devices, free)
+		}
+	}
+	slices.Sort(n.devices)
+	s.free = n.devices
+	for r, c := range s.feeds {
+		n.feed[r] = max(c.capacity[i]-c.taken[i], 0)
+	}
+	return n
+}
+
+// take names the first devices of candidate i that have exactly so much free, until they make up an amount.
+func (s *stock) take(i int, amount, deviceFree int64) (taken []sdk.Demand) {
+	for d := range s.devices {
+		if c := &s.devices[d]; amount > 0 && c.freeOnDevice(i) == deviceFree {
+			taken = append(taken, sdk.Demand{Resource: c.name, Amount: sdk.Milli(min(amount, whole))})
+			amount -= whole
+		}
+	}
+	return taken
+}
