@@ -81,12 +81,21 @@ func (b *Batch) ExactTaken(resource string) []int64 { return b.int64s(abi.Column
 
 // Resources returns, sorted, the names with the prefix that any candidate, in
 // the batch or not, lists in its capacity.
-func (b *Batch) Resources(prefix string) []string {
-	var names []string
+func (b *Batch) Resources(prefix string) []string { return b.ResourcesInto(nil, prefix) }
+
+// ResourcesInto is [Batch.Resources] in the memory of an earlier result.
+// It allocates nothing while the names stay the same.
+func (b *Batch) ResourcesInto(earlier []string, prefix string) []string {
+	names := earlier[:0]
 	data, _ := b.request.field(abi.FieldResources, prefix)
-	for len(data) > 0 {
+	for i := 0; len(data) > 0; i++ {
 		end := 4 + binary.LittleEndian.Uint32(data)
-		names, data = append(names, string(data[4:end])), data[end:]
+		if name := data[4:end]; i < len(earlier) && earlier[i] == string(name) {
+			names = earlier[:i+1]
+		} else {
+			names, earlier = append(names, string(name)), nil
+		}
+		data = data[end:]
 	}
 	return names
 }

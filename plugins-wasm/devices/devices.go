@@ -10,7 +10,6 @@
 package devices
 
 import (
-	"math"
 	"slices"
 
 	"github.com/berth-scheduler/berth/sdk"
@@ -37,10 +36,11 @@ type plugin struct {
 	// mixes has the mix for each kind of device that the known tasks take.
 	mixes []*mix
 
-	stock   stock
-	growths growths
-	prices  prices
-	room    []int64
+	stock       stock
+	growths     growths
+	prices      prices
+	room        []int64
+	allocations [maxKinds]sdk.Allocation
 }
 
 func (p *plugin) Configure(c sdk.Config) error {
@@ -126,31 +126,15 @@ func (p *plugin) Score(b *sdk.Batch, scores []float64) error {
 		}
 		p.stock.readFeed(b, p.settings.FedBy)
 		amount := t.wants.of(m.kind)
-		outcomes := p.growths.of(m, &p.stock, t.feed, amount, b.Len())
+		outcomes := p.growths.of(&trial{m, &p.stock, t.feed, amount}, b.IDs().Codes())
 		for i := range outcomes {
-			scores[i] -= outcomes[i].growth
+			scores[i] -= float64(outcomes[i].growth)
 		}
 		if amount > 0 && len(m.insisted) > 0 {
 			p.prices.charge(m, b.Label(p.settings.ModelLabel), outcomes, amount, scores)
 		}
 	}
-	rankUnfitLast(scores)
 	return nil
-}
-
-// rankUnfitLast makes the scores finite. A candidate without room gets this far if the plugin is not also a filter.
-func rankUnfitLast(scores []float64) {
-	lowest, unfit := 0.0, false
-	for _, score := range scores {
-		if score < -math.MaxFloat64 {
-			unfit = true
-		} else if score < lowest {
-			lowest = score
-		}
-	}
-	for i := 0; unfit && i < len(scores); i++ {
-		scores[i] = max(scores[i], lowest-1)
-	}
 }
 
 func (p *plugin) Allocate(b *sdk.Batch) ([]sdk.Allocation, error) {
@@ -161,7 +145,7 @@ func (p *plugin) Allocate(b *sdk.Batch) ([]sdk.Allocation, error) {
 	if len(t.wants) == 0 {
 		return nil, sdk.ErrAbstain
 	}
-	allocations := make([]sdk.Allocation, len(t.wants))
+	allocations := p.allocations[:len(t.wants)]
 	for k, w := range t.wants {
 		if err := p.stock.read(b, w.kind); err != nil {
 			return nil, err
@@ -171,7 +155,7 @@ func (p *plugin) Allocate(b *sdk.Batch) ([]sdk.Allocation, error) {
 		if !choice.fits {
 			return nil, sdk.Refuse("%s", w.reason)
 		}
-		allocations[k] = sdk.Allocation{Claim: w.kind, Demand: p.stock.take(0, w.amount, choice.deviceFree)}
+		allocations[k] = sdk.Allocation{Claim: w.kind, Demand: p.stock.take(allocations[k].Demand[:0], 0, w.amount, choice.deviceFree)}
 	}
 	return allocations, nil
 }

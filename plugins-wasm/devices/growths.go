@@ -1,20 +1,19 @@
 package devices
 
 import (
-	"math"
-
 	"github.com/berth-scheduler/berth/plugins-wasm/internal/hash"
 	"github.com/berth-scheduler/berth/sdk"
 )
 
 // growths remembers how a task makes the waste grow, by the state of the node. Many nodes are in the
 // same state, few change between two decisions, and tasks repeat, so most growths are known already.
+//
+// Both tables have one place for an outcome, where it replaces whatever was there.
 type growths struct {
-	// remembered has one place for each key, and a new outcome takes the place of an old one.
-	remembered []outcome
-	// ofDevice has a random number for each amount that a device can have free.
-	// Their sum stands for a node's devices in any order.
-	ofDevice [whole + 1]uint64
+	// byCandidate has a task's outcomes side by side in the order of the candidates, which makes them quick to read.
+	byCandidate *[1 << 17]outcome
+	// byState shares outcomes among candidates.
+	byState *[1 << 14]outcome
 
 	keys     []uint64
 	outcomes []outcome
@@ -22,60 +21,73 @@ type growths struct {
 
 // An outcome is what a task would do to one candidate.
 type outcome struct {
+	// key is a hash of the mix, the task and the candidate's state. If two hashes were equal, only a score would be wrong.
 	key uint64
-	// growth is that of the waste, in devices. It is infinite if the task does not fit.
-	growth float64
+	// growth is that of the waste, in devices.
+	growth float32
 	// free is the room on the candidate's devices before the task.
-	free int64
+	free uint32
 }
 
-const rememberedOutcomes = 1 << 16
+// unfitGrowth is more than any real growth. A candidate without room is scored only if the plugin is not also a filter.
+const unfitGrowth = 4 * maxDevices
 
-// of returns the outcome for each of so many candidates. They are good until the next call.
-func (g *growths) of(m *mix, s *stock, need feed, amount int64, candidates int) []outcome {
-	if g.remembered == nil {
-		g.remembered = make([]outcome, rememberedOutcomes)
-		for free := range g.ofDevice {
-			g.ofDevice[free] = hash.Mix(uint64(free)) // 0 for a device that is full, as for one that is missing
-		}
+// A trial is one task, tried on the candidates of a batch.
+type trial struct {
+	mix    *mix
+	stock  *stock
+	need   feed
+	amount int64
+}
+
+// of returns the outcome for each candidate. They are good until the next call.
+func (g *growths) of(t *trial, idCodes []uint32) []outcome {
+	if g.byCandidate == nil {
+		g.byCandidate, g.byState = new([1 << 17]outcome), new([1 << 14]outcome)
 	}
-	taskKey := hash.Mix(m.fingerprint + uint64(amount))
-	for _, amount := range need {
+	taskKey := hash.Mix(t.mix.fingerprint + uint64(t.amount))
+	for _, amount := range t.need {
 		taskKey = hash.Mix(taskKey + uint64(amount))
 	}
-	g.outcomes = g.outcomes[:0]
-	for i, nodeKey := range g.keysOf(s, candidates) {
-		key := hash.Mix(nodeKey ^ taskKey)
-		known := &g.remembered[key%rememberedOutcomes]
-		if known.key != key {
-			n := s.node(i)
-			*known = outcome{key, math.Inf(1), n.free()}
-			if c := m.choose(n, need, amount); c.fits {
-				known.growth = c.growth / whole
-			}
+	g.keys, g.outcomes = sdk.Zeroed(g.keys, len(idCodes)), sdk.Zeroed(g.outcomes, len(idCodes))
+	factor := uint64(0)
+	for _, columns := range [][]column{t.stock.feeds, t.stock.devices} {
+		for _, c := range columns {
+			factor = hash.Mix(factor+1) | 1
+			addFree(g.keys, c.capacity, c.taken, factor)
+			taskKey -= uint64(c.demanded) * factor
 		}
-		g.outcomes = append(g.outcomes, *known)
 	}
+	g.recall(t, taskKey, idCodes)
 	return g.outcomes
 }
 
-// keysOf returns a hash of each candidate's state. Two states that share one would only share a score.
-func (g *growths) keysOf(s *stock, candidates int) []uint64 {
-	keys := sdk.Zeroed(g.keys, candidates)
-	g.keys = keys
-	for r, c := range s.feeds {
-		capacity, taken, factor := c.capacity[:len(keys)], c.taken[:len(keys)], hash.Mix(uint64(whole+1+r))|1
-		for i := range keys {
-			keys[i] += uint64(capacity[i]-taken[i]) * factor
+func addFree(keys []uint64, capacity, taken []int64, factor uint64) {
+	capacity, taken = capacity[:len(keys)], taken[:len(keys)]
+	for i := range keys {
+		keys[i] += uint64(capacity[i]-taken[i]) * factor
+	}
+}
+
+func (g *growths) recall(t *trial, taskKey uint64, idCodes []uint32) {
+	table, keys, outcomes := g.byCandidate, g.keys[:len(idCodes)], g.outcomes[:len(idCodes)]
+	for i, code := range idCodes {
+		known := &table[(taskKey+uint64(code))%uint64(len(table))]
+		if key := keys[i] + taskKey; known.key != key {
+			*known = g.work(t, key, i)
+		}
+		outcomes[i] = *known
+	}
+}
+
+func (g *growths) work(t *trial, key uint64, i int) outcome {
+	known := &g.byState[hash.Mix(key)%uint64(len(g.byState))]
+	if known.key != key {
+		n := t.stock.node(i)
+		*known = outcome{key, unfitGrowth, uint32(n.free())}
+		if c := t.mix.choose(n, t.need, t.amount); c.fits {
+			known.growth = float32(c.growth / whole)
 		}
 	}
-	for _, c := range s.devices {
-		capacity, taken := c.capacity[:len(keys)], c.taken[:len(keys)]
-		for i := range keys {
-			if free := capacity[i] - taken[i] - c.demanded; free > 0 {
-				keys[i] += g.ofDevice[min(free, whole)]
-			}
-		}
-	}
-	return keys
+	return *known
 }

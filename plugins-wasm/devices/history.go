@@ -27,7 +27,7 @@ type history struct {
 	unlearned int
 }
 
-// add reports whether it is time to work out the mix again. That is when a fifth of the history is new,
+// add reports whether it is time to work out the mix again. That is when a third of the history is new,
 // because a new mix voids all the waste that has been remembered.
 func (h *history) add(t task) (timeToLearn bool) {
 	if len(h.tasks) < historyLength {
@@ -35,7 +35,7 @@ func (h *history) add(t task) (timeToLearn bool) {
 	} else {
 		h.tasks[h.next], h.next = t, (h.next+1)%historyLength
 	}
-	if h.unlearned++; 5*h.unlearned < len(h.tasks) {
+	if h.unlearned++; 3*h.unlearned < len(h.tasks) {
 		return false
 	}
 	h.unlearned = 0

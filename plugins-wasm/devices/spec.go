@@ -75,7 +75,14 @@ func newWant(kind string, spelled []byte) (want, error) {
 	return w, nil
 }
 
-func isNumber(text string) bool { return text != "" && strings.Trim(text, "0123456789") == "" }
+func isNumber(text string) bool {
+	for i := range len(text) {
+		if text[i] < '0' || text[i] > '9' {
+			return false
+		}
+	}
+	return text != ""
+}
 
 // of returns the amount that is wanted of a kind, which may be 0.
 func (ws wants) of(kind string) int64 {

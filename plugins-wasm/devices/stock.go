@@ -1,8 +1,8 @@
 package devices
 
 import (
-	"cmp"
 	"slices"
+	"strings"
 
 	"github.com/berth-scheduler/berth/sdk"
 )
@@ -12,9 +12,12 @@ const maxDevices = 256
 
 // A stock is what the candidates of a batch have free, of the devices of one kind and of what feeds them.
 type stock struct {
-	devices []column // in the order of their numbers
-	feeds   []column
-	free    []int64 // the memory of the last node
+	devices, feeds []column
+
+	// These are kept so that a call allocates nothing, which would wake the guest's collector.
+	kind, prefix string
+	names        []string
+	free         []int64
 }
 
 // A column is one resource of every candidate.
@@ -35,19 +38,24 @@ func onDevice(free int64) int64 { return min(max(free, 0), whole) }
 func (c *column) freeOnDevice(i int) int64 { return onDevice(c.capacity[i] - c.taken[i] - c.demanded) }
 
 func (s *stock) read(b *sdk.Batch, kind string) error {
-	prefix := kind + "/"
-	names := slices.DeleteFunc(b.Resources(prefix), func(name string) bool { return !isNumber(name[len(prefix):]) })
-	if len(names) > maxDevices {
-		return sdk.Refuse("the devices of the kind %s have over %d names; number them from 0 on each candidate", kind, maxDevices)
+	if kind != s.kind {
+		s.kind, s.prefix = kind, kind+"/"
 	}
-	slices.SortStableFunc(names, func(a, b string) int { return cmp.Compare(len(a), len(b)) }) // so 9 comes before 10
-	s.devices = s.devices[:0]
-	for _, name := range names {
+	s.names, s.devices = b.ResourcesInto(s.names, s.prefix), s.devices[:0]
+	for _, name := range s.names {
+		if !isNumber(name[len(s.prefix):]) {
+			continue
+		}
+		if len(s.devices) == maxDevices {
+			return sdk.Refuse("the devices of the kind %s have over %d names; number them from 0 on each candidate", kind, maxDevices)
+		}
 		s.devices = append(s.devices, columnOf(b, name))
 	}
 	for _, demand := range b.Request().Demands() {
-		if d := slices.Index(names, demand.Resource); d >= 0 {
-			s.devices[d].demanded = demand.Amount.Milli()
+		if strings.HasPrefix(demand.Resource, s.prefix) {
+			if d := slices.IndexFunc(s.devices, func(c column) bool { return c.name == demand.Resource }); d >= 0 {
+				s.devices[d].demanded = demand.Amount.Milli()
+			}
 		}
 	}
 	return nil
@@ -95,8 +103,9 @@ func (s *stock) node(i int) node {
 	return n
 }
 
-// take names the first devices of candidate i that have exactly so much free, until they make up an amount.
-func (s *stock) take(i int, amount, deviceFree int64) (taken []sdk.Demand) {
+// take appends the first devices of candidate i that have exactly so much free, until they make up an amount.
+func (s *stock) take(taken []sdk.Demand, i int, amount, deviceFree int64) []sdk.Demand {
+	slices.SortStableFunc(s.devices, func(a, b column) int { return len(a.name) - len(b.name) }) // so 9 comes before 10
 	for d := range s.devices {
 		if c := &s.devices[d]; amount > 0 && c.freeOnDevice(i) == deviceFree {
 			taken = append(taken, sdk.Demand{Resource: c.name, Amount: sdk.Milli(min(amount, whole))})
