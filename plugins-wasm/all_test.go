@@ -63,9 +63,9 @@ func TestEveryPlugin(t *testing.T) {
 
 var specs = []string{
 	`{}`,
-	`{"prefix": "00000000000000a100000000000000b2", "selector": {"zone": ["a", "b"]}, "tolerations": [{"key": "spot"}], "spread": {"by": "app"}, "topology": {"mode": "preferred", "level": "host"},
+	`{"devices": {"gpu": 0.3}, "prefix": "00000000000000a100000000000000b2", "selector": {"zone": ["a", "b"]}, "tolerations": [{"key": "spot"}], "spread": {"by": "app"}, "topology": {"mode": "preferred", "level": "host"},
 	  "affinity": {"preferred": [{"weight": 0.3, "term": [{"key": "host", "operator": "Gt", "values": ["3"]}]}, {"weight": 7, "term": [{"key": "zone", "operator": "Exists"}]}]}}`,
-	`{"tolerations": [{"operator": "Exists", "effect": "NoSchedule"}], "spread": {"by": "app", "over": "zone", "max_per_domain": 3}, "topology": {"mode": "required", "level": "zone"},
+	`{"devices": {"gpu": 1}, "tolerations": [{"operator": "Exists", "effect": "NoSchedule"}], "spread": {"by": "app", "over": "zone", "max_per_domain": 3}, "topology": {"mode": "required", "level": "zone"},
 	  "affinity": {"required": [[{"key": "zone", "operator": "NotIn", "values": ["a"]}]]},
 	  "claims": [{"name": "x", "first_available": [{"name": "gpu", "demand": {"gpu": 3}}, {"name": "cpu", "demand": {"cpu": 20}}]}]}`,
 }
@@ -78,7 +78,7 @@ func compareBuilds(t *rapid.T, guest, linked rig) {
 		candidates = append(candidates, berth.Candidate{
 			ID:       fmt.Sprint("c", i),
 			Labels:   map[string]string{text("zone", "zone", "other"): text("a", "b", "c"), "host": fmt.Sprint(i)},
-			Capacity: berth.Resources{"cpu": amount(64_000), "memory": amount(1 << 50), "gpu": amount(8000)},
+			Capacity: berth.Resources{"cpu": amount(64_000), "memory": amount(1 << 50), "gpu": amount(8000), "gpu/0": amount(2000), "gpu/1": amount(2000)},
 			Used:     berth.Resources{"cpu": amount(8000)},
 			Metrics:  map[string]float64{text("load", "load", "other"): rapid.Float64Range(-1, 2).Draw(t, "load"), "queue_depth": float64(i % 3), "kv_cache_usage": 0.1 * float64(i), "max_adapters": 2},
 			Sets:     map[string][]string{"active_adapters": {text("sql", "x")}, "waiting_adapters": {text("sql", "y")}, "taints": {text("spot:PreferNoSchedule", "gpu=yes:NoSchedule", "old:PreferNoSchedule")}},
