@@ -14,6 +14,8 @@ type (
 	Request = engine.Request
 	// Decision answers a request.
 	Decision = engine.Decision
+	// Role is the members of a request that are alike.
+	Role = engine.Role
 	// Placement puts members on a candidate.
 	Placement = engine.Placement
 	// Reservation is the room that a placed request holds.

@@ -71,10 +71,17 @@ const (
 	FieldResources Field = 9  // for each resource with the named prefix: u32 length, name
 	FieldConfig    Field = 10 // JSON, during configure
 	FieldCause     Field = 11 // u32 Cause, during released
+	FieldRoles     Field = 12 // during a pick with roles, for each: u32 count, u32 length, name
+	FieldNeeds     Field = 13 // during a pick with roles: what a member of the named role takes, laid out as FieldDemands
+	// FieldWithFull is a u32, during filter. 1 says that the batch has the full candidates too.
+	// 0 says that the host will call again with them, and will ignore this call's answers.
+	FieldWithFull Field = 14
+	// FieldRoomMayGrow is a u32, during pick. It is 1 if a filter may give more room once some members are placed.
+	FieldRoomMayGrow Field = 15
 )
 
 // Known reports whether this version of Berth has the field.
-func (f Field) Known() bool { return f >= FieldID && f <= FieldCause }
+func (f Field) Known() bool { return f >= FieldID && f <= FieldRoomMayGrow }
 
 // An Answer is a kind of result that a guest hands to the host.
 type Answer uint32
@@ -92,6 +99,7 @@ const (
 	AnswerClaim     Answer = 9  // text: begins an allocation of this name
 	AnswerChoice    Answer = 10 // text: the alternative that the allocation took
 	AnswerDemand    Answer = 11 // i64 thousandths, then a resource's name
+	AnswerRolePicks Answer = 12 // triples of u32: role, index and members
 )
 
 // A Cause says why members left a candidate.
@@ -123,5 +131,6 @@ const (
 	MaxReasons  = 1024    // reasons in one call of a filter
 	MaxClaims   = 64      // allocations for one member
 	MaxDemands  = 64      // resources in a request's demand, or in one allocation
+	MaxRoles    = 32      // roles in a request
 	MaxManifest = 1 << 16 // bytes in a manifest
 )

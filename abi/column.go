@@ -22,6 +22,13 @@ const (
 	ColumnTotal         Column = 13 // f64, during pick
 	ColumnScore         Column = 14 // f64 raw scores, during normalize
 	ColumnAffected      Column = 15 // u32 members that came or left, during placed and released
+
+	// These are for a pick with roles.
+
+	ColumnFree             Column = 16 // i64 thousandths of a resource, with the devices of that kind
+	ColumnRoleRoom         Column = 17 // u32: the members of the named role that fit
+	ColumnRoleTotal        Column = 18 // f64: the total for the named role
+	ColumnRoomBesideLeader Column = 19 // u32: the workers that fit beside the leader
 )
 
 // A Form is the type of a column's elements.
@@ -39,11 +46,11 @@ const (
 // of Berth has no such column.
 func (c Column) Form() Form {
 	switch c {
-	case ColumnCapacity, ColumnTaken, ColumnMetric, ColumnTotal, ColumnScore:
+	case ColumnCapacity, ColumnTaken, ColumnMetric, ColumnTotal, ColumnScore, ColumnRoleTotal:
 		return FormFloat64
-	case ColumnExactCapacity, ColumnExactTaken, ColumnSerial:
+	case ColumnExactCapacity, ColumnExactTaken, ColumnSerial, ColumnFree:
 		return FormInt64
-	case ColumnLabel, ColumnLabelOrder, ColumnID, ColumnIDOrder, ColumnSet, ColumnRoom, ColumnAffected:
+	case ColumnLabel, ColumnLabelOrder, ColumnID, ColumnIDOrder, ColumnSet, ColumnRoom, ColumnAffected, ColumnRoleRoom, ColumnRoomBesideLeader:
 		return FormUint32
 	}
 	return FormUnknown

@@ -81,6 +81,8 @@ type Manifest struct {
 	// PureFilter makes the promise of [Pure] for a plugin of another class, but only for its
 	// filter's verdicts and for whether its allocator refuses.
 	PureFilter bool `json:"pure_filter,omitempty"`
+	// Roles says that the picker places all roles of a request in one call.
+	Roles bool `json:"roles,omitempty"`
 	// SpecKeys lists the keys of a request's spec that the plugin reads, so that the
 	// host can tell of a mistyped one. An empty list means none, and nil says nothing.
 	SpecKeys []string `json:"spec_keys,omitzero"`

@@ -12,20 +12,27 @@ import (
 type grant struct {
 	table.Part
 	row uint32
+	of  *role
 }
 
-// grantPick grants the members of one pick. The round began with so many members remaining.
-func (c *cycle) grantPick(b batch, pick sdk.Pick, remainingBefore int) (refused bool, err error) {
+// grantPick grants the members of one pick. The filters judged the batch when there were so many grants.
+func (c *cycle) grantPick(b batch, pick sdk.Pick, grantsSeen int) (refused bool, err error) {
 	index := int(pick.Index)
 	row := b.rows[index]
 	id := c.view.ID(row)
+	if c.view.GrantedToOthers(&c.booked, row) {
+		if resource, lacking := c.view.Lacks(row, c.demands, int(pick.Members)); lacking {
+			c.setLimit(row, c.membersThatFit(row), insufficient(resource))
+			return true, nil
+		}
+	}
 	for members := int(pick.Members); members > 0; {
-		if c.remaining < remainingBefore {
+		if len(c.grants) > grantsSeen {
 			if refused, err := c.recheck(b, index, members, members == int(pick.Members)); refused || err != nil {
 				return refused, err
 			}
 		}
-		g := grant{table.Part{Candidate: id, Count: members, Score: b.totals[index]}, row}
+		g := grant{table.Part{Role: &c.booked, Candidate: id, Count: members, Score: b.totals[index]}, row, c.role}
 		if c.grantsOneByOne() {
 			g.Count = 1
 			if refused, err := c.askAllocators(b.only(index), &g.Part); refused || err != nil {
@@ -33,19 +40,29 @@ func (c *cycle) grantPick(b batch, pick sdk.Pick, remainingBefore int) (refused 
 			}
 		}
 		c.grants = append(c.grants, g)
-		c.view.Grant(row, g.Count, c.demands, g.Extra)
+		c.view.Grant(row, g.Count, g.Role, g.Extra)
 		members -= g.Count
 		c.remaining -= g.Count
 	}
 	return false, nil
 }
 
+// membersThatFit returns how many more members a row has the capacity for.
+func (c *cycle) membersThatFit(row uint32) int {
+	if _, lacking := c.view.Lacks(row, c.demands, 1); lacking {
+		return 0
+	}
+	var members [1]uint32
+	c.view.MembersThatFit([]uint32{row}, c.demands, members[:])
+	return int(min(members[0], MaxCount))
+}
+
 // takeBack undoes every grant but the first so many.
 func (c *cycle) takeBack(keep int) {
 	for i := len(c.grants) - 1; i >= keep; i-- {
 		g := &c.grants[i]
-		c.view.Grant(g.row, -g.Count, c.demands, g.Extra)
-		c.remaining += g.Count
+		c.view.Grant(g.row, -g.Count, g.Role, g.Extra)
+		g.of.remaining += g.Count
 	}
 	c.grants = c.grants[:keep]
 }

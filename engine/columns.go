@@ -23,6 +23,10 @@ func (src *source) Float64s(c abi.Column, name string, dst []float64) bool {
 		src.read.Metrics = true
 		src.read.uncacheable = src.read.uncacheable || ttl > 0 // the metric may grow too old
 		src.view.Metric(name, src.now, ttl, rows, dst)
+	case c == abi.ColumnTotal && src.lineup != nil:
+		src.lineup.totals(src.role, dst)
+	case c == abi.ColumnRoleTotal && src.lineup != nil:
+		src.lineup.totals(src.lineup.named(name), dst)
 	case c == abi.ColumnTotal && src.hook == abi.HookPick:
 		copy(dst, src.batch.totals)
 	case c == abi.ColumnScore && src.hook == abi.HookNormalize:
@@ -41,6 +45,9 @@ func (src *source) Int64s(c abi.Column, name string, dst []int64) bool {
 	case abi.ColumnExactTaken:
 		src.read.Load = true
 		src.view.ExactTaken(name, src.batch.rows, dst)
+	case abi.ColumnFree:
+		src.read.Load = true
+		src.view.Free(name, src.batch.rows, dst)
 	case abi.ColumnSerial:
 		src.view.Serials(src.batch.rows, dst)
 	default:
@@ -57,7 +64,9 @@ func (src *source) Uint32s(c abi.Column, name string, dst []uint32) int {
 	case abi.ColumnSet:
 		return src.view.Sets(name, src.batch.rows, dst)
 	case abi.ColumnRoom:
-		src.room(dst[:n])
+		src.serveRoom(dst[:n])
+	case abi.ColumnRoleRoom, abi.ColumnRoomBesideLeader:
+		src.serveRoomOfRole(c, name, dst[:n])
 	case abi.ColumnAffected:
 		clear(dst[copy(dst[:n], src.affected):n])
 	default:
@@ -66,20 +75,39 @@ func (src *source) Uint32s(c abi.Column, name string, dst []uint32) int {
 	return n
 }
 
-// room is worked out only when a plugin asks for it, because it takes a division for each row.
-func (src *source) room(dst []uint32) {
+// serveRoom works the room out only when a plugin asks for it, because that takes a division for each row.
+func (src *source) serveRoom(dst []uint32) {
+	if src.lineup != nil {
+		src.lineup.room(src.role, dst)
+		return
+	}
+	src.roomOn(src.batch, dst)
 	src.read.uncacheable = true // earlier filters may have limited it
-	if len(src.demands) == 0 {
-		buffer.Fill(dst, uint32(src.remaining))
-	} else {
-		src.read.Load = true
-		src.view.MembersThatFit(src.batch.rows, src.demands, dst)
-	}
-	for i, limit := range src.batch.limits {
-		dst[i] = min(dst[i], limit)
-	}
+	src.read.Load = src.read.Load || len(src.demands) > 0
 	if len(src.batch.limits) > 0 {
 		src.readElsewhere()
+	}
+}
+
+func (s *subject) roomOn(b batch, dst []uint32) {
+	if len(s.demands) == 0 {
+		buffer.Fill(dst, uint32(s.remaining))
+	} else {
+		s.view.MembersThatFit(b.rows, s.demands, dst)
+	}
+	for i, limit := range b.limits {
+		dst[i] = min(dst[i], limit)
+	}
+}
+
+func (src *source) serveRoomOfRole(c abi.Column, name string, dst []uint32) {
+	switch {
+	case src.lineup == nil:
+		clear(dst)
+	case c == abi.ColumnRoleRoom:
+		src.lineup.room(src.lineup.named(name), dst)
+	default:
+		src.lineup.roomBesideLeader(dst)
 	}
 }
 
@@ -94,9 +122,7 @@ func (src *source) Members(q abi.MemberQuery, dst []uint32) {
 		src.read.domains = true
 		src.domains = withDomain(src.domains, q)
 	}
-	value, hasLabel := src.request.Labels[q.Label]
-	countsOwnMembers := q.Label == "" || hasLabel && value == q.Value
-	src.view.Members(q, countsOwnMembers, src.batch.rows, dst)
+	src.view.Members(q, src.batch.rows, dst)
 }
 
 // withDomain adds a query to a short list of them. When the list is full, the

@@ -96,7 +96,7 @@ func (c *cycle) interpret(s *step, err error) (answer, error) {
 			c.skip(s, fault.Message)
 			return answer{}, nil
 		}
-		return answer{}, fmt.Errorf("%s %s: %w", s.role, s.Plugin, fault)
+		return answer{}, fmt.Errorf("%s %s: %w", s.duty, s.Plugin, fault)
 	}
 	switch sdk.StatusOf(err) {
 	case abi.StatusAbstain:
@@ -104,7 +104,7 @@ func (c *cycle) interpret(s *step, err error) (answer, error) {
 	case abi.StatusRefuse:
 		return answer{refused: true, reason: pool.OneLine(err.Error())}, nil
 	case abi.StatusBadRequest:
-		return answer{}, failure(ErrInvalid, "%s %s: %s", s.role, s.Plugin, pool.OneLine(err.Error()))
+		return answer{}, failure(ErrInvalid, "%s %s: %s", s.duty, s.Plugin, pool.OneLine(err.Error()))
 	default:
 		return answer{}, err
 	}
@@ -112,7 +112,7 @@ func (c *cycle) interpret(s *step, err error) (answer, error) {
 
 func (c *cycle) skip(s *step, why string) {
 	c.skipped = append(c.skipped, s)
-	c.warnings = append(c.warnings, fmt.Sprintf("%s %s was skipped: %s", s.role, s.Plugin, why))
+	c.warnings = append(c.warnings, fmt.Sprintf("%s %s was skipped: %s", s.duty, s.Plugin, why))
 }
 
 func malformed(format string, args ...any) error {

@@ -7,6 +7,7 @@ import (
 
 // This file is the cycle, from top to bottom. The details of each step are in the file
 // that is named after it. schedule.go starts a cycle, and repeats it if it loses a race.
+// arrange.go runs the rounds for a request with several roles.
 
 // A batch is the candidates that are still in the running. A step takes a batch, and returns it with
 // candidates dropped, or with limits or totals added. It may reuse the memory of the batch that it was given.
@@ -20,14 +21,27 @@ type batch struct {
 // only returns a batch of the one candidate at an index.
 func (b batch) only(index int) batch { return batch{rows: b.rows[index : index+1]} }
 
-// attempt places every member, in as many rounds as it takes, and then reserves them all.
-func (c *cycle) attempt() error {
+// attempt places every member, and then reserves them all.
+func (c *cycle) attempt() (err error) {
 	c.beginAttempt()
 	if !c.explainingRound() { // a limit is checked again at the end, so this only saves the work
-		if err := c.checkLimitsNow([]table.Part{{Count: c.remaining}}); err != nil {
+		if err := c.checkLimitsNow(c.unplacedParts()); err != nil {
 			return err
 		}
 	}
+	if len(c.roles) == 1 {
+		err = c.placeRole()
+	} else {
+		err = c.placeRoles()
+	}
+	if err != nil {
+		return err
+	}
+	return c.reserve()
+}
+
+// placeRole places the members that are alike, in as many rounds as it takes.
+func (c *cycle) placeRole() error {
 	for ; c.remaining > 0; c.round++ {
 		survivors, err := c.evaluate()
 		if err != nil {
@@ -44,7 +58,7 @@ func (c *cycle) attempt() error {
 			return err
 		}
 	}
-	return c.reserve()
+	return nil
 }
 
 // evaluate returns the candidates that could take a member, with their totals.
@@ -72,7 +86,7 @@ func (c *cycle) fit() (batch, error) {
 		b = c.keepWithRoom(b, demand.Name, demand.Value)
 	}
 	b = c.keepUnderLimits(b)
-	if c.round == 1 && c.placed() > 0 { // before a gang's second round, check that the rest can fit at all
+	if c.round == 1 && c.begun() { // before a gang's second round, check that the rest can fit at all
 		return b, c.checkTotalRoom(b)
 	}
 	return b, nil
@@ -90,7 +104,10 @@ func (c *cycle) filter(b batch) (batch, error) {
 			return b, err
 		}
 		if answer.read.Load || answer.read.domains {
-			c.loadFilters = append(c.loadFilters, loadFilter{step: s, gaveRoom: len(verdicts.Room) > 0})
+			c.loadFilters = append(c.loadFilters, loadFilter{step: s, gaveRoom: len(verdicts.Room) > 0, comparesAll: answer.read.comparesAll})
+		}
+		if c.hopeful && answer.read.comparesAll {
+			continue
 		}
 		byThisFilter := cause{by: s.Plugin, liftedBy: answer.liftedBy(s)}
 		b = c.dropRejected(b, verdicts, byThisFilter)
@@ -150,9 +167,9 @@ func (c *cycle) pick(b batch) (*sdk.Picks, error) {
 // refused, the whole pick is taken back, because a picker's placements may make sense only
 // together. The next round then picks again, with a lower limit on that candidate.
 func (c *cycle) allocate(b batch, picks *sdk.Picks) error {
-	grantsBefore, remainingBefore := len(c.grants), c.remaining
+	grantsBefore := len(c.grants)
 	for _, pick := range picks.Placed {
-		refused, err := c.grantPick(b, pick, remainingBefore)
+		refused, err := c.grantPick(b, pick, grantsBefore)
 		if err != nil {
 			return err
 		}
@@ -161,7 +178,8 @@ func (c *cycle) allocate(b batch, picks *sdk.Picks) error {
 			return c.afterRefusedPick(b)
 		}
 	}
-	if grantsBefore == 0 { // only the first pick that stands gives fallbacks
+	c.dropLimitsThatMayGrow()
+	if grantsBefore == 0 && len(c.roles) == 1 { // only the first pick that stands gives fallbacks
 		c.fallbacks = nil
 		for _, index := range picks.Fallbacks {
 			c.fallbacks = append(c.fallbacks, c.view.ID(b.rows[index]))

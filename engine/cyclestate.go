@@ -13,19 +13,20 @@ import (
 // so that a decision's allocations don't grow with the number of candidates.
 type cycle struct {
 	requestState
+	roles []role
 
 	// The attempt under way.
 	lastEventSeen uint64
 	grants        []grant
-	limits        map[uint32]limit // by row
+	search        roleSearch
 	refusedPicks  int
 	premises      premises
 
 	// The round under way.
-	allRows     int
-	rejections  rejections
-	loadFilters []loadFilter
-	scored      []scored // only while explaining
+	allRows    int
+	rejections rejections
+	hopeful    bool     // see survey
+	scored     []scored // only while explaining
 
 	// Parts that keep buffers of their own.
 	ownView  table.View
@@ -34,12 +35,14 @@ type cycle struct {
 	totals   weightedSum
 	verdicts sdk.Verdicts
 	picks    sdk.Picks
+	lineup   lineup
+	arranger sdk.Arranger
 	buffers  struct {
-		demands               table.Amounts
-		rows, limits, dropped []uint32
-		standings             []table.Standing
-		scores, rawScores     []float64
-		picked                []bool
+		unplaced                        []table.Part
+		rows, limits, dropped, withFull []uint32
+		standings                       []table.Standing
+		scores, rawScores               []float64
+		picked                          []bool
 	}
 }
 
@@ -48,7 +51,7 @@ type requestState struct {
 	subject
 	engine   *Engine
 	ctx      context.Context
-	asked    Request // what subject.request points to
+	asked    Request // with all its roles
 	options  Option
 	whatIf   table.WhatIf
 	rows     *table.Table // if set, it stands in for the engine's table
@@ -79,12 +82,15 @@ func (e *Engine) withCycle(ctx context.Context, r *Request, use func(*cycle)) {
 	c, _ := e.cycles.Get().(*cycle)
 	defer e.recycle(c)
 	c.engine, c.ctx, c.asked, c.profiles = e, ctx, *r, profiles
-	c.view, c.request, c.now, c.source.subject = &c.ownView, &c.asked, e.now(), &c.subject
+	c.view, c.now, c.source.subject = &c.ownView, e.now(), &c.subject
 	use(c)
 }
 
 func (e *Engine) recycle(c *cycle) {
 	c.requestState = requestState{}
+	for i := range c.roles {
+		c.roles[i].forget()
+	}
 	c.ownView.Close()
 	c.source.forget()
 	c.cache.End()
@@ -99,7 +105,7 @@ func (c *cycle) prepare(options []Option) (err error) {
 	if c.options.ranking != nil {
 		c.options.ranking.clear()
 	}
-	if c.profile, err = c.engine.admit(c.profiles, c.request); err != nil {
+	if c.profile, err = c.engine.admit(c.profiles, &c.asked); err != nil {
 		return err
 	}
 	for _, o := range options {
@@ -109,12 +115,7 @@ func (c *cycle) prepare(options []Option) (err error) {
 			}
 		}
 	}
-	c.demands = table.AppendDemands(c.buffers.demands[:0], c.request.Demand)
-	c.buffers.demands = c.demands
-	c.cache.Begin(
-		cache.Settings{Cache: &c.profiles.cache, View: c.view, MaxBytes: c.engine.cacheBytes.Load(), MetricsExpire: c.engine.metricsTTL.Load() > 0},
-		cache.Request{Count: c.request.count(), Demands: c.demands, Labels: c.request.Labels, Spec: c.request.Spec},
-	)
+	c.prepareRoles()
 	return c.engine.expireBy(c.ctx, c.now)
 }
 
@@ -137,11 +138,11 @@ func (e *Engine) admit(profiles *profileSet, r *Request) (*profile, error) {
 func (c *cycle) beginAttempt() {
 	c.lastEventSeen = c.engine.events.last.Load()
 	c.view.Open(cmp.Or(c.rows, c.engine.table), c.whatIf, c.promisesIn)
-	c.remaining, c.round = c.request.count(), 0
+	for i := range c.roles {
+		r := &c.roles[i]
+		r.remaining, r.limits, r.pinned, r.eligible = r.request.Members(), nil, nil, nil
+	}
 	clear(c.grants)
-	c.grants, c.limits, c.refusedPicks = c.grants[:0], nil, 0
+	c.grants, c.round, c.refusedPicks, c.search = c.grants[:0], 0, 0, roleSearch{}
 	c.premises.reset()
 }
-
-// placed is the number of members that the attempt has granted so far.
-func (c *cycle) placed() int { return c.request.count() - c.remaining }

@@ -18,8 +18,8 @@ type Decision struct {
 	Reason string `json:"reason,omitempty"`
 	// Refusal is that reason for a program to read. It is set exactly when the status is [StatusUnschedulable].
 	Refusal *Refusal `json:"-"`
-	// Placements keeps the picker's order. A candidate is listed once for each
-	// distinct set of allocations that its members got.
+	// Placements keeps the picker's order. Roles come in the request's order. A candidate is listed
+	// once for each role, and for each distinct set of allocations that its members got.
 	Placements []Placement `json:"placements,omitempty"`
 	// Fallbacks lists candidates to try next, in order. Nothing is reserved on them.
 	Fallbacks []string `json:"fallbacks,omitempty"`
@@ -36,6 +36,8 @@ type Placement struct {
 	Score float64 `json:"score"`
 	// Allocations holds, by claim, what each member takes beyond the request's demand.
 	Allocations map[string]Allocation `json:"allocations,omitempty"`
+	// Role names the members' role, if the request has roles.
+	Role string `json:"role,omitempty"`
 }
 
 // An Allocation is what one member takes for one claim.
@@ -51,6 +53,8 @@ type Explanation struct {
 	// UnreadSpec lists, for a request that was placed, the keys of its spec that no
 	// plugin of the profile reads, and that so had no effect.
 	UnreadSpec []string `json:"unread_spec,omitempty"`
+	// Role names the role that this is about, if the request has roles. That is the last one that the cycle came to.
+	Role string `json:"role,omitempty"`
 }
 
 // Who rejects a candidate, when it is not a plugin.

@@ -89,8 +89,8 @@ func (r *Reservation) validateAsNew(now time.Time) error {
 		}
 		members += p.Count
 	}
-	if members != r.Request.count() {
-		return failure(ErrInvalid, "the placements hold %d members; want all %d of the request's count", members, r.Request.count())
+	if members != r.Request.Members() {
+		return failure(ErrInvalid, "the placements hold %d members; want all %d of the request's count", members, r.Request.Members())
 	}
 	if !r.Expires.IsZero() && !r.Expires.After(now) {
 		return failure(ErrInvalid, "its lease has already run out; leave expires out to have the lease begin now")
@@ -100,7 +100,7 @@ func (r *Reservation) validateAsNew(now time.Time) error {
 
 func checkExpected(t table.Reader, expected []Reservation) error {
 	samePart := func(p Placement, part table.Part) bool {
-		return p.Candidate == part.Candidate && p.Count == part.Count && sameAllocations(p.Allocations, part.Allocations)
+		return p.Candidate == part.Candidate && p.Role == part.Role.Name && p.Count == part.Count && sameAllocations(p.Allocations, part.Allocations)
 	}
 	for i := range expected {
 		want := &expected[i]
@@ -205,7 +205,7 @@ func (x *plannedExchange) checkLimits(t table.Reader) error {
 		before.Without[request] = true
 	}
 	for _, res := range x.reserves {
-		if excess, found := t.Excess(res.Request.Account(), res.Demands, res.Parts, before, nil); found {
+		if excess, found := t.Excess(res.Request.Account(), res.Parts, before, nil); found {
 			return failure(ErrNoRoom, "reservation %.100q: %s", res.Request.ID(), excessText(excess))
 		}
 		before.With = append(before.With, res)

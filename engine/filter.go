@@ -44,6 +44,9 @@ func (c *cycle) askFilter(q *question) (*sdk.Verdicts, answer, error) {
 		}
 		return checkVerdicts(v, n)
 	})
+	if a.read.comparesAll && !q.withFull && err == nil {
+		return c.askAgainWithFull(q)
+	}
 	if !a.given {
 		v.Reset(n)
 	}

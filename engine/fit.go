@@ -10,6 +10,7 @@ import (
 func (c *cycle) openCandidates() batch {
 	rows, standings := c.view.Rows(c.buffers.rows, c.buffers.standings, c.request.Only, c.request.Exclude)
 	c.buffers.rows, c.buffers.standings, c.allRows = rows, standings, len(rows)
+	c.search.rowsSeen += len(rows) + rowsLikeARound
 	r := &c.rejections
 	r.reset(len(rows), c.explainingRound())
 	if len(standings) == 0 {
@@ -25,7 +26,7 @@ func (c *cycle) openCandidates() batch {
 	rows = rows[:0]
 	for row, standing := range standings {
 		switch {
-		case standing == table.RowOpen, standing == table.RowCordoned && c.options.pastCordons:
+		case c.isOpen(standing):
 			rows = append(rows, uint32(row))
 		case standing == table.RowRemoved:
 			r.candidates--
@@ -53,45 +54,6 @@ func (c *cycle) keepWithRoom(b batch, resource string, amount int64) batch {
 		r.reject(row, cause)
 	}
 	return batch{rows: kept}
-}
-
-// A limit is the most members that an attempt may put on a candidate, because a plugin has refused one more.
-type limit struct {
-	members int
-	cause   cause
-}
-
-// setLimit lets a row take only so many members more than it has been granted.
-// Limits never rise, so a gang cannot be refused and picked again for ever.
-func (c *cycle) setLimit(row uint32, more int, why cause) {
-	if c.limits == nil {
-		c.limits = map[uint32]limit{}
-	}
-	members := c.view.Granted(row) + more
-	if before, ok := c.limits[row]; !ok || members < before.members {
-		c.limits[row] = limit{members, why}
-	}
-}
-
-// keepUnderLimits drops the candidates that have reached their limit, and gives the batch the limits of the rest.
-func (c *cycle) keepUnderLimits(b batch) batch {
-	if len(c.limits) == 0 {
-		return b
-	}
-	kept := batch{rows: b.rows[:0], limits: c.buffers.limits[:0]}
-	for _, row := range b.rows {
-		room := uint32(math.MaxUint32)
-		if l, ok := c.limits[row]; ok {
-			room = uint32(max(l.members-c.view.Granted(row), 0))
-			if room == 0 {
-				c.rejections.reject(row, c.rejections.index(l.cause))
-				continue
-			}
-		}
-		kept.rows, kept.limits = append(kept.rows, row), append(kept.limits, room)
-	}
-	c.buffers.limits = kept.limits
-	return kept
 }
 
 // checkTotalRoom refuses a gang that all the free room together is too small for.

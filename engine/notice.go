@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"slices"
 
 	"github.com/berth-scheduler/berth/abi"
 	"github.com/berth-scheduler/berth/engine/internal/pool"
@@ -9,24 +10,37 @@ import (
 	"github.com/berth-scheduler/berth/sdk"
 )
 
-// A notice tells a stateful plugin that members came or left.
+// A notice tells a stateful plugin that members of one role came or left.
 type notice struct {
 	step        *step
 	reservation *table.Reservation
+	role        *table.Role
 	at          table.Location
 	cause       abi.Cause // why they left, or 0 if they came
 	now         int64
 	retold      bool // it tells a new instance of a placement that was made earlier
 }
 
-// retoldNotice tells of a live reservation as if it had just been placed.
-func retoldNotice(t table.Reader, res *table.Reservation, now int64) notice {
-	return notice{reservation: res, at: t.Locate(res.Parts), now: now, retold: true}
+// eachRole calls a function with a copy of the notice for each role that has some of the parts.
+func (n notice) eachRole(t table.Reader, parts []table.Part, visit func(notice)) {
+	roles := requestOf(n.reservation).roles
+	for i := range roles {
+		n.role = &roles[i]
+		ofRole := parts
+		if len(roles) > 1 {
+			ofRole = slices.DeleteFunc(slices.Clone(parts), func(p table.Part) bool { return p.Role != n.role })
+		}
+		if len(ofRole) > 0 {
+			n.at = t.Locate(ofRole)
+			visit(n)
+		}
+	}
 }
 
 // A listener is what telling a plugin of notices needs. It belongs to whoever has the plugin's one slot.
 type listener struct {
 	view    table.View
+	role    role
 	subject subject
 	source  source
 	// suspect is the reservation whose placement last ended an instance.
@@ -37,7 +51,7 @@ type listener struct {
 func (l *listener) forget() {
 	l.view.Close()
 	l.source.forget()
-	l.subject = subject{}
+	l.subject, l.role = subject{}, role{}
 }
 
 func (n *notice) Retold() bool { return n.retold }
@@ -54,7 +68,9 @@ func (n *notice) Tell(slot pool.Slot) error {
 	l.view.OpenAt(n.at.Layout)
 	defer l.forget()
 
-	l.subject = subject{view: &l.view, request: &r.request, demands: n.reservation.Demands, remaining: r.request.count(), now: n.now}
+	seen := r.request.seenAs(n.role.Name)
+	l.role = role{request: seen, demands: n.role.Demands, remaining: seen.Members()}
+	l.subject = subject{view: &l.view, role: &l.role, now: n.now}
 	l.source.subject = &l.subject
 	q := &question{step: n.step, hook: n.hook(), batch: batch{rows: n.at.Rows}, affected: n.at.Members, cause: n.cause, retold: n.retold}
 	toldOfPlacement := false

@@ -37,7 +37,7 @@ func (n *notifier) announce(tx *table.Tx, now int64) (informed []*Plugin) {
 			r.listeners = joined(r.listeners, n.listeners[r.request.profile()])
 		}
 		if listeners := requestOf(res).listeners; len(listeners) > 0 {
-			n.post(listeners, notice{reservation: res, at: tx.Locate(c.Moved), cause: c.Cause, now: now})
+			notice{reservation: res, cause: c.Cause, now: now}.eachRole(tx.Reader, c.Moved, func(moved notice) { n.post(listeners, moved) })
 		}
 	}
 	informed, n.informed = n.informed, nil
@@ -89,7 +89,7 @@ func (n *notifier) introduce(profiles map[string]*profile) (behind []*Plugin) {
 			r := requestOf(res)
 			if added := without(newcomers[r.request.profile()], r.listeners); len(added) > 0 {
 				r.listeners = joined(r.listeners, added)
-				n.post(added, retoldNotice(tx.Reader, res, now))
+				notice{reservation: res, now: now, retold: true}.eachRole(tx.Reader, res.Parts, func(placed notice) { n.post(added, placed) })
 			}
 		}
 		behind = slices.Clone(n.informed)
@@ -108,14 +108,13 @@ func (n *notifier) Retell(to *pool.Pool) []pool.Notice {
 		for res := range t.Reservations() {
 			for _, s := range requestOf(res).listeners {
 				if s.plugin.pool == to && s.plugin.manifest.Has(abi.HookPlaced) {
-					notices = append(notices, retoldNotice(t, res, now))
-					notices[len(notices)-1].step = s
+					notice{step: s, reservation: res, now: now, retold: true}.eachRole(t, res.Parts, func(placed notice) { notices = append(notices, placed) })
 				}
 			}
 		}
 		to.Resume(n, len(notices))
 	})
-	slices.SortFunc(notices, func(a, b notice) int { return table.OldestFirst(a.reservation, b.reservation) })
+	slices.SortStableFunc(notices, func(a, b notice) int { return table.OldestFirst(a.reservation, b.reservation) })
 	retold := make([]pool.Notice, len(notices))
 	for i := range notices {
 		retold[i] = &notices[i]

@@ -38,4 +38,5 @@ func OfferedSpec() Option { return Option{offeredSpec: true} }
 
 // Growing adds the members to the reservation that the request's id already has, to replace some that it lost.
 // The request must have that reservation's demand and queue. Its count, spec, only and exclude are for the new members alone.
+// With roles, it lists those that are to grow.
 func Growing() Option { return Option{growing: true} }

@@ -11,13 +11,25 @@ import (
 
 // askPicker returns picks that have been checked, or nil if the picker abstained or was skipped.
 func (c *cycle) askPicker(s *step, b batch) (*sdk.Picks, error) {
+	given, err := c.consultPicker(&question{step: s, hook: abi.HookPick, batch: b}, func(picks *sdk.Picks) error { return c.checkPicks(b, picks) })
+	switch {
+	case !given:
+		return nil, err
+	case len(c.picks.Placed) == 0:
+		return nil, c.refuse(c.placed(), Cause{By: s.Plugin, Reason: "picker " + s.Plugin + " placed nothing", LiftedBy: liftAnything})
+	}
+	return &c.picks, nil
+}
+
+// consultPicker reports whether the picker has left picks in the cycle that pass a check.
+func (c *cycle) consultPicker(q *question, check func(*sdk.Picks) error) (given bool, err error) {
 	picks, lostRace := &c.picks, false
 	picks.Reset()
-	a, err := c.consult(&question{step: s, hook: abi.HookPick, batch: b}, func(in *sdk.Instance, survivors *sdk.Batch) error {
+	a, err := c.consult(q, func(in *sdk.Instance, survivors *sdk.Batch) error {
 		if err := in.Picker.Pick(survivors, picks); err != nil {
 			return err
 		}
-		err := c.checkPicks(b, picks)
+		err := check(picks)
 		if errors.Is(err, errLostRace) { // that is not the picker's fault
 			lostRace = true
 			return nil
@@ -25,17 +37,16 @@ func (c *cycle) askPicker(s *step, b batch) (*sdk.Picks, error) {
 		return err
 	})
 	c.premises.metrics = c.premises.metrics || a.read.Metrics
+	refusal := Cause{By: q.step.Plugin, Reason: a.reason, LiftedBy: liftAnything}
 	switch {
 	case lostRace:
-		return nil, errLostRace
+		return false, errLostRace
+	case a.refused && q.lineup != nil:
+		return false, c.refuseWhole(refusal)
 	case a.refused:
-		return nil, c.refuse(c.placed(), Cause{By: s.Plugin, Reason: a.reason, LiftedBy: liftAnything})
-	case !a.given:
-		return nil, err
-	case len(picks.Placed) == 0:
-		return nil, c.refuse(c.placed(), Cause{By: s.Plugin, Reason: "picker " + s.Plugin + " placed nothing", LiftedBy: liftAnything})
+		return false, c.refuse(c.placed(), refusal)
 	}
-	return picks, nil
+	return a.given, err
 }
 
 // highestTotal returns the index of the best candidate. It breaks ties at random, so that equal candidates share the load.

@@ -17,7 +17,7 @@ import (
 )
 
 // A Plugin is a configured plugin and its pool of instances. It may be used in
-// several roles, and may outlive the profiles that use it.
+// several duties, and may outlive the profiles that use it.
 type Plugin struct {
 	// Every call reads the first three fields.
 	pool     *pool.Pool
@@ -94,7 +94,7 @@ type Health struct {
 	LastFault string `json:"last_fault,omitempty"`
 	// Failing is set from a failure until the same hook next succeeds.
 	Failing bool `json:"failing"`
-	// RestingUntil, if set, is when a role that may be skipped next tries the plugin.
+	// RestingUntil, if set, is when a duty that may be skipped next tries the plugin.
 	RestingUntil time.Time `json:"resting_until,omitzero"`
 	// NotPure, if set, is the evidence that the plugin is not as pure as it says. It is then not cached.
 	NotPure string `json:"not_pure,omitempty"`

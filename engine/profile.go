@@ -51,20 +51,20 @@ func (o OutOfRange) Validate() error {
 	return fmt.Errorf(`out_of_range is %q; want "clamp" or "error"`, string(o))
 }
 
-// A Filter is a plugin in the role of a filter.
+// A Filter is a plugin that serves as a filter.
 type Filter struct {
 	Plugin  *Plugin
 	OnError OnError
 }
 
-// A Picker is a plugin in the role of the picker. Without a plugin, each round
+// A Picker is a plugin that serves as the picker. Without a plugin, each round
 // places one member on the candidate with the highest total.
 type Picker struct {
 	Plugin  *Plugin
 	OnError OnError
 }
 
-// A Scorer is a plugin in the role of a scorer.
+// A Scorer is a plugin that serves as a scorer.
 type Scorer struct {
 	Plugin  *Plugin
 	OnError OnError
@@ -101,33 +101,33 @@ func (s Scoring) Validate() error {
 func (p Profile) Validate() error {
 	var errs []error
 	listed := map[[2]string]bool{}
-	check := func(role string, hook abi.Hook, plugin *Plugin, settings error) {
+	check := func(duty string, hook abi.Hook, plugin *Plugin, settings error) {
 		if plugin == nil {
-			errs = append(errs, fmt.Errorf("a %s has no plugin", role))
+			errs = append(errs, fmt.Errorf("a %s has no plugin", duty))
 			return
 		}
 		err := errors.Join(settings, plugin.CheckHook(hook))
-		if listed[[2]string{role, plugin.name}] {
+		if listed[[2]string{duty, plugin.name}] {
 			err = errors.Join(err, errors.New("it is listed twice; give each a name of its own"))
 		}
-		listed[[2]string{role, plugin.name}] = true
+		listed[[2]string{duty, plugin.name}] = true
 		if err != nil {
-			errs = append(errs, fmt.Errorf("%s %s: %w", role, plugin.name, err))
+			errs = append(errs, fmt.Errorf("%s %s: %w", duty, plugin.name, err))
 		}
 	}
 	for _, f := range p.Filters {
-		check(roleFilter, abi.HookFilter, f.Plugin, f.OnError.Validate())
+		check(dutyFilter, abi.HookFilter, f.Plugin, f.OnError.Validate())
 	}
 	for _, s := range p.Scorers {
-		check(roleScorer, abi.HookScore, s.Plugin, errors.Join(s.OnError.Validate(), s.Validate()))
+		check(dutyScorer, abi.HookScore, s.Plugin, errors.Join(s.OnError.Validate(), s.Validate()))
 	}
 	if p.Picker.Plugin != nil {
-		check(rolePicker, abi.HookPick, p.Picker.Plugin, p.Picker.OnError.Validate())
+		check(dutyPicker, abi.HookPick, p.Picker.Plugin, p.Picker.OnError.Validate())
 	}
 	return errors.Join(errs...)
 }
 
-// Alone returns a profile with one plugin in every role that it has a hook for,
+// Alone returns a profile with one plugin in every duty that it has a hook for,
 // and whose failures fail the request. It is for testing that plugin.
 func Alone(p *Plugin) (profile Profile) {
 	m := p.Manifest()

@@ -102,11 +102,11 @@ func checkQueue(t *table.Table, name string) error {
 
 // checkLimits refuses the request if some parts would take a queue past its limit.
 func (c *cycle) checkLimits(r table.Reader, parts []table.Part) error {
-	excess, found := r.Excess(c.request.queue(), c.demands, parts, c.whatIf, c.promisesIn(r))
+	excess, found := r.Excess(c.request.queue(), parts, c.whatIf, c.promisesIn(r))
 	if !found {
 		return nil
 	}
-	return c.refuse(0, Cause{By: RejectedByLimit, Reason: excessText(excess), Resource: excess.Resource, Queue: excess.Account, LiftedBy: LiftElsewhere})
+	return c.refuseWhole(Cause{By: RejectedByLimit, Reason: excessText(excess), Resource: excess.Resource, Queue: excess.Account, LiftedBy: LiftElsewhere})
 }
 
 func excessText(excess table.Excess) string {
@@ -123,4 +123,14 @@ func (c *cycle) checkLimitsNow(parts []table.Part) (err error) {
 		c.engine.table.Read(func(r table.Reader) { err = c.checkLimits(r, parts) })
 	}
 	return err
+}
+
+// unplacedParts returns all members as parts that are on no candidate.
+func (c *cycle) unplacedParts() []table.Part {
+	parts := c.buffers.unplaced[:0]
+	for i := range c.roles {
+		parts = append(parts, table.Part{Role: &c.roles[i].booked, Count: c.roles[i].remaining})
+	}
+	c.buffers.unplaced = parts
+	return parts
 }

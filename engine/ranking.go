@@ -38,7 +38,7 @@ func appendCopy(all []scored, s scored) []scored {
 
 // explainingRound reports whether the caller wants to know how the candidates fare in this round.
 func (c *cycle) explainingRound() bool {
-	return (c.options.explaining || c.options.ranking != nil) && c.placed() == 0
+	return (c.options.explaining || c.options.ranking != nil) && !c.begun()
 }
 
 // explain keeps the round for a caller who asked for it.
@@ -53,6 +53,7 @@ func (c *cycle) explain(survivors batch) {
 		var own Ranking
 		own.fill(c, survivors)
 		c.explanation = own.explanation()
+		c.explanation.Role = c.booked.Name
 	}
 }
 

@@ -15,6 +15,8 @@ import (
 type loadFilter struct {
 	*step
 	gaveRoom bool // it has said how many members each candidate may take
+	// comparesAll is set if it has asked for the full candidates too.
+	comparesAll bool
 }
 
 // grantsOneByOne reports whether plugins have to be asked between two members on one candidate.
@@ -31,7 +33,7 @@ func (c *cycle) recheck(survivors batch, index, members int, first bool) (refuse
 	for _, f := range c.loadFilters {
 		// A pure filter sees only the candidate itself. One that gave room has already answered for all members on it.
 		pure := f.pure()
-		if first && pure || !first && f.gaveRoom {
+		if first && pure && !c.view.GrantedToOthers(&c.booked, survivors.rows[index]) || !first && f.gaveRoom {
 			continue
 		}
 		asked, at := survivors, index
@@ -48,12 +50,29 @@ func (c *cycle) recheck(survivors batch, index, members int, first bool) (refuse
 		// The other verdicts count too, or each candidate of a full domain would cost a round.
 		for i, row := range asked.rows {
 			if room, reason := roomIn(verdicts, i); room < math.MaxInt32 {
-				c.setLimit(row, room, cause{by: f.Plugin, text: reason, liftedBy: a.liftedBy(f.step)})
+				c.lowerLimit(row, limit{c.granted(row) + room, cause{by: f.Plugin, text: reason, liftedBy: a.liftedBy(f.step)}, f.comparesAll})
 			}
 		}
 		return true, nil
 	}
 	return false, nil
+}
+
+// roomAsFiltersSay returns how many more members fit on a batch's only candidate, at the most.
+func (c *cycle) roomAsFiltersSay(one batch) (int, error) {
+	room := c.membersThatFit(one.rows[0])
+	for _, f := range c.loadFilters {
+		if room == 0 || f.comparesAll { // the room that such a filter gives is no bound
+			continue
+		}
+		verdicts, _, err := c.askFilter(&question{step: f.step, batch: one})
+		if err != nil {
+			return 0, err
+		}
+		allowed, _ := roomIn(verdicts, 0)
+		room = min(room, allowed)
+	}
+	return room, nil
 }
 
 // roomIn returns how many members the verdicts let a candidate take, and the reason why it takes no more.

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/berth-scheduler/berth/engine/internal/pool"
 )
 
 // A Refusal says why a request is unschedulable. A decision's Reason is made from it.
@@ -12,7 +14,7 @@ type Refusal struct {
 	// Seq is the number of the last event that the decision is sure to have seen. A later event
 	// may lift the refusal, even one that came before the decision was returned.
 	Seq uint64 `json:"seq"`
-	// Members is the request's count. Fitted is how many of them had found room before the refusal.
+	// Members is the request's count, over all its roles. Fitted is how many of them had found room before the refusal.
 	Members int `json:"members"`
 	Fitted  int `json:"fitted"`
 	// Candidates is how many candidates there were.
@@ -29,6 +31,8 @@ type Refusal struct {
 	// ReadDetails is set if a filter or an allocator may have read more of the request than its spec.
 	// If it is not, they would reject the same candidates for any request with that spec.
 	ReadDetails bool `json:"read_details,omitempty"`
+	// Role names the role that the causes are about, if they are about one.
+	Role string `json:"role,omitempty"`
 }
 
 // A Cause is one reason for a [Refusal].
@@ -96,21 +100,24 @@ func (r *Refusal) EachRejected() bool { return len(r.Causes) > 0 && r.Causes[0].
 
 // String returns the text that a decision gives as its Reason.
 func (r *Refusal) String() string {
-	var why string
+	var why, role string
+	if r.Role != "" {
+		role = fmt.Sprintf("for the role %s, ", pool.OneLine(r.Role))
+	}
 	switch {
 	case len(r.Causes) == 0:
 		why = "there are no candidates"
 	case r.EachRejected():
 		why = fmt.Sprintf("0 of %d candidates fit: %s", r.Candidates, r.countedReasons())
 	case r.Causes[0].By == RejectedByCapacity && r.Causes[0].Resource != "":
-		return fmt.Sprintf("only %d of %d members fit: %s", r.Fitted, r.Members, r.Causes[0].Reason)
+		return fmt.Sprintf("only %d of %d members fit: %s", r.Fitted, r.Members, role+r.Causes[0].Reason)
 	default:
 		why = r.Causes[0].Reason
 	}
 	if r.Fitted > 0 {
-		return fmt.Sprintf("only %d of %d members fit; then %s", r.Fitted, r.Members, why)
+		return fmt.Sprintf("only %d of %d members fit; then %s", r.Fitted, r.Members, role+why)
 	}
-	return why
+	return role + why
 }
 
 // countedReasons lists the commonest reasons. Equal reasons count as one, whoever gave them.

@@ -85,10 +85,17 @@ func (r *rejections) causesByCount() []Cause {
 	return mergeCauses(causes, func(c Cause) [2]string { return [2]string{c.By, c.Reason} })
 }
 
-// refuse ends the cycle with the status unschedulable.
-func (c *cycle) refuse(fitted int, causes ...Cause) error {
+// refuse ends the cycle with the status unschedulable, for causes that are about the present role.
+func (c *cycle) refuse(fitted int, causes ...Cause) refusedError {
 	return refusedError{&Refusal{
-		Seq: c.lastEventSeen, Members: c.request.count(), Fitted: fitted, Candidates: c.rejections.candidates, Causes: causes,
-		ReadMetrics: c.premises.metrics, ReadDetails: c.premises.details,
+		Seq: c.lastEventSeen, Members: c.asked.Members(), Fitted: fitted, Candidates: c.rejections.candidates, Causes: causes,
+		ReadMetrics: c.premises.metrics, ReadDetails: c.premises.details, Role: c.booked.Name,
 	}}
+}
+
+// refuseWhole is for a cause that is about no single role.
+func (c *cycle) refuseWhole(why Cause) refusedError {
+	refused := c.refuse(0, why)
+	refused.Role = ""
+	return refused
 }

@@ -34,8 +34,8 @@ func (e *Engine) release(request string, cause abi.Cause) error {
 
 // ReleasePart takes members out of a reservation. The reservation ends with its last member.
 //
-// Each placement names a candidate and a count. If it has allocations, only members with
-// exactly those allocations leave. Otherwise the earliest members on the candidate do.
+// Each placement names a candidate and a count. If it has a role, only members of that role leave. If it
+// has allocations, only members with exactly those allocations leave. Otherwise the earliest members on the candidate do.
 // If the reservation holds fewer members than that, nothing is released.
 func (e *Engine) ReleasePart(request string, placements ...Placement) error {
 	return e.changeReservation(request, func(tx *table.Tx, res *table.Reservation, _ int64) error {
@@ -47,7 +47,7 @@ func (e *Engine) ReleasePart(request string, placements ...Placement) error {
 		for _, wanted := range placements {
 			rest := wanted.Count
 			for _, i := range partsOn[wanted.Candidate] {
-				if rest > 0 && (len(wanted.Allocations) == 0 || sameAllocations(wanted.Allocations, res.Parts[i].Allocations)) {
+				if rest > 0 && wanted.selects(&res.Parts[i]) {
 					members := min(rest, res.Parts[i].Count-leaving[i])
 					leaving[i] += members
 					rest -= members
@@ -60,6 +60,10 @@ func (e *Engine) ReleasePart(request string, placements ...Placement) error {
 		tx.ReleasePart(res, leaving, abi.CauseReleased)
 		return nil
 	})
+}
+
+func (p *Placement) selects(part *table.Part) bool {
+	return (p.Role == "" || p.Role == part.Role.Name) && (len(p.Allocations) == 0 || sameAllocations(p.Allocations, part.Allocations))
 }
 
 func sameAllocations(a map[string]Allocation, b map[string]table.Allocation) bool {

@@ -48,6 +48,9 @@ type Request struct {
 	Estimate Duration `json:"estimate,omitzero"`
 	// Preemptible, if it points to false, exempts the work from preemption.
 	Preemptible *bool `json:"preemptible,omitempty"`
+
+	// Roles takes the place of Count and Demand, for members that are not all alike. They are placed all or none.
+	Roles []Role `json:"roles,omitempty"`
 }
 
 // A Duration is a [time.Duration] that JSON spells like "30s".
@@ -72,6 +75,11 @@ func (r *Request) Validate() error {
 	for _, value := range r.Spec {
 		specBytes += len(value)
 	}
+	for i := range r.Roles {
+		for _, value := range r.Roles[i].Spec {
+			specBytes += len(value)
+		}
+	}
 	switch {
 	case r.Count < 0 || r.Count > MaxCount:
 		return failure(ErrInvalid, "count is %d; want 1 to %d", r.Count, MaxCount)
@@ -91,6 +99,7 @@ func (r *Request) Validate() error {
 		checkMap("demand", r.Demand, abi.MaxDemands, checkAmount),
 		checkMap("labels", r.Labels, MaxEntries, checkText),
 		checkMap("spec", r.Spec, MaxEntries, checkJSON),
+		r.validateRoles(),
 	)
 }
 
@@ -120,8 +129,6 @@ func checkJSON(value json.RawMessage) error {
 
 func (r *Request) profile() string { return cmp.Or(r.Profile, DefaultProfile) }
 
-func (r *Request) count() int { return max(r.Count, 1) }
-
 func (r *Request) queue() string { return cmp.Or(r.Queue, DefaultQueue) }
 
 func (r *Request) preemptible() bool { return r.Preemptible == nil || *r.Preemptible }
@@ -134,20 +141,19 @@ func (r *Request) Clone() Request {
 	}
 	c.Demand, c.Labels = maps.Clone(r.Demand), maps.Clone(r.Labels)
 	c.Only, c.Exclude = slices.Clone(r.Only), slices.Clone(r.Exclude)
-	if r.Spec != nil {
-		c.Spec = make(map[string]json.RawMessage, len(r.Spec))
-		for key, value := range r.Spec {
-			c.Spec[key] = bytes.Clone(value)
-		}
+	c.Spec, c.Roles = cloneSpec(r.Spec), slices.Clone(r.Roles)
+	for i, role := range c.Roles {
+		c.Roles[i] = role.clone()
 	}
 	return c
 }
 
 // SameAs reports whether two requests ask the same, however they are spelled.
 func (r *Request) SameAs(other *Request) bool {
-	return r.profile() == other.profile() && r.count() == other.count() && r.TTL == other.TTL &&
+	return r.profile() == other.profile() && r.Members() == other.Members() && r.TTL == other.TTL &&
 		r.queue() == other.queue() && r.Priority == other.Priority && r.Estimate == other.Estimate && r.preemptible() == other.preemptible() &&
 		slices.Equal(table.AppendDemands(nil, r.Demand), table.AppendDemands(nil, other.Demand)) &&
+		slices.EqualFunc(r.Roles, other.Roles, sameRole) &&
 		maps.Equal(r.Labels, other.Labels) &&
 		maps.EqualFunc(r.Spec, other.Spec, sameJSON) &&
 		(r.Only == nil) == (other.Only == nil) &&

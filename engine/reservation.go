@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/berth-scheduler/berth/abi"
@@ -24,8 +25,14 @@ type Reservation struct {
 }
 
 func (r *Reservation) validate() error {
+	if err := r.Request.Validate(); err != nil {
+		return err
+	}
 	members := 0
 	for _, p := range r.Placements {
+		if hasRoles := len(r.Request.Roles) > 0; (hasRoles || p.Role != "") && r.Request.roleNamed(p.Role) < 0 {
+			return failure(ErrInvalid, "the placement on %.100q has the role %.100q; want one of the request's roles", p.Candidate, p.Role)
+		}
 		if p.Count < 1 || p.Count > MaxCount || !table.IsFinite(p.Score) {
 			return failure(ErrInvalid, "the placement on %.100q has count %d and score %v; want 1 to %d, and a finite score", p.Candidate, p.Count, p.Score, MaxCount)
 		}
@@ -40,22 +47,49 @@ func (r *Reservation) validate() error {
 	if r.RenewedFor < 0 {
 		return failure(ErrInvalid, "renewed_for is %v; want more than 0", time.Duration(r.RenewedFor))
 	}
-	if members < 1 || members > r.Request.count() {
-		return failure(ErrInvalid, "the placements hold %d members; want 1 to the request's count of %d", members, r.Request.count())
+	if members < 1 || members > r.Request.Members() {
+		return failure(ErrInvalid, "the placements hold %d members; want 1 to the request's count of %d", members, r.Request.Members())
 	}
-	return r.Request.Validate()
+	for i, lacking := range r.Request.Lacking(r.Placements) {
+		if lacking < 0 {
+			role := &r.Request.Roles[i]
+			return failure(ErrInvalid, "the placements hold %d members of the role %.100q, whose count is %d", role.Count-lacking, role.Name, role.Count)
+		}
+	}
+	return nil
 }
 
 // A reservedRequest is what the engine keeps with each reservation in the table.
 type reservedRequest struct {
-	request Request // never changes, so it may be read without the table's lock
+	request Request      // never changes, so it may be read without the table's lock
+	roles   []table.Role // in the request's order
+	// onlyRole is the memory of roles for a request that has none, which spares an allocation.
+	onlyRole [1]table.Role
 	// listeners has the stateful plugins that have been told of the reservation. The table's lock guards it.
 	listeners []*step
 }
 
-func (r *reservedRequest) ID() string                { return r.request.ID }
-func (r *reservedRequest) Labels() map[string]string { return r.request.Labels }
-func (r *reservedRequest) Account() string           { return r.request.queue() }
+func (r *reservedRequest) ID() string      { return r.request.ID }
+func (r *reservedRequest) Account() string { return r.request.queue() }
+
+// set keeps a copy of a request.
+func (r *reservedRequest) set(request *Request) {
+	r.request, r.roles = request.Clone(), r.onlyRole[:0]
+	if len(request.Roles) == 0 {
+		r.roles = append(r.roles, table.Role{Demands: table.AppendDemands(nil, request.Demand), Labels: r.request.Labels})
+	}
+	for _, role := range r.request.Roles {
+		r.roles = append(r.roles, table.Role{Name: role.Name, Demands: table.AppendDemands(nil, role.Demand), Labels: overlaid(r.request.Labels, role.Labels)})
+	}
+}
+
+// role returns the role of a name, or nil.
+func (r *reservedRequest) role(name string) *table.Role {
+	if i := slices.IndexFunc(r.roles, func(role table.Role) bool { return role.Name == name }); i >= 0 {
+		return &r.roles[i]
+	}
+	return nil
+}
 
 func requestOf(res *table.Reservation) *reservedRequest {
 	request, _ := res.Request.(*reservedRequest)
@@ -70,12 +104,11 @@ func newReservations(reservations []Reservation) ([]*table.Reservation, error) {
 		if err := r.validate(); err != nil {
 			return nil, fmt.Errorf("reservation %.100q: %w", r.Request.ID, err)
 		}
-		res := &table.Reservation{
-			Request: &reservedRequest{request: r.Request.Clone()}, Demands: table.AppendDemands(nil, r.Request.Demand),
-			Parts: make([]table.Part, len(r.Placements)), Outside: r.Outside,
-		}
+		request := new(reservedRequest)
+		request.set(&r.Request)
+		res := &table.Reservation{Request: request, Parts: make([]table.Part, len(r.Placements)), Outside: r.Outside}
 		for k, p := range r.Placements {
-			res.Parts[k] = table.Part{Candidate: p.Candidate, Count: p.Count, Score: p.Score}
+			res.Parts[k] = table.Part{Role: request.role(p.Role), Candidate: p.Candidate, Count: p.Count, Score: p.Score}
 			for claim, a := range p.Allocations {
 				addAllocation(&res.Parts[k], claim, a.Choice, maps.Clone(a.Demand))
 			}
@@ -104,7 +137,7 @@ func publicReservation(res *table.Reservation) Reservation {
 func publicPlacements(parts []table.Part) []Placement {
 	placements := make([]Placement, len(parts))
 	for i, p := range parts {
-		placements[i] = Placement{Candidate: p.Candidate, Count: p.Count, Score: p.Score}
+		placements[i] = Placement{Candidate: p.Candidate, Count: p.Count, Score: p.Score, Role: p.Role.Name}
 		if len(p.Allocations) == 0 {
 			continue
 		}

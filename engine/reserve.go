@@ -50,9 +50,18 @@ func (c *cycle) newReservation(parts []table.Part) *table.Reservation {
 	both := &struct { // one allocation for the two
 		reservation table.Reservation
 		request     reservedRequest
-	}{request: reservedRequest{request: c.request.Clone(), listeners: c.profile.listeners}}
-	both.reservation = table.Reservation{Request: &both.request, Demands: slices.Clone(c.demands), Parts: parts}
+	}{request: reservedRequest{listeners: c.profile.listeners}}
+	both.request.set(&c.asked)
+	both.request.adopt(parts)
+	both.reservation = table.Reservation{Request: &both.request, Parts: parts}
 	return &both.reservation
+}
+
+// adopt points parts at the reservation's own roles, in place of those of a cycle, which are reused.
+func (r *reservedRequest) adopt(parts []table.Part) {
+	for i := range parts {
+		parts[i].Role = r.role(parts[i].Role.Name)
+	}
 }
 
 // grow adds parts to the reservation that the request already has.
@@ -60,14 +69,18 @@ func (c *cycle) grow(tx *table.Tx, existing *table.Reservation, parts []table.Pa
 	if existing == nil {
 		return noReservation(c.request.ID)
 	}
-	whole := &requestOf(existing).request
-	missing := whole.count()
-	for _, p := range existing.Parts {
-		missing -= p.Count
+	whole := requestOf(existing)
+	lacking := whole.request.Lacking(publicPlacements(existing.Parts))
+	for _, added := range c.roles {
+		role, missing := whole.role(added.booked.Name), 0
+		if role != nil {
+			missing = lacking[max(whole.request.roleNamed(role.Name), 0)]
+		}
+		if added.request.Members() > missing || c.asked.queue() != whole.Account() || !slices.Equal(added.demands, role.Demands) {
+			return failure(ErrConflict, "the reservation of %.100q can only grow by the %d members that it lacks, with its own demand and queue", c.request.ID, missing)
+		}
 	}
-	if c.request.count() > missing || c.request.queue() != whole.queue() || !slices.Equal(c.demands, existing.Demands) {
-		return failure(ErrConflict, "the reservation of %.100q can only grow by the %d members that it lacks, with its own demand and queue", c.request.ID, missing)
-	}
+	whole.adopt(parts)
 	tx.Grow(existing, parts)
 	return nil
 }
@@ -84,9 +97,17 @@ func (c *cycle) commitInTurn(do edit) error {
 	return c.engine.turn.shared(c.ctx, commit)
 }
 
-// mergedGrants returns one part for each candidate and distinct set of allocations,
-// in the order in which they were first picked.
+// mergedGrants returns one part for each role, candidate and distinct set of allocations.
+// Those of one role are in the order in which they were first picked.
 func (c *cycle) mergedGrants() []table.Part {
+	parts := c.mergedInOrderOfGrants()
+	if len(c.roles) > 1 {
+		slices.SortStableFunc(parts, func(a, b table.Part) int { return c.asked.roleNamed(a.Role.Name) - c.asked.roleNamed(b.Role.Name) })
+	}
+	return parts
+}
+
+func (c *cycle) mergedInOrderOfGrants() []table.Part {
 	parts := make([]table.Part, 0, c.view.GrantedRows())
 	if len(c.grants) == c.view.GrantedRows() { // no two share a candidate
 		for _, g := range c.grants {
@@ -95,12 +116,13 @@ func (c *cycle) mergedGrants() []table.Part {
 		return parts
 	}
 	type kind struct {
+		role        *table.Role
 		row         uint32
 		allocations string
 	}
 	index := map[kind]int{}
 	for _, g := range c.grants {
-		k := kind{row: g.row}
+		k := kind{role: g.Role, row: g.row}
 		if len(g.Allocations) > 0 {
 			spelled, _ := json.Marshal(g.Allocations) // it sorts the keys, and cannot fail on texts and amounts
 			k.allocations = string(spelled)

@@ -39,6 +39,7 @@ func (e *Engine) Check(r Request) error {
 }
 
 // Evaluate runs a cycle up to its totals. It picks and reserves nothing.
+// Of a request with roles, it evaluates the role with the most members.
 func (e *Engine) Evaluate(ctx context.Context, r Request) (evaluation Evaluation, err error) {
 	e.withCycle(ctx, &r, func(c *cycle) {
 		if err = c.evaluateOnly(Explain()); err == nil {
@@ -86,7 +87,7 @@ func (c *cycle) decide() error {
 	if existing := c.existingReservation(); existing != nil { // the same request, sent twice at once, may have taken the room itself
 		return c.answerRepeat(existing)
 	}
-	if _, refused := errors.AsType[refusedError](err); refused { // a mistyped key of the spec may be the very cause
+	if isRefusal(err) { // a mistyped key of the spec may be the very cause
 		return cmp.Or(c.checkSpec(StatusUnschedulable), err)
 	}
 	return err
@@ -109,7 +110,7 @@ func (c *cycle) rivalTurns() []*turn {
 // existingReservation returns the reservation under the request's id, or nil. A dry run takes the id to be new.
 func (c *cycle) existingReservation() (res *table.Reservation) {
 	if !c.options.dryRun && !c.options.growing {
-		c.engine.table.Read(func(r table.Reader) { res = r.Reservation(c.request.ID) })
+		c.engine.table.Read(func(r table.Reader) { res = r.Reservation(c.asked.ID) })
 	}
 	return res
 }
@@ -117,22 +118,22 @@ func (c *cycle) existingReservation() (res *table.Reservation) {
 // answerRepeat answers from the reservation that already exists under the request's id.
 func (c *cycle) answerRepeat(existing *table.Reservation) error {
 	c.fallbacks, c.warnings, c.specWarnings, c.explanation = nil, nil, nil, nil
-	if !requestOf(existing).request.SameAs(c.request) {
-		return conflict(c.request.ID)
+	if !requestOf(existing).request.SameAs(&c.asked) {
+		return conflict(c.asked.ID)
 	}
 	c.placements = publicPlacements(existing.Parts)
 	members := 0
 	for _, p := range c.placements {
 		members += p.Count
 	}
-	if members < c.request.count() {
-		c.warnings = []string{fmt.Sprintf("only %d of the %d members are still reserved; the others were released, or their candidate was removed", members, c.request.count())}
+	if members < c.asked.Members() {
+		c.warnings = []string{fmt.Sprintf("only %d of the %d members are still reserved; the others were released, or their candidate was removed", members, c.asked.Members())}
 	}
 	return nil
 }
 
 func (c *cycle) decision(outcome error) (Decision, error) {
-	d := Decision{Request: c.request.ID, Warnings: append(c.warnings, c.specWarnings...), Explain: c.explanation}
+	d := Decision{Request: c.asked.ID, Warnings: append(c.warnings, c.specWarnings...), Explain: c.explanation}
 	if outcome == nil {
 		d.Status, d.Placements, d.Fallbacks = StatusPlaced, c.placements, c.fallbacks
 		if d.Explain != nil {
@@ -153,7 +154,7 @@ func (c *cycle) decision(outcome error) (Decision, error) {
 func (c *cycle) report(d *Decision, err error, began time.Time) {
 	valid := c.profile != nil && !errors.Is(err, ErrInvalid) && !errors.Is(err, ErrConflict)
 	if d.Status != StatusPlaced && valid && !c.options.dryRun {
-		c.engine.events.publishNotPlaced(c.request, d, c.engine.now())
+		c.engine.events.publishNotPlaced(&c.asked, d, c.engine.now())
 	}
 	if decided := c.engine.options.Observer.Decided; decided != nil {
 		event := DecisionEvent{Status: d.Status, DryRun: c.options.dryRun, LostRaces: c.lostRaces, Duration: time.Since(began)}

@@ -29,14 +29,12 @@ type source struct {
 
 var _ abi.Source = (*source)(nil)
 
-// A subject is the request that calls are about, and the view that they see it in.
+// A subject is the members that calls are about, and the view that they see them in.
 type subject struct {
-	view      *table.View
-	request   *Request
-	demands   table.Amounts
-	remaining int // members still to be placed
-	round     int
-	now       int64
+	*role
+	view  *table.View
+	round int
+	now   int64
 }
 
 // A question is what one call asks of a plugin.
@@ -48,6 +46,8 @@ type question struct {
 	scores   []float64 // for the normalize hook
 	affected []uint32  // for a notice: the members that came or left, for each row
 	cause    abi.Cause // for the released hook
+	lineup   *lineup   // for a pick with roles
+	withFull bool      // for a filter: the batch has the full candidates too
 
 	retold    bool
 	spotCheck bool
@@ -64,6 +64,8 @@ type reads struct {
 	uncacheable bool
 	// details is any part of the request but its spec.
 	details bool
+	// comparesAll is the full candidates too.
+	comparesAll bool
 }
 
 func (src *source) readElsewhere() { src.read.elsewhere, src.read.uncacheable = true, true }
@@ -77,9 +79,8 @@ func (src *source) call(ctx context.Context, slot pool.Slot, q *question, run ho
 	if s.plugin.stateful { // stopping it halfway would cost all that it remembers
 		ctx = context.WithoutCancel(ctx)
 	}
-	src.question, src.ctx, src.read, src.domains = *q, ctx, reads{}, src.domains[:0]
-	src.view.BeginCall()
-	src.sdk.Reset(src, len(q.batch.rows))
+	src.ctx = ctx
+	src.serve(q)
 
 	return slot.Call(ctx, pool.Call{Caller: s, Hook: q.hook, Skippable: s.skippable, Retold: q.retold}, func(in *sdk.Instance) error {
 		if called := s.engine.options.Observer.Called; called != nil && !q.spotCheck {
@@ -87,11 +88,19 @@ func (src *source) call(ctx context.Context, slot pool.Slot, q *question, run ho
 			defer func() { called(CallEvent{s.PluginRef, q.hook, len(q.batch.rows), time.Since(began)}) }()
 		}
 		err := run(in, &src.sdk)
-		if err != nil && s.role == roleScorer && sdk.StatusOf(err) == abi.StatusRefuse {
+		if err != nil && s.duty == dutyScorer && sdk.StatusOf(err) == abi.StatusRefuse {
 			return malformed("refused, which a scorer cannot; abstain instead")
 		}
 		return err
 	})
+}
+
+// serve begins a call, and returns its batch.
+func (src *source) serve(q *question) *sdk.Batch {
+	src.question, src.read, src.domains = *q, reads{}, src.domains[:0]
+	src.view.BeginCall()
+	src.sdk.Reset(src, len(q.batch.rows))
+	return &src.sdk
 }
 
 // forget drops what the last call referred to, so that an idle source keeps nothing alive.
@@ -101,7 +110,7 @@ func (src *source) Context() context.Context { return src.ctx }
 
 func (src *source) AppendField(dst []byte, f abi.Field, name string) ([]byte, bool) {
 	le := binary.LittleEndian
-	src.read.details = src.read.details || f != abi.FieldSpec
+	src.read.details = src.read.details || f != abi.FieldSpec && f != abi.FieldWithFull
 	switch f {
 	case abi.FieldID:
 		src.read.uncacheable = true
@@ -109,10 +118,7 @@ func (src *source) AppendField(dst []byte, f abi.Field, name string) ([]byte, bo
 	case abi.FieldCount:
 		return le.AppendUint32(dst, uint32(src.remaining)), true
 	case abi.FieldDemands:
-		for _, d := range src.demands {
-			dst = appendName(le.AppendUint64(dst, uint64(d.Value)), d.Name)
-		}
-		return dst, true
+		return appendAmounts(dst, src.demands), true
 	case abi.FieldDemand:
 		return le.AppendUint64(dst, uint64(src.demands.Get(name))), true
 	case abi.FieldLabel:
@@ -120,7 +126,7 @@ func (src *source) AppendField(dst []byte, f abi.Field, name string) ([]byte, bo
 		return append(dst, value...), ok
 	case abi.FieldSpec:
 		value, ok := src.request.Spec[name]
-		if src.step.role != roleListener || src.step.plugin.manifest.SpecKeys == nil { // to hear of a key is not to obey it
+		if src.step.duty != dutyListener || src.step.plugin.manifest.SpecKeys == nil { // to hear of a key is not to obey it
 			src.step.specKeys.note(name)
 		}
 		return append(dst, value...), ok
@@ -142,8 +148,40 @@ func (src *source) AppendField(dst []byte, f abi.Field, name string) ([]byte, bo
 		if src.hook == abi.HookReleased {
 			return le.AppendUint32(dst, uint32(src.cause)), true
 		}
+	case abi.FieldRoles:
+		if src.lineup != nil {
+			return src.lineup.appendRoles(dst), true
+		}
+	case abi.FieldNeeds:
+		if src.lineup != nil {
+			return appendAmounts(dst, src.lineup.needs(src.lineup.named(name))), true
+		}
+	case abi.FieldWithFull:
+		if src.hook == abi.HookFilter {
+			src.readElsewhere()
+			src.read.comparesAll = true
+			return appendFlag(dst, src.withFull), true
+		}
+	case abi.FieldRoomMayGrow:
+		if src.hook == abi.HookPick {
+			return appendFlag(dst, src.roomMayGrow() || src.lineup != nil && src.lineup.roomMayGrow()), true
+		}
 	}
 	return dst, false
+}
+
+func appendFlag(dst []byte, set bool) []byte {
+	if set {
+		return binary.LittleEndian.AppendUint32(dst, 1)
+	}
+	return binary.LittleEndian.AppendUint32(dst, 0)
+}
+
+func appendAmounts(dst []byte, amounts table.Amounts) []byte {
+	for _, a := range amounts {
+		dst = appendName(binary.LittleEndian.AppendUint64(dst, uint64(a.Value)), a.Name)
+	}
+	return dst
 }
 
 func appendName(dst []byte, name string) []byte {
@@ -156,7 +194,7 @@ func (s *subject) seed(runSeed *uint64, plugin string, hook abi.Hook) uint64 {
 		return rand.Uint64()
 	}
 	h := splitmix.Mix(*runSeed)
-	for _, text := range [...]string{s.request.ID, plugin, string(hook)} {
+	for _, text := range [...]string{s.request.ID + s.booked.Name, plugin, string(hook)} {
 		for i := range len(text) {
 			h = splitmix.Mix(h ^ uint64(text[i]))
 		}

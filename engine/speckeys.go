@@ -54,20 +54,22 @@ func (k *specKeys) declare(plugins []*Plugin) {
 // unreadSpec returns the keys of the request's spec that no plugin reads, if that
 // is certain: either all plugins declare their keys, or all have had their turn.
 func (c *cycle) unreadSpec(outcome Status) (keys []string) {
-	if len(c.request.Spec) == 0 {
+	if len(c.asked.Spec) == 0 && len(c.asked.Roles) == 0 {
 		return nil
 	}
 	known := c.profile.specKeys.list()
 	if len(known) == maxSpecKeys || !c.profile.specKeys.declared && (outcome != StatusPlaced || len(c.skipped) > 0) {
 		return nil
 	}
-	for key := range c.request.Spec {
-		if !slices.Contains(known, key) {
-			keys = append(keys, key)
+	for i := range c.roles {
+		for key := range c.roles[i].request.Spec {
+			if !slices.Contains(known, key) {
+				keys = append(keys, key)
+			}
 		}
 	}
 	slices.Sort(keys)
-	return keys
+	return slices.Compact(keys)
 }
 
 // checkSpec warns of keys that had no effect, and in a strict profile refuses them.

@@ -11,11 +11,11 @@ import (
 
 // What messages call a plugin.
 const (
-	roleFilter    = "filter"
-	roleScorer    = "scorer"
-	rolePicker    = "picker"
-	roleAllocator = "allocator"
-	roleListener  = "listener"
+	dutyFilter    = "filter"
+	dutyScorer    = "scorer"
+	dutyPicker    = "picker"
+	dutyAllocator = "allocator"
+	dutyListener  = "listener"
 )
 
 // A profile is a [Profile] with its defaults filled in.
@@ -28,15 +28,15 @@ type profile struct {
 	strictSpec                     bool
 }
 
-// A step is a plugin in one role of one profile.
+// A step is a plugin in one duty of one profile.
 type step struct {
 	PluginRef
 	engine    *Engine
 	plugin    *Plugin
-	role      string
+	duty      string
 	specKeys  *specKeys // its profile's
 	skippable bool
-	// promisedPure is set if the manifest promises that the plugin is pure in this role.
+	// promisedPure is set if the manifest promises that the plugin is pure in this duty.
 	promisedPure bool
 	cacheUser    cache.User
 }
@@ -54,23 +54,23 @@ type scorer struct {
 func (p Profile) compile(e *Engine, name string) *profile {
 	compiled := &profile{name: name, strictSpec: p.StrictSpec}
 	var plugins []*Plugin
-	newStep := func(plugin *Plugin, role string, skippable bool) *step {
+	newStep := func(plugin *Plugin, duty string, skippable bool) *step {
 		if !slices.Contains(plugins, plugin) {
 			plugins = append(plugins, plugin)
 		}
 		m := plugin.Manifest()
 		return &step{
-			PluginRef: PluginRef{name, plugin.name}, engine: e, plugin: plugin, role: role, specKeys: &compiled.specKeys, skippable: skippable,
-			promisedPure: m.Class == abi.Pure || m.PureFilter && (role == roleFilter || role == roleAllocator),
+			PluginRef: PluginRef{name, plugin.name}, engine: e, plugin: plugin, duty: duty, specKeys: &compiled.specKeys, skippable: skippable,
+			promisedPure: m.Class == abi.Pure || m.PureFilter && (duty == dutyFilter || duty == dutyAllocator),
 		}
 	}
 	for _, f := range p.Filters {
-		compiled.filters = append(compiled.filters, newStep(f.Plugin, roleFilter, f.OnError == OnErrorSkip))
+		compiled.filters = append(compiled.filters, newStep(f.Plugin, dutyFilter, f.OnError == OnErrorSkip))
 	}
 	for _, s := range p.Scorers {
 		m, one := s.Plugin.Manifest(), 1.0
 		compiled.scorers = append(compiled.scorers, &scorer{
-			step:          newStep(s.Plugin, roleScorer, s.OnError != OnErrorFail),
+			step:          newStep(s.Plugin, dutyScorer, s.OnError != OnErrorFail),
 			weight:        *cmp.Or(s.Weight, m.Weight, &one),
 			normalizeHook: s.Normalize == "" && m.Has(abi.HookNormalize),
 			normalizer:    cmp.Or(s.Normalize, m.Normalize, abi.NormalizeNone),
@@ -80,22 +80,22 @@ func (p Profile) compile(e *Engine, name string) *profile {
 		})
 	}
 	if p.Picker.Plugin != nil {
-		compiled.picker = newStep(p.Picker.Plugin, rolePicker, p.Picker.OnError == OnErrorSkip)
+		compiled.picker = newStep(p.Picker.Plugin, dutyPicker, p.Picker.OnError == OnErrorSkip)
 	}
 	compiled.specKeys.declare(plugins)
 	for _, plugin := range plugins {
 		m := plugin.Manifest()
 		if m.Has(abi.HookAllocate) {
-			compiled.allocators = append(compiled.allocators, newStep(plugin, roleAllocator, false))
+			compiled.allocators = append(compiled.allocators, newStep(plugin, dutyAllocator, false))
 		}
 		if m.Has(abi.HookPlaced) || m.Has(abi.HookReleased) {
-			compiled.listeners = append(compiled.listeners, newStep(plugin, roleListener, false))
+			compiled.listeners = append(compiled.listeners, newStep(plugin, dutyListener, false))
 		}
 	}
 	return compiled
 }
 
-// pure reports whether the plugin has promised to be pure in this role, and has not been found to be otherwise.
+// pure reports whether the plugin has promised to be pure in this duty, and has not been found to be otherwise.
 func (s *step) pure() bool { return s.promisedPure && s.plugin.impurity.Load() == nil }
 
 // A step is the pool's caller. It passes on to the observer what happens to its plugin.

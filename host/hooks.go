@@ -118,7 +118,7 @@ func (in *instance) answer(kind abi.Answer, data []byte) (known bool) {
 		in.requireColumn("scores", data, 8)
 		copy(asBytes(in.scores), data)
 		in.scored = true
-	case abi.AnswerPicks, abi.AnswerFallbacks:
+	case abi.AnswerPicks, abi.AnswerFallbacks, abi.AnswerRolePicks:
 		in.expect(in.picks != nil, kind)
 		in.answerPicker(kind, data)
 	case abi.AnswerClaim, abi.AnswerChoice, abi.AnswerDemand:
@@ -145,13 +145,17 @@ func (in *instance) answerFilter(kind abi.Answer, data []byte) {
 }
 
 func (in *instance) answerPicker(kind abi.Answer, data []byte) {
-	if kind == abi.AnswerPicks {
+	switch kind {
+	case abi.AnswerPicks:
 		in.require(len(data)%8 == 0 && len(data) <= 8*in.n, "gave picks that are not up to %d pairs of u32, one per candidate", in.n)
 		in.picks.Placed = copyOut(in.picks.Placed, data)
-		return
+	case abi.AnswerRolePicks:
+		in.require(len(data)%12 == 0 && len(data) <= 12*abi.MaxRoles*in.n, "gave picks that are not up to %d triples of u32 for each role", in.n)
+		in.picks.Roles = copyOut(in.picks.Roles, data)
+	default:
+		in.require(len(data)%4 == 0 && len(data) <= 4*in.n, "gave fallbacks that are not up to %d u32, one per candidate", in.n)
+		in.picks.Fallbacks = copyOut(in.picks.Fallbacks, data)
 	}
-	in.require(len(data)%4 == 0 && len(data) <= 4*in.n, "gave fallbacks that are not up to %d u32, one per candidate", in.n)
-	in.picks.Fallbacks = copyOut(in.picks.Fallbacks, data)
 }
 
 func (in *instance) answerAllocator(kind abi.Answer, data []byte) {

@@ -11,7 +11,7 @@ import (
 // element is what crosses the boundary in bulk. WebAssembly is little-endian,
 // as are the hosts that Berth supports, so the bytes need no conversion.
 type element interface {
-	float64 | int64 | uint32 | sdk.Reason | sdk.Pick
+	float64 | int64 | uint32 | sdk.Reason | sdk.Pick | sdk.RolePick
 }
 
 func asBytes[T element](values []T) []byte {

@@ -138,6 +138,18 @@ func (b *Batch) Members(q MemberQuery) []uint32 {
 // For a request without demand it is the request's count.
 func (b *Batch) Room() []uint32 { return b.uint32s(abi.ColumnRoom, "") }
 
+// IncludeFull is for a filter that compares candidates, and has to see those without room too. If it
+// returns false, the filter should return at once. The host then calls it again, with a batch that also has
+// each candidate that the request could use if it had room.
+func (b *Batch) IncludeFull() (included bool) {
+	data, supported := b.request.field(abi.FieldWithFull, "")
+	return !supported || data[0] != 0
+}
+
+// RoomMayGrow tells a picker that a filter may give more room once some members are placed. A picker
+// that finds too little room for a gang can then place a part of it, and is called again for the rest.
+func (b *Batch) RoomMayGrow() bool { return b.request.number(abi.FieldRoomMayGrow, "") != 0 }
+
 // Totals returns, to a picker, each candidate's weighted score, from 0 to 1.
 func (b *Batch) Totals() []float64 { return b.float64s(abi.ColumnTotal, "") }
 

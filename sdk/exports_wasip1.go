@@ -105,6 +105,7 @@ func exportPick(n uint32) uint32 {
 	}
 	answer(abi.AnswerPicks, p.Placed)
 	answer(abi.AnswerFallbacks, p.Fallbacks)
+	answer(abi.AnswerRolePicks, p.Roles)
 	return uint32(abi.StatusOK)
 }
 

@@ -12,6 +12,7 @@ type Request struct {
 	fetched     []byte // every field of this call, so that earlier ones stay good
 	demands     []Demand
 	haveDemands bool
+	roles       []Role
 }
 
 // A Demand is what one member takes of one resource.
@@ -45,8 +46,13 @@ func (r *Request) Demands() []Demand {
 		return r.demands
 	}
 	data, _ := r.field(abi.FieldDemands, "")
-	previous := r.demands
-	r.demands, r.haveDemands = r.demands[:0], true
+	r.demands, r.haveDemands = decodeDemands(r.demands, data), true
+	return r.demands
+}
+
+// decodeDemands reuses the memory of an earlier result.
+func decodeDemands(previous []Demand, data []byte) []Demand {
+	demands := previous[:0]
 	for i := 0; len(data) > 0; i++ {
 		end := 12 + binary.LittleEndian.Uint32(data[8:])
 		demand := Demand{Amount: Milli(int64(binary.LittleEndian.Uint64(data)))}
@@ -55,9 +61,9 @@ func (r *Request) Demands() []Demand {
 		} else {
 			demand.Resource = string(name)
 		}
-		r.demands, data = append(r.demands, demand), data[end:]
+		demands, data = append(demands, demand), data[end:]
 	}
-	return r.demands
+	return demands
 }
 
 // Label returns one of the request's labels.

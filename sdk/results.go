@@ -87,13 +87,14 @@ func (v *Verdicts) LimitRoom(i, members int) {
 type Picks struct {
 	Placed    []Pick
 	Fallbacks []uint32
+	Roles     []RolePick
 }
 
 // A Pick puts members on the candidate at an index of the batch.
 type Pick struct{ Index, Members uint32 }
 
 // Reset is for hosts: it clears the picks for a new call.
-func (p *Picks) Reset() { p.Placed, p.Fallbacks = p.Placed[:0], p.Fallbacks[:0] }
+func (p *Picks) Reset() { p.Placed, p.Fallbacks, p.Roles = p.Placed[:0], p.Fallbacks[:0], p.Roles[:0] }
 
 // Place puts members on candidate i, within its room. If a picker places fewer
 // than the request's count, it is called again for the rest.

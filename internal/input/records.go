@@ -15,7 +15,7 @@ import (
 	"github.com/berth-scheduler/berth/engine"
 )
 
-// candidateJSON and requestJSON override some fields of the types that they embed with
+// candidateJSON, requestJSON and roleJSON override some fields of the types that they embed with
 // pointers. That is how null, or an absent key, is told apart from a real "", 0 or false.
 
 type candidateJSON struct {
@@ -41,6 +41,13 @@ type requestJSON struct {
 	Labels map[string]*string `json:"labels"`
 	Count  *float64           `json:"count"`
 	TTL    *berth.Duration    `json:"ttl"`
+	Roles  []roleJSON         `json:"roles"`
+}
+
+type roleJSON struct {
+	berth.Role
+	Labels map[string]*string `json:"labels"`
+	Count  *float64           `json:"count"`
 }
 
 // A TimedRequest is a request from a file, with its optional arrival time and duration in
@@ -146,11 +153,19 @@ func ParseRequest(data []byte) (berth.Request, error) {
 func (written requestJSON) toRequest() (berth.Request, error) {
 	r := written.Request
 	r.Labels = withoutNulls(written.Labels)
-	if count := written.Count; count != nil {
-		if *count < 1 || *count > engine.MaxCount || *count != math.Trunc(*count) {
-			return r, fmt.Errorf("count is %v; want a whole number from 1 to %d", *count, engine.MaxCount)
+	var err error
+	if written.Count != nil {
+		if r.Count, err = countOf(*written.Count); err != nil {
+			return r, err
 		}
-		r.Count = int(*count)
+	}
+	if written.Roles != nil {
+		r.Roles = make([]berth.Role, len(written.Roles))
+	}
+	for i, role := range written.Roles {
+		if r.Roles[i], err = role.toRole(); err != nil {
+			return r, fmt.Errorf("roles[%d].%w", i, err)
+		}
 	}
 	if written.TTL != nil {
 		r.TTL = *written.TTL
@@ -159,6 +174,23 @@ func (written requestJSON) toRequest() (berth.Request, error) {
 		}
 	}
 	return r, r.Validate()
+}
+
+func (written roleJSON) toRole() (role berth.Role, err error) {
+	role = written.Role
+	role.Labels = withoutNulls(written.Labels)
+	if written.Count == nil {
+		return role, errors.New("count is missing; want the number of the role's members")
+	}
+	role.Count, err = countOf(*written.Count)
+	return role, err
+}
+
+func countOf(number float64) (int, error) {
+	if number < 1 || number > engine.MaxCount || number != math.Trunc(number) {
+		return 0, fmt.Errorf("count is %v; want a whole number from 1 to %d", number, engine.MaxCount)
+	}
+	return int(number), nil
 }
 
 func withoutNulls[T any](entries map[string]*T) map[string]T {

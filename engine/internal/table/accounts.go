@@ -101,8 +101,8 @@ func KindOf(resource string) string {
 }
 
 // charge adds, by kind, what members of a part take.
-func (ts *totals) charge(demands Amounts, p *Part, members int) {
-	for _, each := range [...]Amounts{demands, p.Extra} {
+func (ts *totals) charge(p *Part, members int) {
+	for _, each := range [...]Amounts{p.Role.Demands, p.Extra} {
 		for _, resource := range each {
 			ts.addOne(KindOf(resource.Name), resource.Value, members)
 		}
@@ -111,7 +111,7 @@ func (ts *totals) charge(demands Amounts, p *Part, members int) {
 
 func (t *Table) charge(res *Reservation, p *Part, members int) {
 	for a := t.Tree()[res.Request.Account()]; a != nil; a = a.parent {
-		a.used.charge(res.Demands, p, members)
+		a.used.charge(p, members)
 		a.members += members
 	}
 }
@@ -133,14 +133,14 @@ type Excess struct {
 }
 
 // Excess finds a limit that some parts would pass, if they were charged to an account.
-func (r Reader) Excess(name string, demands Amounts, parts []Part, w WhatIf, promises []Promise) (Excess, bool) {
+func (r Reader) Excess(name string, parts []Part, w WhatIf, promises []Promise) (Excess, bool) {
 	tree := r.table.Tree()
 	if !tree.IsLimited(name) {
 		return Excess{}, false
 	}
 	var wanted totals
 	for i := range parts {
-		wanted.charge(demands, &parts[i], parts[i].Count)
+		wanted.charge(&parts[i], parts[i].Count)
 	}
 	assumed := newLoadChange(r.table)
 	w.eachDifference(r.table, assumed.chargeAccounts)

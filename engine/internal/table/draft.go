@@ -79,7 +79,7 @@ func (d Draft) CheckBounds(res *Reservation) Obstacle {
 		if r.members > math.MaxInt32 {
 			return Obstacle{Kind: TooManyMembers}
 		}
-		return p.firstResource(res, TooMuch, func(resource string) bool { return r.reserved.get(resource) > sdk.MaxMilli })
+		return p.firstResource(TooMuch, func(resource string) bool { return r.reserved.get(resource) > sdk.MaxMilli })
 	})
 }
 
@@ -98,8 +98,8 @@ func (d Draft) check(res *Reservation, test func(*record, *Part) Obstacle) Obsta
 }
 
 // firstResource returns an obstacle for the first resource that the part takes and that fails a test.
-func (p *Part) firstResource(res *Reservation, kind ObstacleKind, fails func(resource string) bool) Obstacle {
-	for _, each := range [...]Amounts{res.Demands, p.Extra} {
+func (p *Part) firstResource(kind ObstacleKind, fails func(resource string) bool) Obstacle {
+	for _, each := range [...]Amounts{p.Role.Demands, p.Extra} {
 		for _, resource := range each {
 			if fails(resource.Name) {
 				return Obstacle{Kind: kind, Resource: resource.Name}

@@ -63,6 +63,21 @@ func (v *View) ExactTaken(resource string, rows []uint32, dst []int64) {
 	v.readResource(resource, func(c *resourceColumn) { gather(dst, c.taken, rows) })
 }
 
+// Free gathers what is free of a resource and of the devices of that kind, in thousandths.
+func (v *View) Free(kind string, rows []uint32, dst []int64) {
+	clear(dst)
+	for _, resource := range v.Resources(kind) {
+		if resource != kind && KindOf(resource) != kind {
+			continue
+		}
+		v.readResource(resource, func(c *resourceColumn) {
+			for i, row := range rows {
+				dst[i] = SaturatingSum(dst[i], max(c.capacity[row]-c.taken[row], 0))
+			}
+		})
+	}
+}
+
 // Metric gathers a metric. It gives NaN where the metric is missing, or older than a ttl. A ttl of 0 is none.
 func (v *View) Metric(name string, now, ttl int64, rows []uint32, dst []float64) {
 	readColumn(v, columnKey{kindMetric, name}, func(c *metricColumn) {

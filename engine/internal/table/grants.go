@@ -8,10 +8,23 @@ type grants struct {
 	all   []rowGrant
 	index map[uint32]int // by row, the place in all
 
-	members []uint32 // by row, up to the last row that has a grant
+	roles []roleGrants
 	// The patches need the resources that have ever been granted, and a log of the rows whose grants changed.
 	resources map[string]bool
 	touched   []uint32
+}
+
+// roleGrants counts the granted members of one role.
+type roleGrants struct {
+	role    *Role
+	members []uint32 // by row, up to the last row that has had a grant
+}
+
+func (of roleGrants) on(row uint32) uint32 {
+	if int(row) < len(of.members) {
+		return of.members[row]
+	}
+	return 0
 }
 
 // A rowGrant is all that the cycle has put on one row.
@@ -26,12 +39,17 @@ func (gs *grants) reset() {
 	if gs.index == nil || len(gs.index) > worthKeeping {
 		gs.index, gs.resources = map[uint32]int{}, map[string]bool{}
 	}
-	for _, g := range gs.all {
-		gs.members[g.row] = 0
+	for i, of := range gs.roles {
+		for _, g := range gs.all {
+			if of.on(g.row) > 0 {
+				of.members[g.row] = 0
+			}
+		}
+		gs.roles[i].role = nil
 	}
 	clear(gs.resources)
 	clear(gs.index)
-	gs.all, gs.touched = gs.all[:0], gs.touched[:0]
+	gs.all, gs.roles, gs.touched = gs.all[:0], gs.roles[:0], gs.touched[:0]
 }
 
 // on returns what is granted on a row, which may be nothing.
@@ -42,20 +60,38 @@ func (gs *grants) on(row uint32) rowGrant {
 	return rowGrant{row: row}
 }
 
-// Granted returns the number of members that the view has granted on a row.
-func (v *View) Granted(row uint32) int { return v.grants.on(row).members }
+// of returns the counts of a role. A role that is new takes over the cleared memory of an earlier one.
+func (gs *grants) of(role *Role) *roleGrants {
+	i := slices.IndexFunc(gs.roles, func(of roleGrants) bool { return of.role == role })
+	if i < 0 {
+		i = len(gs.roles)
+		gs.roles = slices.Grow(gs.roles, 1)[:i+1]
+		gs.roles[i].role = role
+	}
+	return &gs.roles[i]
+}
+
+// Granted returns the number of members of a role that the view has granted on a row.
+func (v *View) Granted(role *Role, row uint32) int { return int(v.grants.of(role).on(row)) }
+
+// GrantedToOthers reports whether the view has granted members of any other role on a row.
+func (v *View) GrantedToOthers(role *Role, row uint32) bool {
+	return v.grants.on(row).members > v.Granted(role, row)
+}
 
 // GrantedRows returns the number of rows on which the view has granted anything.
 func (v *View) GrantedRows() int { return len(v.grants.all) }
 
-// Grant places members on a row for now, each of which takes the demands and the extra amounts.
+// Grant places members on a row for now, each of which takes its role's demands and the extra amounts.
 // A negative number takes members back. Grants must be taken back in the reverse of their order.
-func (v *View) Grant(row uint32, members int, demands, extra Amounts) {
+func (v *View) Grant(row uint32, members int, role *Role, extra Amounts) {
 	gs := &v.grants
 	g := gs.open(row)
 	g.members += members
-	gs.members[row] = uint32(g.members)
-	gs.take(g, demands, members)
+	of := gs.of(role)
+	of.members = append(of.members, make([]uint32, max(int(row)+1-len(of.members), 0))...)
+	of.members[row] += uint32(members)
+	gs.take(g, role.Demands, members)
 	gs.take(g, extra, members)
 	gs.dropIfEmpty(g)
 }
@@ -79,7 +115,6 @@ func (gs *grants) open(row uint32) *rowGrant {
 	if !ok {
 		i = len(gs.all)
 		gs.index[row] = i
-		gs.members = append(gs.members, make([]uint32, max(int(row)+1-len(gs.members), 0))...)
 		gs.all = slices.Grow(gs.all, 1)[:i+1]
 		gs.all[i] = rowGrant{row: row, takes: gs.all[i].takes[:0]}
 	}

@@ -46,8 +46,8 @@ func (t *Table) indexGroups(label string) *groupIndex {
 	}
 	index := &groupIndex{byValue: map[string]*group{}, emptiedAt: t.membersAt}
 	for _, res := range t.reservations {
-		if value, ok := res.Request.Labels()[label]; ok {
-			for _, p := range res.Parts {
+		for _, p := range res.Parts {
+			if value, ok := p.Role.Labels[label]; ok {
 				index.add(value, p.record, p.Count, t.membersAt)
 			}
 		}

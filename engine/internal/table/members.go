@@ -7,17 +7,16 @@ import (
 	"github.com/berth-scheduler/berth/engine/internal/buffer"
 )
 
-// Members counts, for each row, the members that a query asks for. The view's own
-// grants count if countGrants is set, which the caller decides from its request's labels.
-func (v *View) Members(q abi.MemberQuery, countGrants bool, rows, dst []uint32) {
+// Members counts, for each row, the members that a query asks for. The view's own grants count too.
+func (v *View) Members(q abi.MemberQuery, rows, dst []uint32) {
 	if q.Over == "" {
-		v.membersOnCandidates(q, countGrants, rows, dst)
+		v.membersOnCandidates(q, rows, dst)
 	} else {
-		v.membersInDomains(q, countGrants, rows, dst)
+		v.membersInDomains(q, rows, dst)
 	}
 }
 
-func (v *View) membersOnCandidates(q abi.MemberQuery, countGrants bool, rows, dst []uint32) {
+func (v *View) membersOnCandidates(q abi.MemberQuery, rows, dst []uint32) {
 	if q.Label == "" {
 		v.table.Read(func(Reader) { gather(dst, v.grid.members, rows) })
 		for row, copied := range v.assumed {
@@ -35,16 +34,17 @@ func (v *View) membersOnCandidates(q abi.MemberQuery, countGrants bool, rows, ds
 			}
 		})
 	}
-	if granted := v.grants.members; countGrants && len(v.grants.all) > 0 {
+	for _, of := range v.grants.roles {
+		if !of.role.isIn(q) {
+			continue
+		}
 		for i, row := range rows {
-			if int(row) < len(granted) {
-				dst[i] += granted[row]
-			}
+			dst[i] += of.on(row)
 		}
 	}
 }
 
-func (v *View) membersInDomains(q abi.MemberQuery, countGrants bool, rows, dst []uint32) {
+func (v *View) membersInDomains(q abi.MemberQuery, rows, dst []uint32) {
 	var domains *labelColumn
 	v.readLabels(abi.ColumnLabel, q.Over, func(found *labelColumn) { domains = found })
 
@@ -66,9 +66,12 @@ func (v *View) membersInDomains(q abi.MemberQuery, countGrants bool, rows, dst [
 				}
 			})
 		}
-		if countGrants {
+		for _, of := range v.grants.roles {
+			if !of.role.isIn(q) {
+				continue
+			}
 			for _, g := range v.grants.all {
-				counts[domains.codes[g.row]] += uint32(g.members)
+				counts[domains.codes[g.row]] += of.on(g.row)
 			}
 		}
 		counts[0] = 0 // candidates without the label share no domain
@@ -107,11 +110,8 @@ func (v *View) eachInIndex(index *groupIndex, q abi.MemberQuery, visit func(r *r
 		}
 	}
 	v.whatIf.eachDifference(v.table, func(res *Reservation, sign int) {
-		if value, ok := res.Request.Labels()[q.Label]; !ok || value != q.Value {
-			return
-		}
 		for _, p := range res.Parts {
-			if r := v.table.records[p.Candidate]; r != nil {
+			if r := v.table.records[p.Candidate]; r != nil && p.Role.isIn(q) {
 				visit(r, sign*p.Count)
 			}
 		}

@@ -65,7 +65,7 @@ func newLoadChange(t *Table) loadChange {
 func (c loadChange) book(res *Reservation, sign int) {
 	for _, p := range res.Parts {
 		sum := c.onCandidates[p.Candidate]
-		sum.add(res.Demands, sign*p.Count)
+		sum.add(p.Role.Demands, sign*p.Count)
 		sum.add(p.Extra, sign*p.Count)
 		c.onCandidates[p.Candidate] = sum
 	}
@@ -76,7 +76,7 @@ func (c loadChange) chargeAccounts(res *Reservation, sign int) {
 	for a := c.tree[res.Request.Account()]; a != nil && a.underAnyLimit; a = a.parent {
 		sum := c.inAccounts[a.name]
 		for i := range res.Parts {
-			sum.charge(res.Demands, &res.Parts[i], sign*res.Parts[i].Count)
+			sum.charge(&res.Parts[i], sign*res.Parts[i].Count)
 		}
 		c.inAccounts[a.name] = sum
 	}

@@ -30,7 +30,7 @@ func (r *record) book(res *Reservation, p *Part, members int) {
 	if res.Outside {
 		taken = &r.outside
 	}
-	taken.add(res.Demands, members)
+	taken.add(p.Role.Demands, members)
 	taken.add(p.Extra, members)
 	r.members += members
 }

@@ -13,7 +13,6 @@ import (
 // changes, so it may be read without the lock. A change puts a new value in its place.
 type Reservation struct {
 	Request Request
-	Demands Amounts // of each member
 	Parts   []Part
 	Lease   Lease
 	// Outside makes the room count as used, and not as reserved.
@@ -25,17 +24,30 @@ type Reservation struct {
 // A Request is what the table needs to know of the request behind a reservation.
 type Request interface {
 	ID() string
-	Labels() map[string]string
 	Account() string
 }
 
-// A Part is members on one candidate that have the same allocations.
+// A Role is what the table needs to know of members that are alike. A request without roles has one, which has no name.
+type Role struct {
+	Name    string
+	Demands Amounts // of each member
+	Labels  map[string]string
+}
+
+// isIn reports whether a query counts the role's members.
+func (r *Role) isIn(q abi.MemberQuery) bool {
+	value, ok := r.Labels[q.Label]
+	return q.Label == "" || ok && value == q.Value
+}
+
+// A Part is members of one role on one candidate that have the same allocations.
 type Part struct {
+	Role        *Role
 	Candidate   string
 	Count       int
 	Score       float64
 	Allocations map[string]Allocation
-	// Extra is the sum of the allocations: what each member takes beyond the reservation's demands.
+	// Extra is the sum of the allocations: what each member takes beyond its role's demands.
 	Extra Amounts
 
 	record *record
@@ -83,7 +95,7 @@ func (tx *Tx) Grow(res *Reservation, parts []Part) {
 		p.record.requests.add(id)
 		t.book(res, p, p.Count)
 		alike := func(other Part) bool {
-			return other.record == p.record && reflect.DeepEqual(other.Allocations, p.Allocations)
+			return other.record == p.record && other.Role == p.Role && reflect.DeepEqual(other.Allocations, p.Allocations)
 		}
 		if k := slices.IndexFunc(after.Parts, alike); k >= 0 {
 			after.Parts[k].Count += p.Count
@@ -157,7 +169,7 @@ func (t *Table) book(res *Reservation, p *Part, members int) {
 	t.charge(res, p, members)
 	t.grid.changes[aspectLoad].add(r.row)
 	t.grid.members[r.row] = uint32(r.members)
-	for _, each := range [...]Amounts{res.Demands, p.Extra} {
+	for _, each := range [...]Amounts{p.Role.Demands, p.Extra} {
 		for _, resource := range each {
 			t.grid.storeOne(columnKey{kindResource, resource.Name}, r)
 		}
@@ -167,7 +179,7 @@ func (t *Table) book(res *Reservation, p *Part, members int) {
 	if len(t.groups) == 0 {
 		return
 	}
-	for label, value := range res.Request.Labels() {
+	for label, value := range p.Role.Labels {
 		if index := t.groups[label]; index != nil {
 			index.add(value, r, members, r.loadedAt)
 		}

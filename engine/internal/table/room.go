@@ -28,7 +28,7 @@ func (d Draft) CheckRoom(res *Reservation) Obstacle {
 		if r.closed() {
 			return Obstacle{Kind: Cordoned}
 		}
-		return p.firstResource(res, Overbooked, func(resource string) bool { return r.free(resource) < 0 })
+		return p.firstResource(Overbooked, func(resource string) bool { return r.free(resource) < 0 })
 	})
 }
 
