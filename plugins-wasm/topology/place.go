@@ -7,10 +7,14 @@ import (
 	"github.com/berth-scheduler/berth/sdk"
 )
 
-// A placer walks a gang down a tree.
+// The indices of the roles, in a gang with a leader.
+const leaderRole, workerRole = 0, 1
+
+// A placer walks a gang down a tree. Its members are alike, but it may have a leader too.
 type placer struct {
 	*tree
 	gang
+	leader       *leader // or nil
 	divider      divider
 	at           int // the level of the chosen domains
 	chosen, next []share
@@ -25,37 +29,60 @@ func (p *placer) place(picks *sdk.Picks) error {
 	for p.at < p.sliceLevel {
 		p.next = p.next[:0]
 		for _, parent := range p.chosen {
-			p.next = p.appendChildren(p.next, parent)
+			p.next = p.appendChildren(p.next, p.at, parent)
 		}
-		p.descend(p.divider.divide(p.levels[p.at+1], p.next, int64(p.slices)))
+		p.descend(p.divide(p.at+1, p.next))
 	}
 	// Below it, each domain hands its own members to its own children.
 	for i := range p.chosen {
 		p.chosen[i].amount *= int64(p.sliceSize)
 	}
 	for p.at < p.narrowest() {
-		p.next = p.next[:0]
-		for _, parent := range p.chosen {
-			before := len(p.next)
-			p.next = p.appendChildren(p.next, parent)
-			p.next = p.next[:before+len(p.divider.handOut(p.levels[p.at+1], p.next[before:], parent.amount))]
-		}
-		p.descend(p.next)
+		p.descend(p.handOut())
 	}
 	// In the order of their paths, members that are next to each other are neighbours, and slices are unbroken.
-	slices.SortFunc(p.chosen, level(p.levels[p.at]).byPath)
+	leaves := level(p.levels[p.at])
+	slices.SortFunc(p.chosen, leaves.byPath)
+	if p.leader != nil {
+		picks.PlaceRole(leaderRole, int(leaves[p.leader.home].first), 1)
+	}
 	for _, s := range p.chosen {
-		picks.Place(int(p.levels[p.at][s.domain].first), int(s.amount))
+		if i := int(leaves[s.domain].first); p.leader == nil {
+			picks.Place(i, int(s.amount))
+		} else if s.amount > 0 {
+			picks.PlaceRole(workerRole, i, int(s.amount))
+		}
 	}
 	return nil
 }
 
-func (p *placer) appendChildren(list []share, parent share) []share {
-	d := p.levels[p.at][parent.domain]
-	for child := d.first; child < d.end; child++ {
-		list = append(list, share{domain: child})
+// divide shares the whole gang out among domains of a level.
+func (p *placer) divide(at int, among []share) []share {
+	if p.leader != nil {
+		return p.leader.divide(at, among, int64(p.slices), rule{p.divider.divide, p.algorithm != leastFreeCapacity})
 	}
-	return list
+	return p.divider.divide(p.levels[at], among, int64(p.slices))
+}
+
+// handOut returns the shares of the chosen domains' children.
+func (p *placer) handOut() []share {
+	home := int32(-1)
+	if p.leader != nil {
+		home = p.leader.home
+	}
+	p.next = p.next[:0]
+	for _, parent := range p.chosen {
+		before := len(p.next)
+		p.next = p.appendChildren(p.next, p.at, parent)
+		children := p.next[before:]
+		if parent.domain == home {
+			children = p.leader.divide(p.at+1, children, parent.amount, rule{p.divider.handOut, p.algorithm == tightest})
+		} else {
+			children = p.divider.handOut(p.levels[p.at+1], children, parent.amount)
+		}
+		p.next = p.next[:before+len(children)]
+	}
+	return p.next
 }
 
 func (p *placer) descend(chosen []share) {
@@ -68,35 +95,73 @@ func (p *placer) start() error {
 	if p.at = p.level; p.mode == unconstrained && !p.sliced {
 		p.at = p.narrowest()
 	}
-	need := int64(p.slices)
-	for {
-		domains := level(p.levels[p.at])
-		p.chosen = sdk.Zeroed(p.chosen, len(domains))
-		var slots int64
-		for i := range domains {
-			p.chosen[i].domain, slots = int32(i), slots+domains[i].slots
-		}
-		switch one := domains.tightest(p.chosen, need); {
-		case one >= 0:
-			p.chosen = append(p.chosen[:0], share{int32(one), need})
+	for ; ; p.at-- {
+		p.chosen = p.everyDomain(p.chosen, p.at)
+		if one := p.tightest(); one >= 0 {
+			p.chosen = append(p.chosen[:0], share{int32(one), int64(p.slices)})
 			return nil
-		case p.mode == required:
-			largest := slices.MinFunc(p.chosen, domains.bigFirst).domain
-			return sdk.Refuse("no %s holds %s; the largest, %s, holds %d", p.labels[p.at], p.wanted(), p.path(p.at, largest), domains[largest].slots*int64(p.sliceSize))
-		case slots < need:
-			return sdk.Refuse("there is no room for %s; all candidates together hold %d", p.wanted(), slots*int64(p.sliceSize))
-		case p.mode == unconstrained || p.at == 0:
-			p.chosen = p.divider.divide(domains, p.chosen, need)
+		}
+		if p.mode == required {
+			return p.refuseForWantOfOneDomain()
+		}
+		if slots := p.allSlots(); slots < int64(p.slices) {
+			if slots <= 0 || p.leader != nil || !p.batch.RoomMayGrow() {
+				return sdk.Refuse("there is no room for %s; all candidates together hold %s", p.wanted(), p.held(slots))
+			}
+			p.slices = int(slots) // the rest follows in another round
+		}
+		if p.mode == unconstrained || p.at == 0 {
+			p.chosen = p.divide(p.at, p.chosen)
 			p.divider.swapper.steps = stepsPerLevel
 			return nil
 		}
-		p.at--
 	}
 }
 
-func (p *placer) wanted() string {
-	if p.sliceSize > 1 {
-		return fmt.Sprintf("%d members in slices of %d per %s", p.slices*p.sliceSize, p.sliceSize, p.labels[p.sliceLevel])
+func (p *placer) tightest() int {
+	if p.leader != nil {
+		return p.leader.tightest(p.at, p.chosen, int64(p.slices))
 	}
-	return fmt.Sprintf("%d members", p.slices)
+	return level(p.levels[p.at]).tightest(p.chosen, int64(p.slices))
+}
+
+// allSlots returns the slots of a whole level, or -1 if the leader fits nowhere.
+func (p *placer) allSlots() int64 {
+	_, slots := sum(p.levels[p.at])
+	if p.leader == nil {
+		return slots
+	}
+	if lost := p.leader.leastLoss(p.at, p.chosen); lost != noSeat {
+		return slots - lost
+	}
+	return -1
+}
+
+func (p *placer) refuseForWantOfOneDomain() error {
+	domains := level(p.levels[p.at])
+	if p.leader != nil {
+		for i := range domains { // the tree is of no further use
+			domains[i].slots = p.leader.slotsBeside(p.at, int32(i))
+		}
+	}
+	largest := slices.MinFunc(p.chosen, domains.bigFirst).domain
+	return sdk.Refuse("no %s holds %s; the largest, %s, holds %s", p.labels[p.at], p.wanted(), p.path(p.at, largest), p.held(domains[largest].slots))
+}
+
+func (p *placer) wanted() string {
+	wanted := fmt.Sprintf("%d members", p.slices*p.sliceSize)
+	if p.sliceSize > 1 {
+		wanted += fmt.Sprintf(" in slices of %d per %s", p.sliceSize, p.labels[p.sliceLevel])
+	}
+	if p.leader != nil {
+		wanted += " beside the leader"
+	}
+	return wanted
+}
+
+func (p *placer) held(slots int64) string {
+	if slots < 0 {
+		return "not even the leader"
+	}
+	return fmt.Sprint(slots * int64(p.sliceSize))
 }

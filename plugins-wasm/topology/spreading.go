@@ -100,6 +100,7 @@ func (d *divider) handOut(l level, children []share, members int64) []share {
 	if d.algorithm == tightest {
 		return d.divide(l, children, members)
 	}
+	children = slices.DeleteFunc(children, func(s share) bool { return l[s.domain].room == 0 }) // only a leader fits there
 	slices.SortFunc(children, l.leastRoomFirst)
 	used := 0
 	for ; members > 0; used++ {

@@ -23,6 +23,7 @@ func Plugin() sdk.Plugin {
 		Name:        "topology",
 		Version:     "1.1.0",
 		Description: "Places a gang in as few domains of the network as it can",
+		Roles:       true,
 		SpecKeys:    []string{"topology"},
 	}, func() *picker { return new(picker) })
 }
@@ -49,10 +50,12 @@ func (c *config) check() error {
 }
 
 type picker struct {
-	config config
-	spec   sdk.Spec[spec]
-	tree   tree
-	placer placer
+	config     config
+	spec       sdk.Spec[spec]
+	tree       tree
+	placer     placer
+	leader     leader
+	rolePlacer rolePlacer
 }
 
 func (p *picker) Configure(c sdk.Config) error {
@@ -71,9 +74,31 @@ func (p *picker) Pick(b *sdk.Batch, picks *sdk.Picks) error {
 	if err != nil {
 		return sdk.BadRequest("spec.topology: %v", err)
 	}
+	roles := b.Request().Roles()
+	if g.sliced && len(roles) > 0 && !sdk.HasLeader(roles) {
+		return sdk.BadRequest("spec.topology: slice_level and slice_size are for members that are alike, with at most one leader; these roles cannot have slices")
+	}
 	if err := p.tree.build(b, &p.config, &g); err != nil {
 		return err
 	}
-	p.placer.tree, p.placer.gang = &p.tree, g
+	p.placer.tree, p.placer.gang, p.placer.leader = &p.tree, g, nil
+	if len(roles) == 0 {
+		return p.placer.place(picks)
+	}
+	err = p.placeRoles(b, roles, picks)
+	if err != nil && g.mode != required && !g.sliced && b.RoomMayGrow() {
+		return sdk.ErrAbstain // the host then brings one role at a time, and each may take several rounds
+	}
+	return err
+}
+
+func (p *picker) placeRoles(b *sdk.Batch, roles []sdk.Role, picks *sdk.Picks) error {
+	if !sdk.HasLeader(roles) {
+		p.rolePlacer.tree, p.rolePlacer.gang = &p.tree, p.placer.gang
+		return p.rolePlacer.place(picks)
+	}
+	p.leader.tree, p.leader.gang = &p.tree, &p.placer.gang
+	p.leader.room, p.leader.workersBeside = b.RoomFor(roles[leaderRole].Name), b.RoomBesideLeader()
+	p.placer.leader = &p.leader
 	return p.placer.place(picks)
 }

@@ -166,6 +166,28 @@ func (t *tree) leavesOf(level int, i int32) (from, to int32) {
 	return from, to
 }
 
+func (t *tree) leavesIn(level int, i int32) []domain {
+	from, to := t.leavesOf(level, i)
+	return t.levels[t.narrowest()][from:to]
+}
+
+// everyDomain lists the domains of a level, in the memory of an earlier list.
+func (t *tree) everyDomain(list []share, level int) []share {
+	list = sdk.Zeroed(list, len(t.levels[level]))
+	for i := range list {
+		list[i].domain = int32(i)
+	}
+	return list
+}
+
+func (t *tree) appendChildren(list []share, level int, parent share) []share {
+	d := &t.levels[level][parent.domain]
+	for child := d.first; child < d.end; child++ {
+		list = append(list, share{domain: child})
+	}
+	return list
+}
+
 // path spells a domain as "b2/r7".
 func (t *tree) path(level int, i int32) string {
 	leaf, _ := t.leavesOf(level, i)
