@@ -113,8 +113,7 @@ func (l *lineup) appendRoles(dst []byte) []byte {
 
 // needs is what a member of a role takes, as far as that can be told without asking an allocator.
 func (l *lineup) needs(r *role) table.Amounts {
-	givesDevices := func(s *step) bool { return slices.Contains(s.plugin.manifest.SpecKeys, devicesKey) }
-	if !slices.ContainsFunc(l.cycle.profile.allocators, givesDevices) {
+	if !l.cycle.profile.allocatesDevices() {
 		return r.demands
 	}
 	return r.demands.SaturatingPlus(table.AppendDemands(nil, (&Role{Spec: r.request.Spec}).Devices()))

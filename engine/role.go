@@ -93,6 +93,16 @@ func (r *Role) Devices() (devices Resources) {
 	return nil
 }
 
+// AllocatesDevices reports whether a profile has an allocator that obeys spec.devices. If not, that key takes no room.
+func (e *Engine) AllocatesDevices(profile string) bool {
+	p, err := e.profiles.Load().find(cmp.Or(profile, DefaultProfile))
+	return err == nil && p.allocatesDevices()
+}
+
+func (p *profile) allocatesDevices() bool {
+	return slices.ContainsFunc(p.allocators, func(s *step) bool { return slices.Contains(s.plugin.manifest.SpecKeys, devicesKey) })
+}
+
 // Lacking returns, for each of [Request.AllRoles], how many of its members some placements leave unplaced.
 func (r *Request) Lacking(placements []Placement) []int {
 	lacking := []int{r.Members()}

@@ -11,6 +11,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/berth-scheduler/berth"
+	"github.com/berth-scheduler/berth/engine"
 	"github.com/berth-scheduler/berth/internal/testkit/plugintest"
 )
 
@@ -66,7 +67,7 @@ func TestDevicesOfSeveralKinds(t *testing.T) {
 	inBothBuilds(t, devices(""), func(t *testing.T, r rig) {
 		r.over(`{"id": "a", "capacity": {"gpu/0": 1}} {"id": "b", "capacity": {"gpu/0": 1, "example.com/nic/7": 1, "example.com/nic/fast": 1}}`)
 		d := r.decide(`{"id": "r", "spec": {"devices": {"gpu": 1, "example.com/nic": 0.5, "fpga": 0}}}`)
-		assert.Equal(t, map[string]berth.Allocation{
+		assert.Equal(t, map[string]engine.Allocation{
 			"gpu":             {Demand: berth.Resources{"gpu/0": berth.Units(1)}},
 			"example.com/nic": {Demand: berth.Resources{"example.com/nic/7": berth.Milli(500)}},
 		}, d.Placements[0].Allocations)

@@ -94,16 +94,44 @@ func (a amounts) times(n int) amounts {
 	})
 }
 
-// byKind adds up numbered devices, as a queue is charged for them.
-func (a amounts) byKind() amounts {
-	if !slices.ContainsFunc(a, func(each amount) bool { return engine.ResourceKind(each.resource) != each.resource }) {
+// A pool is all the devices of one kind on a node. A node's room lists it beside the devices themselves,
+// and spec.devices is a need of it. Its name is the kind after this prefix, which no resource can have.
+const poolPrefix = "\xff"
+
+// withPools adds the pools of the devices among the amounts.
+func (a amounts) withPools() amounts {
+	pooled := a
+	for _, each := range a {
+		if kind := engine.ResourceKind(each.resource); kind != each.resource {
+			pooled = pooled.plus(amounts{{kind, each.milli}}.asPools())
+		}
+	}
+	return pooled
+}
+
+// asPools takes the amounts to be those of kinds.
+func (a amounts) asPools() amounts {
+	return a.renamed(func(kind string) string { return unique.Make(poolPrefix + kind).Value() })
+}
+
+func withoutPoolPrefix(resource string) string { return strings.TrimPrefix(resource, poolPrefix) }
+
+// kindOf returns the name under which a queue is charged for a resource or a pool.
+func kindOf(resource string) string { return engine.ResourceKind(withoutPoolPrefix(resource)) }
+
+// byKind is for what a request needs or takes. A node's room would count its devices twice.
+func (a amounts) byKind() amounts { return a.renamed(kindOf) }
+
+// renamed adds up the amounts that get the same name.
+func (a amounts) renamed(rename func(string) string) amounts {
+	if !slices.ContainsFunc(a, func(each amount) bool { return rename(each.resource) != each.resource }) {
 		return a
 	}
-	var kinds amounts
+	var sums amounts
 	for _, each := range a {
-		kinds = kinds.plus(amounts{{engine.ResourceKind(each.resource), each.milli}})
+		sums = sums.plus(amounts{{rename(each.resource), each.milli}})
 	}
-	return kinds
+	return sums
 }
 
 // holds returns how many members of a demand fit into the amounts, up to a number.
@@ -124,14 +152,6 @@ func (a amounts) covers(demand amounts) bool { return a.holds(demand, 1) > 0 }
 
 // sum adds two amounts or times, and stops at the largest int64.
 func sum(a, b int64) int64 { return a + min(b, math.MaxInt64-max(a, 0)) }
-
-// takenBy returns what all the members of one placement take.
-func takenBy(demand amounts, p *engine.Placement) amounts {
-	for _, allocation := range p.Allocations {
-		demand = demand.plus(amountsOf(allocation.Demand))
-	}
-	return demand.times(p.Count)
-}
 
 func membersOf(placements []engine.Placement) (members int) {
 	for _, p := range placements {

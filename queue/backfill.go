@@ -95,7 +95,7 @@ func (p *pass) promiseFor(s *shape) (*promise, error) {
 // isTooLarge reports whether plain arithmetic shows that a shape would not fit even in an empty fleet.
 func (m *Machine) isTooLarge(s *shape) bool {
 	return s.head().queue.limitInTheWay(s.total, func(*queueNode) amounts { return nil }) != nil ||
-		membersOn(m.fleet.nodes, wholeRoom, s.demand, s.members) < s.members
+		!s.eachRoleFits(m.fleet.nodes, wholeRoom)
 }
 
 // checkHope marks a shape as hopeless if the real cycle would refuse it even in an empty fleet.
@@ -118,7 +118,7 @@ func (p *pass) competes(s *shape, limit *queueNode) bool {
 	if limit != nil {
 		return l.limits[limit]
 	}
-	if !slices.ContainsFunc(l.capacities, func(c amounts) bool { return c.covers(s.demand) }) {
+	if !slices.ContainsFunc(l.capacities, func(c amounts) bool { return c.covers(s.largestRole().need) }) {
 		return false
 	}
 	if len(l.nodes) == len(p.fleet.nodes) {
@@ -156,7 +156,7 @@ func (l *lookahead) waitFor(p *promise, limit *queueNode, f *fleet) {
 	}
 	for i := range p.placements {
 		n := f.byID[p.placements[i].Candidate]
-		if n == nil || limit != nil && n.free.covers(takenBy(p.owner.demand, &p.placements[i])) {
+		if n == nil || limit != nil && n.free.covers(p.owner.footprint.takenOnNode(&p.placements[i])) {
 			continue
 		}
 		l.nodes[n] = true

@@ -26,11 +26,11 @@ type classes struct {
 }
 
 func (cs *classes) join(r *engine.Request) *class {
-	names := maps.Clone(r.Demand)
-	for resource := range names {
-		names[resource] = sdk.Units(1)
+	alike := engine.Request{Queue: r.Queue, Profile: r.Profile, Spec: r.Spec, Only: r.Only, Exclude: r.Exclude, Demand: namesOf(r.Demand)}
+	for _, role := range r.Roles {
+		alike.Roles = append(alike.Roles, engine.Role{Spec: role.Spec, Demand: namesOf(role.Demand)})
 	}
-	key, _ := digestOf(&engine.Request{Queue: r.Queue, Profile: r.Profile, Spec: r.Spec, Only: r.Only, Exclude: r.Exclude, Demand: names})
+	key, _ := digestOf(&alike)
 	c := cs.byKey[key]
 	if c == nil {
 		if cs.byKey == nil {
@@ -42,6 +42,15 @@ func (cs *classes) join(r *engine.Request) *class {
 	}
 	c.shapes++
 	return c
+}
+
+// namesOf returns a demand with all amounts made equal.
+func namesOf(demand engine.Resources) engine.Resources {
+	names := maps.Clone(demand)
+	for resource := range names {
+		names[resource] = sdk.Units(1)
+	}
+	return names
 }
 
 func (cs *classes) leave(c *class) {

@@ -25,7 +25,7 @@ type node struct {
 	index  int // in the fleet's nodes
 	labels map[string]string
 	closed bool // it is cordoned, lost or removed
-	// Both are empty while it is closed.
+	// Both have its pools too, and are empty while it is closed.
 	capacity, free amounts
 	jobs           map[*job]bool
 }
@@ -41,7 +41,7 @@ func (f *fleet) describe(c *engine.Candidate) *node {
 		f.byID[c.ID], f.nodes = n, append(f.nodes, n)
 	}
 	n.labels, n.closed = c.Labels, c.Cordoned || c.Lost
-	f.setRoom(n, amountsOf(c.Capacity), nil)
+	f.setRoom(n, amountsOf(c.Capacity).withPools(), nil)
 	f.stale[c.ID] = true
 	f.version++
 	return n
@@ -87,7 +87,7 @@ func (f *fleet) refresh() {
 					free = append(free, amount{stock.Resource, stock.Free.Milli()})
 				}
 			}
-			f.setRoom(n, n.capacity, free)
+			f.setRoom(n, n.capacity, free.withPools())
 		}
 	}
 }
@@ -100,16 +100,21 @@ func (f *fleet) setRoom(n *node, capacity, free amounts) {
 		if slices.Equal(before, after) {
 			return
 		}
-		for _, each := range before {
-			sums[engine.ResourceKind(each.resource)] -= float64(each.milli)
-		}
-		for _, each := range after {
-			sums[engine.ResourceKind(each.resource)] += float64(each.milli)
-		}
+		addByKind(sums, before, -1)
+		addByKind(sums, after, +1)
 	}
 	replace(f.capacity, n.capacity, capacity)
 	replace(f.free, n.free, free)
 	n.capacity, n.free = capacity, free
+}
+
+// addByKind leaves out the devices of a node's room, since its pools stand for them.
+func addByKind(sums map[string]float64, room amounts, sign float64) {
+	for _, each := range room {
+		if engine.ResourceKind(each.resource) == each.resource {
+			sums[kindOf(each.resource)] += sign * float64(each.milli)
+		}
+	}
 }
 
 // mayHave reports whether all the free room and some more could add up to a total. It errs towards yes, because the sums are rounded.

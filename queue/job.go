@@ -19,7 +19,7 @@ type job struct {
 	queue       *queueNode
 	priority    int
 	estimate    time.Duration
-	demand      amounts // of one member
+	footprint   *footprint
 	preemptible bool
 
 	// For a job that waits.
@@ -54,7 +54,7 @@ const (
 func (m *Machine) newJob(r *engine.Request) *job {
 	return &job{
 		queue: m.queues.of(r), priority: r.Priority, estimate: time.Duration(r.Estimate),
-		demand: amountsOf(r.Demand), preemptible: r.Preemptible == nil || *r.Preemptible, orderTotal: unranked,
+		footprint: m.footprintOf(r), preemptible: r.Preemptible == nil || *r.Preemptible, orderTotal: unranked,
 	}
 }
 
@@ -152,7 +152,7 @@ func (m *Machine) index(j *job) {
 	}
 	j.takes, j.expectedEnd = nil, never
 	for i := range j.placements {
-		j.takes = j.takes.plus(takenBy(j.demand, &j.placements[i]).byKind())
+		j.takes = j.takes.plus(j.footprint.takenBy(&j.placements[i]).byKind())
 	}
 	if j.estimate > 0 {
 		j.expectedEnd = min(sum(j.Since.UnixNano(), int64(j.estimate)), never-1)

@@ -116,7 +116,7 @@ func needsOf(s *shape) needs {
 		n.gangs = own
 	}
 	if !s.hopeless {
-		n.classes, n.largestDemand = 1<<s.class.bit, s.demand
+		n.classes, n.largestDemand = 1<<s.class.bit, s.largestRole().need
 	}
 	return n
 }

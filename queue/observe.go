@@ -143,7 +143,7 @@ func (m *Machine) adopt(res *engine.Reservation) *job {
 
 func (m *Machine) grown(j *job, e *engine.Event) {
 	r := *j.Record
-	r.Missing = max(r.Missing-membersOf(e.Placements), 0)
+	r.countMissing(e.Placements, -1)
 	if r.Missing == 0 && r.State == StateDegraded {
 		r.State, r.Deadline = StatePlaced, time.Time{}
 	}
@@ -167,7 +167,7 @@ func (m *Machine) membersLeft(j *job, e *engine.Event) {
 		if r.State == StatePlaced {
 			r.State, r.Deadline = StateDegraded, m.now.Add(m.config.RepairTimeout)
 		}
-		r.Missing += membersOf(e.Placements)
+		r.countMissing(e.Placements, +1)
 		m.emit(j, Event{Kind: EventDegraded, Missing: r.Missing, Deadline: r.Deadline})
 	}
 	m.enter(j, r, e.Reservation.Placements...)

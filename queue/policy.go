@@ -11,7 +11,7 @@ import (
 // A Policy runs plugins on a batch in which each row is a request, as [engine.Engine.ScoreRows] does.
 // It returns a total for each row, which is NaN if a filter rejected the row.
 //
-// A row has the request's id and labels, and its demand over all members as capacity. Its metrics are priority, members,
+// A row has the request's id and labels, and its demand and devices over all members as capacity. Its metrics are priority, members,
 // estimate, preemptions, and either waited or ran. Times are in seconds.
 type Policy func(ctx context.Context, r engine.Request, rows []engine.Candidate) (totals []float64, err error)
 
@@ -25,12 +25,12 @@ func (m *Machine) rowsOf(jobs []*job) []engine.Candidate {
 		}
 		members := membersOf(j.placements)
 		if j.State == StateWaiting {
-			members, metrics["waited"] = max(r.Count, 1), m.now.Sub(j.Arrived).Seconds()
+			members, metrics["waited"] = r.Members(), m.now.Sub(j.Arrived).Seconds()
 		} else {
 			metrics["ran"] = m.now.Sub(j.Since).Seconds()
 		}
 		metrics["members"] = float64(members)
-		rows[i] = engine.Candidate{ID: j.ID, Labels: r.Labels, Capacity: j.demand.times(members).resources(), Metrics: metrics}
+		rows[i] = engine.Candidate{ID: j.ID, Labels: r.Labels, Capacity: j.footprint.needOf(j.placements).renamed(withoutPoolPrefix).resources(), Metrics: metrics}
 	}
 	return rows
 }

@@ -91,7 +91,7 @@ func (p *pass) preemptFor(s *shape) (found bool, err error) {
 		}
 	}
 	for _, other := range inOrder(p.preemptors) { // a promise keeps their room, but filters must also count their members
-		if len(other.Request.Labels) > 0 {
+		if len(other.Request.Labels) > 0 || len(other.Request.Roles) > 0 {
 			search.expected = append(search.expected, membersOnly(other))
 		}
 	}
@@ -125,8 +125,11 @@ func (p *pass) preemptFor(s *shape) (found bool, err error) {
 // membersOnly returns a reservation that has the members of a preemptor, and takes no room.
 func membersOnly(j *job) engine.Reservation {
 	r := engine.Reservation{Request: engine.Request{ID: j.ID, Count: j.Request.Count, Labels: j.Request.Labels}}
+	for _, role := range j.Request.Roles {
+		r.Request.Roles = append(r.Request.Roles, engine.Role{Name: role.Name, Count: role.Count, Labels: role.Labels})
+	}
 	for _, on := range j.Kept {
-		r.Placements = append(r.Placements, engine.Placement{Candidate: on.Candidate, Count: on.Count})
+		r.Placements = append(r.Placements, engine.Placement{Candidate: on.Candidate, Count: on.Count, Role: on.Role})
 	}
 	return r
 }
@@ -143,8 +146,7 @@ func (s *search) reclaimable() (demanded []string) {
 			continue
 		}
 		demanded = append(demanded, need.resource)
-		each := amounts{{need.resource, s.demand.get(need.resource)}}
-		if membersOn(s.fleet.nodes, freeRoom, each, s.members) < s.members || s.queue.limitInTheWay(amounts{need}, nil) != nil {
+		if s.nodesLack(need) || s.queue.limitInTheWay(amounts{need}, nil) != nil {
 			lacking = append(lacking, need.resource)
 		}
 	}
@@ -154,11 +156,19 @@ func (s *search) reclaimable() (demanded []string) {
 	return demanded
 }
 
+// nodesLack reports whether the free room has too little of one kind of resource, whatever it has of the others.
+func (s *search) nodesLack(total amount) bool {
+	return len(s.roles) > 1 && !s.fleet.mayHave(amounts{total}, nil) || slices.ContainsFunc(s.roles, func(role roleFootprint) bool {
+		ofKind := slices.DeleteFunc(slices.Clone(role.need), func(each amount) bool { return kindOf(each.resource) != total.resource })
+		return membersOn(s.fleet.nodes, freeRoom, ofKind, role.count) < role.count
+	})
+}
+
 // keptIn returns what the preemptors in a queue will take, which its use doesn't show yet.
 func (m *Machine) keptIn(q *queueNode) (total amounts) {
 	for j := range m.preemptors {
 		if q.contains(j.queue) {
-			total = total.plus(j.demand.times(membersOf(j.Kept)).byKind())
+			total = total.plus(j.footprint.total)
 		}
 	}
 	return total
@@ -259,7 +269,8 @@ func (m *Machine) preempt(victim, by *job) {
 	yieldedTo := slices.Concat(victim.YieldedTo, by.YieldedTo, []string{by.ID})
 	slices.Sort(yieldedTo)
 	m.amend(victim, func(r *Record) {
-		r.State, r.By, r.Deadline, r.Missing = StatePreempted, by.ID, m.now.Add(m.config.Grace), 0
+		r.State, r.By, r.Deadline = StatePreempted, by.ID, m.now.Add(m.config.Grace)
+		r.Missing, r.MissingByRole = 0, nil
 		r.Preemptions++
 		r.YieldedTo = slices.DeleteFunc(slices.Compact(yieldedTo), func(id string) bool { return m.jobs[id] == nil })
 	})

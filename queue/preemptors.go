@@ -47,8 +47,8 @@ func (p *pass) placePreemptors(enough func() bool) (passOutcome, error) {
 
 func (p *pass) placePreemptor(j *job) error {
 	p.fleet.refresh()
-	mustFit, members := len(p.victimsLeft(j)) == 0, membersOf(j.Kept)
-	if mustFit || p.changes.reasons&(wakeOnRelease|wakeAlways) != 0 && p.mayFitEarly(j, members) {
+	mustFit := len(p.victimsLeft(j)) == 0
+	if mustFit || p.changes.reasons&(wakeOnRelease|wakeAlways) != 0 && p.mayFitEarly(j) {
 		// It may go wherever there is room, but it keeps off what is promised to others while it can.
 		others, open := p.keptForPreemptors(j), p.openPromises()
 		_, err := p.place(j, forEngine(slices.Concat(others, open)))
@@ -70,12 +70,12 @@ func (p *pass) placePreemptor(j *job) error {
 }
 
 // mayFitEarly reports whether a change could let a preemptor start before its victims have left.
-func (p *pass) mayFitEarly(j *job, members int) bool {
+func (p *pass) mayFitEarly(j *job) bool {
 	helps := p.changes.reasons&wakeAlways != 0 || j.queue.sharesLimitWith(j.queue) // under a limit, a release anywhere may help
 	for n := range p.changes.nodes {
-		helps = helps || n.free.covers(j.demand)
+		helps = helps || n.free.covers(j.footprint.demand)
 	}
-	return helps && membersOn(p.fleet.nodes, freeRoom, j.demand, members) == members
+	return helps && j.footprint.eachRoleFits(p.fleet.nodes, freeRoom)
 }
 
 // absorbChanges takes over what has changed since the pass began. That is right only before the pass has visited any line.

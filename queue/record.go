@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -26,6 +27,8 @@ type Record struct {
 	Deadline    time.Time `json:"deadline,omitzero"`
 	Missing     int       `json:"missing,omitempty"`
 	Preemptions int       `json:"preemptions,omitempty"`
+	// MissingByRole divides Missing among the roles of a request that has some.
+	MissingByRole map[string]int `json:"missing_by_role,omitempty"`
 	// YieldedTo lists the requests that this one may never preempt.
 	YieldedTo []string `json:"yielded_to,omitempty"`
 
@@ -63,4 +66,22 @@ func (s *Step) IsEmpty() bool { return len(s.Changes)+len(s.Records)+len(s.Event
 func (s *Step) NeedsStoring() bool {
 	isStored := func(e engine.Event) bool { return e.Kind != engine.EventMetricsReplaced }
 	return len(s.Records)+len(s.Events) > 0 || slices.ContainsFunc(s.Changes, func(events []engine.Event) bool { return slices.ContainsFunc(events, isStored) })
+}
+
+// countMissing counts members as lost, or with a sign of -1 as replaced.
+func (r *Record) countMissing(placements []engine.Placement, sign int) {
+	r.Missing = max(r.Missing+sign*membersOf(placements), 0)
+	if r.Request == nil || len(r.Request.Roles) == 0 {
+		return
+	}
+	byRole := map[string]int{} // a new map, since the record that was stored may share the old one
+	maps.Copy(byRole, r.MissingByRole)
+	for _, p := range placements {
+		byRole[p.Role] += sign * p.Count
+	}
+	maps.DeleteFunc(byRole, func(_ string, members int) bool { return members <= 0 })
+	r.Missing, r.MissingByRole = 0, nil
+	for _, members := range byRole {
+		r.Missing, r.MissingByRole = r.Missing+members, byRole
+	}
 }

@@ -75,32 +75,45 @@ func (p *pass) repair(j *job) (unfilled *engine.Request, err error) {
 func (m *Machine) gapsOf(j *job) (gaps [][]engine.Request) {
 	var topology network.Spec
 	_ = json.Unmarshal(j.Request.Spec[network.SpecKey], &topology) // without one, replacements may go anywhere
-	levels, missing := m.config.Levels[cmp.Or(j.Request.Profile, engine.DefaultProfile)], j.Missing
-	if topology.SliceLevel != "" && topology.SliceSize > 1 {
+	levels, missing := m.config.Levels[cmp.Or(j.Request.Profile, engine.DefaultProfile)], map[string]int{"": j.Missing}
+	if len(j.Request.Roles) > 0 {
+		missing = maps.Clone(j.MissingByRole)
+	}
+	sliced, hasSlices := j.footprint.largestRole().name, topology.SliceLevel != "" && topology.SliceSize > 1 // a leader is in no slice
+	if hasSlices {
 		path := network.Path(levels, topology.SliceLevel)
-		members := m.membersByDomain(j, path)
+		members := m.membersByDomain(slices.DeleteFunc(slices.Clone(j.placements), func(p engine.Placement) bool { return p.Role != sliced }), path)
 		for _, domain := range slices.Sorted(maps.Keys(members)) {
-			if lacking := min((topology.SliceSize-members[domain]%topology.SliceSize)%topology.SliceSize, missing); lacking > 0 {
-				r := m.replacements(j, lacking, path, map[string]int{domain: 1})
-				r.Spec = maps.Clone(r.Spec)
-				delete(r.Spec, network.SpecKey) // these are fewer than a slice
-				gaps, missing = append(gaps, []engine.Request{r}), missing-lacking
+			if lacking := min((topology.SliceSize-members[domain]%topology.SliceSize)%topology.SliceSize, missing[sliced]); lacking > 0 {
+				gaps = append(gaps, []engine.Request{withoutTopology(m.replacements(j, map[string]int{sliced: lacking}, path, map[string]int{domain: 1}))})
+				missing[sliced] -= lacking
 			}
 		}
 	}
-	if missing == 0 {
+	if maps.DeleteFunc(missing, func(_ string, members int) bool { return members == 0 }); len(missing) == 0 {
 		return gaps
 	}
 	var choices []engine.Request
 	for _, path := range topology.Widening(levels) {
-		choices = append(choices, m.replacements(j, missing, path, m.membersByDomain(j, path)))
+		r := m.replacements(j, missing, path, m.membersByDomain(j.placements, path))
+		if hasSlices && missing[sliced] == 0 {
+			r = withoutTopology(r)
+		}
+		choices = append(choices, r)
 	}
 	return append(gaps, choices)
 }
 
-func (m *Machine) membersByDomain(j *job, path []string) map[string]int {
+// withoutTopology is for replacements that are fewer than a slice.
+func withoutTopology(r engine.Request) engine.Request {
+	r.Spec = maps.Clone(r.Spec)
+	delete(r.Spec, network.SpecKey)
+	return r
+}
+
+func (m *Machine) membersByDomain(placements []engine.Placement, path []string) map[string]int {
 	members := map[string]int{}
-	for _, p := range j.placements {
+	for _, p := range placements {
 		if n := m.fleet.byID[p.Candidate]; n != nil {
 			members[network.Domain(n.labels, path)] += p.Count
 		}
@@ -108,10 +121,15 @@ func (m *Machine) membersByDomain(j *job, path []string) map[string]int {
 	return members
 }
 
-// replacements returns a request for some members of a gang, inside some domains. The empty path stands for the whole fleet.
-func (m *Machine) replacements(j *job, count int, path []string, domains map[string]int) engine.Request {
+// replacements returns a request for some members of a gang, by role, inside some domains. The empty path stands for the whole fleet.
+func (m *Machine) replacements(j *job, members map[string]int, path []string, domains map[string]int) engine.Request {
 	r := *j.Request
-	r.Count = count
+	r.Count, r.Roles = members[""], nil
+	for _, role := range j.Request.Roles {
+		if role.Count = members[role.Name]; role.Count > 0 {
+			r.Roles = append(r.Roles, role)
+		}
+	}
 	if j.estimate > 0 {
 		r.Estimate = engine.Duration(max(j.expectedEnd-m.now.UnixNano(), 0))
 	}

@@ -43,7 +43,7 @@ func (p *pass) currentRoom() *room {
 		onCandidates, inQueues := p.engine.Kept(p.keeping)
 		r.keptOnNodes, r.keptInQueues = map[*node]amounts{}, map[*queueNode]amounts{}
 		for id, kept := range onCandidates {
-			r.keptOnNodes[p.fleet.byID[id]] = amountsOf(kept)
+			r.keptOnNodes[p.fleet.byID[id]] = amountsOf(kept).withPools()
 		}
 		for name, kept := range inQueues {
 			r.keptInQueues[p.queues.byName[name]] = amountsOf(kept)
@@ -176,7 +176,12 @@ func (p *pass) isWorthTrying(s *shape) bool {
 		return false
 	}
 	f := &p.fleet
-	if s.rejected.isEmpty(f) && s.class.rejected.isEmpty(f) || s.wakesOn&wakeAlways != 0 || p.config.backfill() == BackfillNone {
+	switch {
+	case s.wakesOn&wakeAlways != 0 || p.config.backfill() == BackfillNone:
+		return true
+	case len(s.roles) > 1: // the line knows only the least of their demands
+		return s.eachRoleFits(f.nodes, freeRoom)
+	case s.rejected.isEmpty(f) && s.class.rejected.isEmpty(f):
 		return true
 	}
 	return slices.ContainsFunc(p.openingFor(q, &own).nodes, func(n *node) bool {

@@ -17,9 +17,8 @@ type shape struct {
 	jobs  []*job // in order
 	bytes int    // of each request
 
-	demand, total amounts // of one member, and of all members by kind
-	members       int
-	class         *class
+	*footprint
+	class *class
 
 	// What the latest tries have shown. The line's summaries depend on the first two, so change those through Machine.reindex.
 	wakesOn  wakeReasons
@@ -66,11 +65,10 @@ func (m *Machine) addWaiting(j *job) {
 	key, bytes := shapeKey(j.Request)
 	s := m.shapes[key]
 	if s == nil {
-		members := max(j.Request.Count, 1)
-		s = &shape{key: key, bytes: bytes, demand: j.demand, total: j.demand.times(members).byKind(), members: members, class: m.classes.join(j.Request), wakesOn: wakeAlways}
+		s = &shape{key: key, bytes: bytes, footprint: j.footprint, class: m.classes.join(j.Request), wakesOn: wakeAlways}
 		m.shapes[key] = s
 	}
-	j.shape, j.demand = s, s.demand
+	j.shape, j.footprint = s, s.footprint
 	m.waitingBytes += bytes
 	at, _ := slices.BinarySearchFunc(s.jobs, j, nextFirst)
 	if at > 0 {
@@ -136,6 +134,9 @@ func (p *pass) learn(s *shape, refusal *engine.Refusal) {
 	wakesOn, atAnyLoad := wakeReasons(0), refusal.EachRejected() && refusal.Fitted == 0 && !refusal.ReadMetrics
 	if refusal.ReadMetrics {
 		wakesOn |= wakeOnMetrics
+	}
+	if len(s.roles) > 1 { // the causes are those of one role in one arrangement, and say little of the others
+		wakesOn, atAnyLoad = wakesOn|wakeOnRelease, false
 	}
 	s.heldByPromise = false
 	for _, cause := range refusal.Causes {

@@ -12,11 +12,10 @@ import (
 // every yes. Plain arithmetic on the room gives most noes, which saves their cycles.
 type trial struct {
 	*pass
-	request       *engine.Request
-	queue         *queueNode
-	demand, total amounts
-	members       int
-	fitNow        int // how many members the free room holds, with each node's count cut at members
+	request *engine.Request
+	queue   *queueNode
+	*footprint
+	fitNow []int // for each role, how many members the free room holds, up to the role's count
 	// expected has members that filters should count, although they are not there yet.
 	expected []engine.Reservation
 	// err is the first error of a cycle. After it, nothing fits.
@@ -24,10 +23,11 @@ type trial struct {
 }
 
 func (p *pass) newTrial(r *engine.Request) *trial {
-	t := &trial{pass: p, request: r, queue: p.queues.of(r), demand: amountsOf(r.Demand), members: max(r.Count, 1)}
-	t.total = t.demand.times(t.members).byKind()
+	t := &trial{pass: p, request: r, queue: p.queues.of(r), footprint: p.footprintOf(r)}
 	p.fleet.refresh()
-	t.fitNow = membersOn(p.fleet.nodes, freeRoom, t.demand, t.members)
+	for _, role := range t.roles {
+		t.fitNow = append(t.fitNow, membersOn(p.fleet.nodes, freeRoom, role.need, role.count))
+	}
 	return t
 }
 
@@ -91,11 +91,11 @@ type relief struct {
 	*trial
 	onNodes  map[*node]amounts // the free room of the nodes that have changed
 	inQueues map[*queueNode]amounts
-	fit      int
+	fit      []int // by role
 }
 
 func (t *trial) newRelief() *relief {
-	return &relief{trial: t, onNodes: map[*node]amounts{}, inQueues: map[*queueNode]amounts{}, fit: t.fitNow}
+	return &relief{trial: t, onNodes: map[*node]amounts{}, inQueues: map[*queueNode]amounts{}, fit: slices.Clone(t.fitNow)}
 }
 
 // reliefOf stops at the first jobs that are enough.
@@ -123,8 +123,10 @@ func (r *relief) change(jobs []*job, combine func(a, b amounts) amounts) {
 			if !changed {
 				before = n.free
 			}
-			r.onNodes[n] = combine(before, takenBy(j.demand, &j.placements[i]))
-			r.fit += r.onNodes[n].holds(r.demand, r.members) - before.holds(r.demand, r.members)
+			r.onNodes[n] = combine(before, j.footprint.takenOnNode(&j.placements[i]))
+			for k, role := range r.roles {
+				r.fit[k] += r.onNodes[n].holds(role.need, role.count) - before.holds(role.need, role.count)
+			}
 		}
 		for q := r.queue; q != nil; q = q.parent {
 			if len(q.Limit) > 0 && q.contains(j.queue) {
@@ -136,10 +138,15 @@ func (r *relief) change(jobs []*job, combine func(a, b amounts) amounts) {
 
 // isOfNoUse is for a job that was added.
 func (r *relief) isOfNoUse(j *job) bool {
-	hasRoom := func(on engine.Placement) bool { return r.onNodes[r.fleet.byID[on.Candidate]].covers(r.demand) }
+	hasRoom := func(on engine.Placement) bool { return r.membersIn(r.onNodes[r.fleet.byID[on.Candidate]]) > 0 }
 	return !r.queue.sharesLimitWith(j.queue) && !slices.ContainsFunc(j.placements, hasRoom)
 }
 
 func (r *relief) isEnough() bool {
-	return r.fit >= r.members && r.queue.limitInTheWay(r.total, func(q *queueNode) amounts { return q.use().minus(r.inQueues[q]) }) == nil
+	for k, role := range r.roles {
+		if r.fit[k] < role.count {
+			return false
+		}
+	}
+	return r.queue.limitInTheWay(r.total, func(q *queueNode) amounts { return q.use().minus(r.inQueues[q]) }) == nil
 }

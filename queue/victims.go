@@ -194,26 +194,26 @@ func (s *search) clear(n *node, victims []*job) (c clearing, found bool) {
 	for _, j := range victims {
 		for i := range j.placements {
 			if j.placements[i].Candidate == n.id {
-				frees[j] = frees[j].plus(takenBy(j.demand, &j.placements[i]))
+				frees[j] = frees[j].plus(j.footprint.takenOnNode(&j.placements[i]))
 			}
 		}
 	}
 	spare := s.spareRoom(n)
-	before, room, gone := spare.holds(s.demand, s.members), spare, map[*queueNode]amounts{}
+	before, room, gone := s.membersIn(spare), spare, map[*queueNode]amounts{}
 	for _, j := range victims {
 		if s.take(j, gone) {
 			c.victims, room = append(c.victims, j), room.plus(frees[j])
 		}
-		if room.holds(s.demand, s.members) > before {
+		if s.membersIn(room) > before {
 			break
 		}
 	}
-	after := room.holds(s.demand, s.members)
+	after := s.membersIn(room)
 	if after == before {
 		return c, false
 	}
 	for i := len(c.victims) - 2; i >= 0; i-- {
-		if less := room.minus(frees[c.victims[i]]); less.holds(s.demand, s.members) == after {
+		if less := room.minus(frees[c.victims[i]]); s.membersIn(less) == after {
 			c.victims, room = slices.Delete(c.victims, i, i+1), less
 		}
 	}
