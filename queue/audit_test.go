@@ -2,12 +2,14 @@ package queue_test
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/berth-scheduler/berth"
+	"github.com/berth-scheduler/berth/engine"
 	"github.com/berth-scheduler/berth/queue"
 )
 
@@ -66,11 +68,25 @@ func (a *audit) path(name string) (names []string) {
 	return names
 }
 
+// takenByEach returns what each member of a placement takes.
+func takenByEach(r berth.Request, p berth.Placement) berth.Resources {
+	taken := berth.Resources{}
+	for _, role := range r.AllRoles() {
+		if role.Name == p.Role {
+			maps.Copy(taken, role.Demand)
+		}
+	}
+	for _, allocation := range p.Allocations {
+		maps.Copy(taken, allocation.Demand)
+	}
+	return taken
+}
+
 func (a *audit) charge(books map[[2]string]int64, r berth.Request, placements []berth.Placement, sign int) {
 	for _, p := range placements {
-		for resource, amount := range r.Demand {
+		for resource, amount := range takenByEach(r, p) {
 			for _, name := range a.path(r.Queue) {
-				books[[2]string{name, resource}] += int64(sign*p.Count) * amount.Milli()
+				books[[2]string{name, engine.ResourceKind(resource)}] += int64(sign*p.Count) * amount.Milli()
 			}
 		}
 	}
@@ -81,16 +97,16 @@ func (a *audit) book(r berth.Request, placements []berth.Placement, sign int) {
 	if a.running[r.ID].leaving {
 		a.charge(a.leaving, r, placements, sign)
 	}
-	for resource, amount := range r.Demand {
-		for _, p := range placements {
+	for _, p := range placements {
+		for resource, amount := range takenByEach(r, p) {
 			on := [2]string{p.Candidate, resource}
 			a.onNode[on] += int64(sign*p.Count) * amount.Milli()
 			require.LessOrEqual(a.t, a.onNode[on], a.capacity[p.Candidate][resource].Milli(), "%v is overbooked", on)
 		}
-		for _, name := range a.path(r.Queue) {
-			if limit, listed := a.queues[name].Limit[resource]; listed {
-				require.LessOrEqual(a.t, a.inQueue[[2]string{name, resource}], limit.Milli(), "%s passes its limit", name)
-			}
+	}
+	for _, name := range a.path(r.Queue) {
+		for resource, limit := range a.queues[name].Limit {
+			require.LessOrEqual(a.t, a.inQueue[[2]string{name, resource}], limit.Milli(), "%s passes its limit", name)
 		}
 	}
 }
@@ -141,7 +157,11 @@ func (a *audit) checkPreemption(by, victim berth.Request, ran time.Duration) {
 	require.NotContains(a.t, other, holder)
 	borrows := false
 	for resource, quota := range a.queues[holder].Quota {
-		if wanted := by.Demand[resource].Milli() * int64(max(by.Count, 1)); wanted > 0 {
+		wanted := int64(0)
+		for _, role := range by.AllRoles() {
+			wanted += (role.Demand[resource].Milli() + role.Devices()[resource].Milli()) * int64(role.Count)
+		}
+		if wanted > 0 {
 			require.LessOrEqual(a.t, a.inQueue[[2]string{holder, resource}]+wanted, quota.Milli(), "%s is not within its quota", by.ID)
 			key := [2]string{other[0], resource}
 			borrows = borrows || a.inQueue[key]-a.leaving[key] > a.queues[other[0]].Quota[resource].Milli()

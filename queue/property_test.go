@@ -39,7 +39,35 @@ func drawScenario(t *rapid.T, kind string) *scenario {
 	s.drawTree(t)
 	s.drawFleet(t)
 	s.drawArrivals(t)
+	switch between(t, 0, 3) {
+	case 2:
+		s.drawRoles(t)
+	case 3:
+		s.drawDevices(t)
+	}
 	return s
+}
+
+// drawRoles gives some requests a leader.
+func (s *scenario) drawRoles(t *rapid.T) {
+	for i, a := range s.arrivals {
+		if oneIn(t, 2) {
+			s.arrivals[i].work = a.ledBy(oneOf(t, "cpu", "gpu"), int64(oneOf(t, 1, 2, 4)))
+		}
+	}
+}
+
+// drawDevices turns all GPUs into devices, and some demands into shares of one.
+func (s *scenario) drawDevices(t *rapid.T) {
+	for _, c := range s.fleet {
+		maps.Copy(c.Capacity, deviceNode(c.ID, int(c.Capacity["gpu"].Float())).Capacity)
+		delete(c.Capacity, "gpu")
+	}
+	for i, a := range s.arrivals {
+		shared := onDevices(a.ID, oneOf(t, a.Demand["gpu"].Float(), 0.5, 0.3))
+		delete(a.Demand, "gpu")
+		s.arrivals[i].Profile, s.arrivals[i].Spec = shared.Profile, shared.Spec
+	}
 }
 
 func (s *scenario) drawTree(t *rapid.T) {
@@ -206,6 +234,9 @@ func TestAPromiseIsKeptWhenEstimatesAreTrue(t *testing.T) {
 		s := &scenario{config: "[queues.q]\n" + oneOf(t, "", "limit = { gpu = 9 }"), leaves: []string{"q"}}
 		s.drawFleet(t)
 		s.drawArrivals(t)
+		if oneIn(t, 3) {
+			s.drawRoles(t)
+		}
 		for i, a := range s.arrivals { // nothing may come that has the right to go first
 			s.arrivals[i].work = a.priority(0).estimated(int(a.runs.Seconds()) * oneOf(t, 1, 2))
 		}

@@ -92,6 +92,9 @@ func (m *Machine) configure(config Config) error {
 	m.config, m.queues = config, newTree(m.engine, config.Queues)
 	for _, j := range jobs {
 		j.queue, j.orderTotal = m.queues.byName[j.queue.name], unranked
+		if j.State == StateWaiting { // its profile may have gained or lost the allocator of devices
+			j.footprint = m.footprintOf(j.Request)
+		}
 		m.index(j)
 	}
 	m.promises, m.forecastsHold, m.rankingCredit = nil, false, len(jobs)

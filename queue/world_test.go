@@ -25,6 +25,10 @@ const profiles = `
 filters = [{ plugin = "builtin:label-selector" }, { plugin = "builtin:spread" }]
 scorers = [{ plugin = "builtin:most-allocated" }, { plugin = "builtin:metric", config = { metric = "tiebreak" }, weight = 0.0001 }]
 
+[profiles.shared]
+filters = [{ plugin = "builtin:devices", config = { mix = [{ devices = { gpu = 1 } }] } }]
+scorers = [{ plugin = "builtin:metric", config = { metric = "tiebreak" } }]
+
 [profiles.racks]
 picker = { plugin = "builtin:topology", config = { levels = ["rack"] } }
 `
@@ -232,6 +236,29 @@ func (k work) with(key, spec string) work {
 func (k work) inOneRack() work {
 	k.Profile = "racks"
 	return k.with("topology", `{"mode": "required", "level": "rack"}`)
+}
+
+// ledBy makes the members workers, and gives them a leader with a demand.
+func (k work) ledBy(resource string, units int64) work {
+	k.Roles = []berth.Role{
+		{Name: "leader", Count: 1, Demand: berth.Resources{resource: berth.Units(units)}},
+		{Name: "worker", Count: k.Members(), Demand: k.Demand},
+	}
+	k.Count, k.Demand = 0, nil
+	return k
+}
+
+// onDevices is work that asks for its GPUs through spec.devices.
+func onDevices(id string, amount float64) work {
+	return work{Request: berth.Request{ID: id, Profile: "shared", Demand: berth.Resources{}}}.with("devices", fmt.Sprintf(`{"gpu": %v}`, amount))
+}
+
+func deviceNode(id string, gpus int) berth.Candidate {
+	c := berth.Candidate{ID: id, Capacity: berth.Resources{}, Labels: map[string]string{}}
+	for i := range gpus {
+		c.Capacity[fmt.Sprint("gpu/", i)] = berth.Units(1)
+	}
+	return c
 }
 
 func (w *world) add(k work) {

@@ -24,9 +24,9 @@ func queueOf(v *arrival) string { return cmp.Or(v.Queue, engine.DefaultQueue) }
 
 // sizeOf returns the least power of two that is at least what all of a request's members demand of a resource.
 func sizeOf(v *arrival, resource string) float64 {
-	size := float64(max(v.Count, 1))
+	size := float64(v.Members())
 	if resource != "" {
-		size *= v.Demand[resource].Float()
+		size = totalDemand(&v.Request)[resource]
 	}
 	return math.Exp2(math.Ceil(math.Log2(max(size, 1))))
 }

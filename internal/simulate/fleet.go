@@ -34,7 +34,8 @@ type node struct {
 type stock struct {
 	resource       int
 	capacity, free int64
-	stranded       bool
+	stranded       int64
+	devices        []int64 // for a kind of device, what each has free
 }
 
 func newFleet(s *survey, scheduler *berth.Scheduler) *fleet {
@@ -81,6 +82,7 @@ func (f *fleet) refresh() {
 				n.stocks = append(n.stocks, stock{resource: resource, capacity: s.Capacity.Milli(), free: s.Free.Milli()})
 			}
 		}
+		f.addKinds(n)
 		f.addToSums(n, +1)
 	}
 }
@@ -93,20 +95,9 @@ func (f *fleet) addToSums(n *node, sign float64) {
 }
 
 // fits reports whether a node is open, and has room for one member of a demand.
-func (n *node) fits(d demand) bool {
-	if n.latest == nil || n.latest.Cordoned || n.latest.Lost {
-		return false
-	}
-	stocks := n.stocks
-	for _, need := range d {
-		for len(stocks) > 0 && stocks[0].resource < need.resource {
-			stocks = stocks[1:]
-		}
-		if len(stocks) == 0 || stocks[0].resource != need.resource || stocks[0].free < need.milli {
-			return false
-		}
-	}
-	return true
+func (f *fleet) fits(n *node, d demand) bool {
+	isOpen := n.latest != nil && !n.latest.Cordoned && !n.latest.Lost
+	return isOpen && !slices.ContainsFunc(d, func(each need) bool { return f.freeOf(n, each.resource) < each.milli })
 }
 
 // alike reports whether two candidates have the same capacity, and the same of it free.

@@ -94,7 +94,7 @@ func (g *gauge) sample() sample {
 	for i, n := range f.nodes {
 		s.loads[i] = Absent
 		if n.latest != nil {
-			load := n.load(mostMembers)
+			load := f.load(n, mostMembers)
 			s.loads[i] = uint8(math.Round(load * FullLoad))
 			count, sum, squares = count+1, sum+load, squares+load*load
 		}
@@ -169,11 +169,9 @@ func (f *fleet) stranded() []float64 {
 		for i := range n.stocks {
 			s := &n.stocks[i]
 			if demands := f.survey.demands[s.resource]; !n.strandedKnown && demands != nil {
-				s.stranded = s.free > 0 && !demands.anyFits(1, n.fits)
+				s.stranded = f.strandedOf(n, s, demands)
 			}
-			if s.stranded {
-				shares[s.resource] += float64(s.free)
-			}
+			shares[s.resource] += float64(s.stranded)
 		}
 		n.strandedKnown = true
 	}
@@ -185,12 +183,14 @@ func (f *fleet) stranded() []float64 {
 
 // load is the share that is taken of the node's fullest resource. For a node without
 // any capacity, it is the node's members as a share of the most that any node has.
-func (n *node) load(mostMembers int) (load float64) {
+func (f *fleet) load(n *node, mostMembers int) (load float64) {
 	if len(n.stocks) == 0 {
 		return float64(n.members) / float64(max(mostMembers, 1))
 	}
 	for _, s := range n.stocks {
-		load = max(load, 1-float64(s.free)/float64(s.capacity))
+		if name := f.survey.resources[s.resource]; engine.ResourceKind(name) == name { // one busy device doesn't make a node full
+			load = max(load, 1-float64(s.free)/float64(s.capacity))
+		}
 	}
 	return load
 }

@@ -75,7 +75,7 @@ func (r *rival) compare(ctx context.Context, request berth.Request, options []en
 		}
 		// Without scorers all totals are equal, which says nothing of the picks.
 		if r.from.asGood(a, b) && r.to.asGood(a, b) && (r.from.scored(added) || r.to.scored(added) || f.alike(dropped, added)) &&
-			(request.Count <= 1 || maps.Equal(f.domains(a), f.domains(b))) {
+			(request.Members() == 1 || maps.Equal(f.domains(a), f.domains(b))) {
 			r.change.Ties++
 			return
 		}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/berth-scheduler/berth"
+	"github.com/berth-scheduler/berth/engine"
 	"github.com/berth-scheduler/berth/internal/input/trace"
 	"github.com/berth-scheduler/berth/internal/network"
 )
@@ -25,7 +26,7 @@ type survey struct {
 	// levels has, for each level that any profile knows, the labels that name its domains.
 	levels map[string][]string
 
-	resources []string // those that some candidate has, or some request demands
+	resources []string // those that some candidate has, or some request demands, and the kinds of the devices among them
 	// scarcest is the one of which the requests together demand the largest part. It is empty if they demand none.
 	scarcest string
 	// demands has, for each resource, the distinct demands that name it; nil if there is none.
@@ -50,7 +51,10 @@ func takeSurvey(t trace.Trace, configs []berth.Config, current string) survey {
 		if e.Job.Leaves {
 			s.departures, s.end = true, max(s.end, leaving(e.Job, e.At))
 		}
-		maps.Copy(resources, e.Job.Demand)
+		for _, role := range e.Job.AllRoles() {
+			maps.Copy(resources, role.Demand)
+			maps.Copy(resources, role.Devices())
+		}
 		s.queues[e.Job.Queue] = cmp.Or(s.queues[e.Job.Queue], e.Job.ID)
 		if e.Job.Running != nil {
 			continue
@@ -60,6 +64,9 @@ func takeSurvey(t trace.Trace, configs []berth.Config, current string) survey {
 			s.named[e.Job.Profile] = cmp.Or(s.named[e.Job.Profile], e.Job.ID)
 			s.ownProfile++
 		}
+	}
+	for _, resource := range slices.Collect(maps.Keys(resources)) {
+		resources[engine.ResourceKind(resource)] = berth.Amount{}
 	}
 	s.candidates, s.resources = len(candidates), slices.Sorted(maps.Keys(resources))
 	s.scarcest = scarcestResource(t)
@@ -74,14 +81,17 @@ func scarcestResource(t trace.Trace) (scarcest string) {
 			candidates[c.ID] = c.Capacity
 		}
 		if e.Job != nil {
-			for resource, amount := range e.Job.Demand {
-				demanded[resource] += amount.Float() * float64(max(e.Job.Count, 1))
+			for resource, amount := range totalDemand(&e.Job.Request) {
+				demanded[resource] += amount
 			}
 		}
 	}
 	for _, id := range slices.Sorted(maps.Keys(candidates)) {
 		for resource, amount := range candidates[id] {
 			capacity[resource] += amount.Float()
+			if kind := engine.ResourceKind(resource); kind != resource {
+				capacity[kind] += amount.Float()
+			}
 		}
 	}
 	largest := 0.0
@@ -115,7 +125,9 @@ func (s *survey) indexDemands(t trace.Trace) {
 	var all []demand
 	for _, e := range t.Events {
 		if e.Job != nil && e.Job.Running == nil {
-			all = append(all, s.demandOf(e.Job.Demand))
+			for _, role := range e.Job.AllRoles() {
+				all = append(all, s.demandOf(&role))
+			}
 		}
 	}
 	slices.SortFunc(all, func(a, b demand) int {
@@ -124,7 +136,9 @@ func (s *survey) indexDemands(t trace.Trace) {
 	naming := make([][]demand, len(s.resources))
 	for _, d := range slices.CompactFunc(all, slices.Equal) {
 		for _, n := range d {
-			naming[n.resource] = append(naming[n.resource], d)
+			if n.resource < len(naming) {
+				naming[n.resource] = append(naming[n.resource], d)
+			}
 		}
 	}
 	s.demands = make([]demandTree, len(s.resources))
@@ -136,11 +150,17 @@ func (s *survey) indexDemands(t trace.Trace) {
 }
 
 // demandOf leaves out amounts of 0, and resources that the trace knows nothing of.
-func (s *survey) demandOf(amounts berth.Resources) demand {
-	d := make(demand, 0, len(amounts))
-	for name, amount := range amounts {
+func (s *survey) demandOf(role *berth.Role) demand {
+	d := make(demand, 0, len(role.Demand))
+	for name, amount := range role.Demand {
 		if resource, known := slices.BinarySearch(s.resources, name); known && amount.Milli() > 0 {
 			d = append(d, need{resource, amount.Milli()})
+		}
+	}
+	for name, amount := range role.Devices() {
+		kind, _ := slices.BinarySearch(s.resources, name)
+		if d = append(d, s.needOfDevices(kind, amount.Milli())); role.Demand[name].Milli() == 0 {
+			d = append(d, need{kind, amount.Milli()})
 		}
 	}
 	slices.SortFunc(d, func(a, b need) int { return a.resource - b.resource })

@@ -2,6 +2,7 @@ package simulate
 
 import (
 	"cmp"
+	"iter"
 	"maps"
 	"regexp"
 	"slices"
@@ -34,7 +35,7 @@ func newTally() tally {
 }
 
 func (t *tally) place(f *fleet, v *arrival, placements []berth.Placement) {
-	if v.Count > 1 {
+	if v.Members() > 1 {
 		t.gangs++
 		for level, count := range f.domains(placements) {
 			t.spans[level] += count
@@ -49,8 +50,8 @@ func (t *tally) preempt(v *arrival, ran time.Duration) {
 	if t.preemption.Lost == nil {
 		t.preemption.Lost = map[string]float64{}
 	}
-	for resource, amount := range v.Demand {
-		t.preemption.Lost[resource] += amount.Float() * float64(max(v.Count, 1)) * ran.Seconds()
+	for resource, amount := range totalDemand(&v.Request) {
+		t.preemption.Lost[resource] += amount * ran.Seconds()
 	}
 }
 
@@ -58,7 +59,7 @@ func (t *tally) preempt(v *arrival, ran time.Duration) {
 // Explanations are slow, so only a few are asked for.
 func (t *tally) wantsExplanation(r *berth.Request) bool {
 	const most = 32
-	for key := range r.Spec {
+	for key := range specKeysOf(r) {
 		if _, known := t.unread[key]; !known && t.explained < most {
 			t.explained++
 			return true
@@ -67,9 +68,21 @@ func (t *tally) wantsExplanation(r *berth.Request) bool {
 	return false
 }
 
+func specKeysOf(r *berth.Request) iter.Seq[string] {
+	keys := maps.Keys(r.Spec)
+	if len(r.Roles) == 0 {
+		return keys
+	}
+	all := slices.Collect(keys)
+	for _, role := range r.Roles {
+		all = slices.AppendSeq(all, maps.Keys(role.Spec))
+	}
+	return slices.Values(all)
+}
+
 func (t *tally) noteSpec(r *berth.Request, d berth.Decision) {
 	if d.Explain != nil && d.Status == berth.StatusPlaced {
-		for key := range r.Spec {
+		for key := range specKeysOf(r) {
 			t.unread[key] = slices.Contains(d.Explain.UnreadSpec, key)
 		}
 	}

@@ -98,6 +98,20 @@ func (r *Decisions) Close(took time.Duration, dryRun bool) error {
 	return r.out.Flush()
 }
 
+// allocationText names the alternative that a claim got, or the devices that it got.
+func allocationText(claim string, a engine.Allocation) string {
+	var devices []string
+	for _, resource := range slices.Sorted(maps.Keys(a.Demand)) {
+		if resource != claim && engine.ResourceKind(resource) == claim {
+			devices = append(devices, strings.TrimPrefix(fmt.Sprint(a.Demand[resource], " of ", resource), "1 of "))
+		}
+	}
+	if a.Choice == "" && len(devices) > 0 {
+		return strings.Join(devices, " ")
+	}
+	return strings.TrimSuffix(claim+": "+a.Choice, ": ")
+}
+
 func outcome(d berth.Decision) string {
 	const shown = 8
 	if d.Status != berth.StatusPlaced {
@@ -109,8 +123,11 @@ func outcome(d berth.Decision) string {
 		if p.Count > 1 {
 			words = append(words, fmt.Sprint("×", p.Count))
 		}
+		if p.Role != "" {
+			words = append(words, "as", p.Role)
+		}
 		for _, claim := range slices.Sorted(maps.Keys(p.Allocations)) {
-			words = append(words, "["+strings.TrimSuffix(claim+": "+p.Allocations[claim].Choice, ": ")+"]")
+			words = append(words, "["+allocationText(claim, p.Allocations[claim])+"]")
 		}
 		placements = append(placements, strings.Join(words, " "))
 	}
