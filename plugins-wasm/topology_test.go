@@ -179,3 +179,48 @@ func BenchmarkGang(b *testing.B) {
 		})
 	}
 }
+
+// BenchmarkGangVariants times a gang of 256 over 5,120 hosts with tightest and with a leader, as ratios to best fit without one.
+func BenchmarkGangVariants(b *testing.B) {
+	var candidates []berth.Candidate
+	random := rand.New(rand.NewPCG(1, 2))
+	for i := range 5120 {
+		candidates = append(candidates, withCPUs(host(fmt.Sprintf("b%d/r%d/h%d", i/640, i/40%16, i), random.IntN(9)), random.IntN(16)))
+	}
+	open := func(algorithm string) rig {
+		return wasm.open(b, `picker = { plugin = "topology", config = { levels = ["block", "rack", "host"], algorithm = "`+algorithm+`" } }`).with(candidates...)
+	}
+	bestFit, tightest := open("best-fit"), open("tightest")
+	variants := []struct {
+		name    string
+		rig     rig
+		request berth.Request
+		took    time.Duration
+	}{
+		{name: "best-fit", rig: bestFit, request: bestFit.parse(gang(256, anywhere))},
+		{name: "tightest", rig: tightest, request: bestFit.parse(gang(256, anywhere))},
+		{name: "cpu-leader", rig: bestFit, request: bestFit.parse(ledGang(`{"cpu": 4}`, 256, anywhere))},
+		{name: "gpu-leader", rig: bestFit, request: bestFit.parse(ledGang(`{"cpu": 4, "gpu": 1}`, 256, anywhere))},
+	}
+	decideEach := func() {
+		for i := range variants {
+			v, began := &variants[i], time.Now()
+			if d, _ := v.rig.Schedule(b.Context(), v.request); d.Status != berth.StatusPlaced || v.rig.Release(d.Request) != nil {
+				b.Fatal(d)
+			}
+			v.took += time.Since(began)
+		}
+	}
+	decideEach()
+	for i := range variants {
+		variants[i].took = 0
+	}
+	for b.Loop() {
+		decideEach()
+	}
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(variants[0].took.Seconds()*1e6/float64(b.N), "best-fit-µs")
+	for _, v := range variants[1:] {
+		b.ReportMetric(v.took.Seconds()/variants[0].took.Seconds(), v.name+"/best-fit")
+	}
+}

@@ -7,6 +7,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/berth-scheduler/berth/engine"
 	"github.com/berth-scheduler/berth/internal/simulate"
 )
 
@@ -86,9 +87,14 @@ func (c comparison) headlineLabel() string {
 
 // resources returns the names of the resources to show, highest peak use first.
 func (c comparison) resources() []string {
-	all := c.Profiles[0].Resources
-	names := slices.SortedFunc(maps.Keys(all), func(a, b string) int { return cmp.Or(cmp.Compare(all[b].Use.Peak, all[a].Use.Peak), cmp.Compare(a, b)) })
+	all, names := c.Profiles[0].Resources, c.kinds()
+	slices.SortFunc(names, func(a, b string) int { return cmp.Or(cmp.Compare(all[b].Use.Peak, all[a].Use.Peak), cmp.Compare(a, b)) })
 	return names[:min(len(names), maxResources)]
+}
+
+// kinds returns the names of the resources without single devices, such as gpu/0. Their kind stands for them.
+func (c comparison) kinds() []string {
+	return slices.DeleteFunc(slices.Collect(maps.Keys(c.Profiles[0].Resources)), func(name string) bool { return engine.ResourceKind(name) != name })
 }
 
 func (c comparison) anyProfile(has func(simulate.Profile) bool) bool {

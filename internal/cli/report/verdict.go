@@ -91,7 +91,7 @@ func (c comparison) Warnings() (warnings []string) {
 			warn(plugin.Clamps, under+plugin.Name+" gave "+Plural(plugin.Clamps, "score")+" missing or out of range.")
 		}
 	}
-	resources := len(c.Profiles[0].Resources)
+	resources := len(c.kinds())
 	warn(resources-maxResources, fmt.Sprintf("Only the %d busiest of %d resources are shown; --json has them all.", maxResources, resources))
 	warn(c.OwnProfile, fmt.Sprintf("Requests that name another profile keep it in every replay: %d of %d.", c.OwnProfile, c.Requests))
 	if log := c.Log; log != nil {

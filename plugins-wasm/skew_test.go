@@ -1,0 +1,99 @@
+package plugins_test
+
+import (
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/berth-scheduler/berth"
+)
+
+const (
+	spreadProfile = `filters = [{ plugin = "spread" }, { plugin = "label-selector" }]
+		scorers = [{ plugin = "spread", weight = 3 }, { plugin = "least-allocated" }]`
+	oneApartInZones = `{"by": "app", "over": "zone", "max_skew": 1}`
+)
+
+func replicas(id string, count int, spec string) string {
+	return fmt.Sprintf(`{"id": %q, "count": %d, "demand": {"cpu": 1}, "labels": {"app": "web"}, "spec": {%s}}`, id, count, spec)
+}
+
+// inZone is in the zone that is the first letter of its id.
+func inZone(id string, cpus int) berth.Candidate {
+	return berth.Candidate{ID: id, Labels: map[string]string{"zone": id[:1], "host": id}, Capacity: berth.Resources{"cpu": berth.Units(int64(cpus))}}
+}
+
+func TestSpreadOverZonesAndHostsAtOnce(t *testing.T) {
+	inBothBuilds(t, spreadProfile, func(t *testing.T, r rig) {
+		r.with(inZone("a1", 64), inZone("a2", 8), inZone("b1", 64), inZone("b2", 8))
+		for _, list := range []string{
+			`[{"by": "app", "over": "zone"}, {"by": "app", "max_per_domain": 1}]`,
+			`[{"by": "app", "over": "zone"}, {"by": "app"}]`,
+			`[` + oneApartInZones + `, {"by": "app", "max_skew": 1}]`,
+		} {
+			assert.Equal(t, map[string]int{"a1": 1, "a2": 1, "b1": 1, "b2": 1}, members(r.decide(replicas("r", 4, `"spread": `+list), berth.DryRun())), list)
+		}
+		assert.Equal(t, berth.StatusPlaced, r.decide(replicas("r", 4, `"spread": []`), berth.DryRun()).Status)
+
+		r.refusesSpec(`{"spread": [{"by": "app"}, {"by": "app", "max_skew": 0}]}`, "spec.spread: constraint 2: max_skew is 0")
+		r.refusesSpec(`{"spread": [{"by": "app", "maxSkew": 1}]}`, `spec.spread: unknown key "maxSkew"`)
+	})
+}
+
+func TestAFullZoneHoldsTheOthersBack(t *testing.T) {
+	inBothBuilds(t, spreadProfile, func(t *testing.T, r rig) {
+		r.with(inZone("a", 9), inZone("b", 9), inZone("c", 1), berth.Candidate{ID: "in no zone", Capacity: berth.Resources{"cpu": berth.Units(9)}})
+		const spread = `"spread": ` + oneApartInZones
+		assert.Equal(t, map[string]int{"a": 2, "b": 2, "c": 1}, members(r.decide(replicas("first", 5, spread))))
+		assert.Equal(t, "0 of 4 candidates fit: 2 zone at its maximum skew of 1 for app=web, 1 insufficient cpu, 1 zone is missing", r.decide(replicas("more", 1, spread)).Reason)
+
+		// A zone that the request may not use doesn't count.
+		assert.Equal(t, map[string]int{"a": 2, "b": 2}, members(r.decide(replicas("selects", 4, spread+`, "selector": {"zone": ["a", "b"]}`), berth.DryRun())))
+		assert.Equal(t, berth.StatusPlaced, r.decide(`{"exclude": ["c"],`+replicas("excludes", 4, spread)[1:], berth.DryRun()).Status)
+	})
+}
+
+// With room for n in the smallest zone, the others may each have n + skew. A gang must be placed exactly up to that.
+func TestSkewHoldsWithinAGangUnderEveryPicker(t *testing.T) {
+	const filter = `filters = [{ plugin = "spread" }]` + "\n"
+	const byTopology = filter + `picker = { plugin = "topology", config = { levels = ["zone", "host"] } }`
+	rigs := []rig{native.open(t, filter+`scorers = [{ plugin = "most-allocated" }]`), native.open(t, byTopology), wasm.open(t, byTopology)}
+	random := rand.New(rand.NewPCG(15, 5))
+	for i := range 900 {
+		var hosts []berth.Candidate
+		room, skew, count, most := map[string]int{}, 1+random.IntN(3), 2+random.IntN(14), 0
+		for h := range 1 + random.IntN(7) {
+			id, cpus := fmt.Sprint(string("abc"[random.IntN(3)]), h), random.IntN(7)
+			hosts, room[id[:1]] = append(hosts, inZone(id, cpus)), room[id[:1]]+cpus
+		}
+		for _, own := range room {
+			most += min(own, slices.Min(slices.Collect(maps.Values(room)))+skew)
+		}
+		spec := fmt.Sprintf(`"spread": {"by": "app", "over": "zone", "max_skew": %d}`, skew)
+		if i%3 > 0 && random.IntN(2) == 0 {
+			spec += `, "topology": {"mode": "preferred", "level": "host"}`
+		}
+		request := replicas("r", count, spec)
+		if random.IntN(3) == 0 {
+			request = fmt.Sprintf(`{"id": "r", "labels": {"app": "web"}, "spec": {%s}, "roles": [
+				{"name": "leader", "count": 1, "demand": {"cpu": 1}}, {"name": "worker", "count": %d, "demand": {"cpu": 1}}]}`, spec, count-1)
+		}
+		d := rigs[i%3].with(hosts...).decide(request, berth.DryRun())
+		require.Equal(t, count <= most, d.Status == berth.StatusPlaced, "%s\n%v\n%s", request, hosts, d.Reason)
+		counts := []int{}
+		for zone := range room {
+			counts = append(counts, 0)
+			for _, p := range d.Placements {
+				if p.Candidate[:1] == zone {
+					counts[len(counts)-1] += p.Count
+				}
+			}
+		}
+		require.LessOrEqual(t, slices.Max(counts)-slices.Min(counts), skew, "%s\n%v", request, hosts)
+	}
+}
