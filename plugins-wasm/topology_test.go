@@ -201,6 +201,7 @@ func BenchmarkGangVariants(b *testing.B) {
 		{name: "tightest", rig: tightest, request: bestFit.parse(gang(256, anywhere))},
 		{name: "cpu-leader", rig: bestFit, request: bestFit.parse(ledGang(`{"cpu": 4}`, 256, anywhere))},
 		{name: "gpu-leader", rig: bestFit, request: bestFit.parse(ledGang(`{"cpu": 4, "gpu": 1}`, 256, anywhere))},
+		{name: "whole-host-leader", rig: bestFit, request: bestFit.parse(ledGang(`{"gpu": 8}`, 256, anywhere))},
 	}
 	decideEach := func() {
 		for i := range variants {

@@ -22,16 +22,24 @@ type leader struct {
 }
 
 // loss returns the fewest slots that a domain loses if the leader is in it.
-func (l *leader) loss(at int, i int32) int64 {
-	d, lost := &l.levels[at][i], int64(noSeat)
-	if at < l.narrowest() {
-		for child := d.first; child < d.end && lost > 0; child++ {
-			lost = min(lost, l.loss(at+1, child))
+func (l *leader) loss(at int, i int32) int64 { return l.lossDownTo(0, at, i) }
+
+// lossDownTo stops looking once it has found a loss that is small enough.
+func (l *leader) lossDownTo(enough int64, at int, i int32) int64 {
+	lost := int64(noSeat)
+	if d := &l.levels[at][i]; at < l.sliceLevel && l.sliceSize > 1 {
+		for child := d.first; child < d.end && lost > enough; child++ {
+			lost = min(lost, l.lossDownTo(enough, at+1, child))
 		}
-	} else if l.room[d.first] > 0 {
-		lost = min(d.room-int64(l.workersBeside[d.first]), noSeat-1)
+		return lost
 	}
-	if at == l.sliceLevel && l.sliceSize > 1 && lost != noSeat {
+	leaves := l.leavesIn(at, i)
+	for k := 0; k < len(leaves) && lost > enough; k++ {
+		if leaf := &leaves[k]; l.room[leaf.first] > 0 {
+			lost = min(lost, leaf.room-int64(l.workersBeside[leaf.first]), noSeat-1)
+		}
+	}
+	if d := &l.levels[at][i]; at == l.sliceLevel && lost != noSeat { // so far it was in members
 		return d.slots - (d.room-lost)/int64(l.sliceSize)
 	}
 	return lost
@@ -49,18 +57,19 @@ func (l *leader) slotsBeside(at int, i int32) int64 {
 func (l *leader) tightest(at int, among []share, need int64) int {
 	domains, best := level(l.levels[at]), -1
 	for i, s := range among {
-		if domains[s.domain].slots >= need && (best < 0 || domains.smallFirst(s, among[best]) < 0) && l.slotsBeside(at, s.domain) >= need {
+		slack := min(domains[s.domain].slots-need, noSeat-1)
+		if slack >= 0 && (best < 0 || domains.smallFirst(s, among[best]) < 0) && l.lossDownTo(slack, at, s.domain) <= slack {
 			best, l.home = i, s.domain
 		}
 	}
 	return best
 }
 
-// leastLoss returns the fewest slots that the leader costs in any of some domains.
-func (l *leader) leastLoss(at int, among []share) int64 {
+// leastLoss returns the fewest slots that the leader costs in any of some domains, or else a loss that is small enough.
+func (l *leader) leastLoss(enough int64, at int, among []share) int64 {
 	lost := int64(noSeat)
-	for i := 0; i < len(among) && lost > 0; i++ {
-		lost = min(lost, l.loss(at, among[i].domain))
+	for i := 0; i < len(among) && lost > enough; i++ {
+		lost = min(lost, l.lossDownTo(enough, at, among[i].domain))
 	}
 	return lost
 }

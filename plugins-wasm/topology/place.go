@@ -125,13 +125,13 @@ func (p *placer) tightest() int {
 	return level(p.levels[p.at]).tightest(p.chosen, int64(p.slices))
 }
 
-// allSlots returns the slots of a whole level, or -1 if the leader fits nowhere.
+// allSlots returns the slots of a whole level, or -1 if the leader fits nowhere. If they are enough, the number may be too low.
 func (p *placer) allSlots() int64 {
 	_, slots := sum(p.levels[p.at])
 	if p.leader == nil {
 		return slots
 	}
-	if lost := p.leader.leastLoss(p.at, p.chosen); lost != noSeat {
+	if lost := p.leader.leastLoss(min(max(slots-int64(p.slices), 0), noSeat-1), p.at, p.chosen); lost != noSeat {
 		return slots - lost
 	}
 	return -1
