@@ -22,10 +22,10 @@ const (
 	ColumnTotal         Column = 13 // f64, during pick
 	ColumnScore         Column = 14 // f64 raw scores, during normalize
 	ColumnAffected      Column = 15 // u32 members that came or left, during placed and released
+	ColumnFree          Column = 16 // i64 thousandths of a resource, with the devices of that kind
 
 	// These are for a pick with roles.
 
-	ColumnFree             Column = 16 // i64 thousandths of a resource, with the devices of that kind
 	ColumnRoleRoom         Column = 17 // u32: the members of the named role that fit
 	ColumnRoleTotal        Column = 18 // f64: the total for the named role
 	ColumnRoomBesideLeader Column = 19 // u32: the workers that fit beside the leader

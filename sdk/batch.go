@@ -79,6 +79,10 @@ func (b *Batch) ExactCapacity(resource string) []int64 {
 // ExactTaken is [Batch.Taken] in exact thousandths.
 func (b *Batch) ExactTaken(resource string) []int64 { return b.int64s(abi.ColumnExactTaken, resource) }
 
+// Free returns, in thousandths, what each candidate has free of a resource. For a kind such as "gpu" it includes
+// the devices "gpu/0", "gpu/1" and so on.
+func (b *Batch) Free(resource string) []int64 { return b.int64s(abi.ColumnFree, resource) }
+
 // Resources returns, sorted, the names with the prefix that any candidate, in
 // the batch or not, lists in its capacity.
 func (b *Batch) Resources(prefix string) []string { return b.ResourcesInto(nil, prefix) }

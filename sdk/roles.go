@@ -45,10 +45,6 @@ func (r *Request) Needs(role string) []Demand {
 	return decodeDemands(nil, data)
 }
 
-// Free returns, in thousandths, what each candidate has free of a resource. For a kind such as "gpu" it includes
-// the devices "gpu/0", "gpu/1" and so on.
-func (b *Batch) Free(resource string) []int64 { return b.int64s(abi.ColumnFree, resource) }
-
 // RoomFor returns how many members of a role fit on each candidate, if no other role is there.
 func (b *Batch) RoomFor(role string) []uint32 { return b.uint32s(abi.ColumnRoleRoom, role) }
 

@@ -15,6 +15,7 @@ type growths struct {
 	// byState shares outcomes among candidates.
 	byState *[1 << 14]outcome
 
+	terms    []term
 	keys     []uint64
 	outcomes []outcome
 }
@@ -50,22 +51,39 @@ func (g *growths) of(t *trial, idCodes []uint32) []outcome {
 		taskKey = hash.Mix(taskKey + uint64(amount))
 	}
 	g.keys, g.outcomes = sdk.Zeroed(g.keys, len(idCodes)), sdk.Zeroed(g.outcomes, len(idCodes))
-	factor := uint64(0)
+	g.terms = g.terms[:0]
 	for _, columns := range [][]column{t.stock.feeds, t.stock.devices} {
 		for _, c := range columns {
-			factor = hash.Mix(factor+1) | 1
-			addFree(g.keys, c.capacity, c.taken, factor)
+			factor := hash.Mix(uint64(len(g.terms)+1)) | 1
+			g.terms = append(g.terms, term{c.free, factor})
 			taskKey -= uint64(c.demanded) * factor
 		}
+	}
+	for len(g.terms)%termsPerPass != 0 {
+		g.terms = append(g.terms, term{free: g.terms[0].free})
+	}
+	for at := 0; at < len(g.terms); at += termsPerPass {
+		addTerms(g.keys, g.terms[at:])
 	}
 	g.recall(t, taskKey, idCodes)
 	return g.outcomes
 }
 
-func addFree(keys []uint64, capacity, taken []int64, factor uint64) {
-	capacity, taken = capacity[:len(keys)], taken[:len(keys)]
+// A term is one column's part in the hash of each candidate's state.
+type term struct {
+	free   []int64
+	factor uint64
+}
+
+// termsPerPass is above 1 because in a guest each turn of a loop costs more than a few products do.
+const termsPerPass = 5
+
+func addTerms(keys []uint64, t []term) {
+	n := len(keys)
+	a, b, c, d, e := t[0].free[:n], t[1].free[:n], t[2].free[:n], t[3].free[:n], t[4].free[:n]
+	fa, fb, fc, fd, fe := t[0].factor, t[1].factor, t[2].factor, t[3].factor, t[4].factor
 	for i := range keys {
-		keys[i] += uint64(capacity[i]-taken[i]) * factor
+		keys[i] += uint64(a[i])*fa + uint64(b[i])*fb + uint64(c[i])*fc + uint64(d[i])*fd + uint64(e[i])*fe
 	}
 }
 

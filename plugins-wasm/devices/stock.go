@@ -7,7 +7,7 @@ import (
 	"github.com/berth-scheduler/berth/sdk"
 )
 
-// maxDevices is the most names that the devices of one kind may have in a cluster. Each name costs two columns.
+// maxDevices is the most names that the devices of one kind may have in a cluster. Each name costs a column.
 const maxDevices = 256
 
 // A stock is what the candidates of a batch have free, of the devices of one kind and of what feeds them.
@@ -22,20 +22,20 @@ type stock struct {
 
 // A column is one resource of every candidate.
 type column struct {
-	name            string
-	capacity, taken []int64
+	name string
+	free []int64
 	// demanded is what the request's own demand takes of it.
 	demanded int64
 }
 
 func columnOf(b *sdk.Batch, name string) column {
-	return column{name: name, capacity: b.ExactCapacity(name), taken: b.ExactTaken(name)}
+	return column{name: name, free: b.Free(name)}
 }
 
 // onDevice bounds what is free of a device. Nothing takes more than the whole of one.
 func onDevice(free int64) int64 { return min(max(free, 0), whole) }
 
-func (c *column) freeOnDevice(i int) int64 { return onDevice(c.capacity[i] - c.taken[i] - c.demanded) }
+func (c *column) freeOnDevice(i int) int64 { return onDevice(c.free[i] - c.demanded) }
 
 func (s *stock) read(b *sdk.Batch, kind string) error {
 	if kind != s.kind {
@@ -72,9 +72,8 @@ func (s *stock) readFeed(b *sdk.Batch, resources []string) {
 func (s *stock) membersThatFit(amount int64, members []int64) []int64 {
 	share := min(amount, whole)
 	for _, c := range s.devices {
-		capacity, taken := c.capacity[:len(members)], c.taken[:len(members)]
-		for i := range members {
-			if free := capacity[i] - taken[i] - c.demanded; free >= share {
+		for i, free := range c.free[:len(members)] {
+			if free -= c.demanded; free >= share {
 				members[i] += min(free, whole) / share
 			}
 		}
@@ -98,7 +97,7 @@ func (s *stock) node(i int) node {
 	slices.Sort(n.devices)
 	s.free = n.devices
 	for r, c := range s.feeds {
-		n.feed[r] = max(c.capacity[i]-c.taken[i], 0)
+		n.feed[r] = c.free[i]
 	}
 	return n
 }

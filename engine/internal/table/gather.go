@@ -64,13 +64,22 @@ func (v *View) ExactTaken(resource string, rows []uint32, dst []int64) {
 }
 
 // Free gathers what is free of a resource and of the devices of that kind, in thousandths.
-func (v *View) Free(kind string, rows []uint32, dst []int64) {
-	clear(dst)
-	for _, resource := range v.Resources(kind) {
-		if resource != kind && KindOf(resource) != kind {
+func (v *View) Free(resource string, rows []uint32, dst []int64) {
+	dst = dst[:len(rows)]
+	v.readResource(resource, func(c *resourceColumn) {
+		capacity, taken := c.capacity, c.taken[:len(c.capacity)]
+		for i, row := range rows {
+			dst[i] = max(capacity[row]-taken[row], 0)
+		}
+	})
+	if KindOf(resource) != resource {
+		return
+	}
+	for _, device := range v.Resources(resource) {
+		if device == resource || KindOf(device) != resource {
 			continue
 		}
-		v.readResource(resource, func(c *resourceColumn) {
+		v.readResource(device, func(c *resourceColumn) {
 			for i, row := range rows {
 				dst[i] = SaturatingSum(dst[i], max(c.capacity[row]-c.taken[row], 0))
 			}
