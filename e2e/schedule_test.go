@@ -129,6 +129,9 @@ func TestTheGPUClusterExample(t *testing.T) {
 		`api +placed .* cpu-2, cpu-3`,
 		`too-wide +unschedulable .* no rack holds 24 members; the largest, b1/r2, holds 16`,
 		`pretrain +placed .* h1 ×8, h2 ×4, h3 ×8, h4 ×8`,
+		`finetune +placed .* h6 as leader, h5 ×8 as worker, h6 as worker`,
+		`embedder +placed .* t4-2 \[0.5 of gpu/1\]`,
+		`transcoder +placed .* t4-1 \[gpu/0 gpu/1\]`,
 		`notebook-1 +placed .* h6 \[gpu: big\]`,
 		`notebook-2 +placed .* l4-1 \[gpu: small\]`,
 	} {

@@ -103,7 +103,7 @@ func (c *cycle) filter(b batch) (batch, error) {
 		if err != nil {
 			return b, err
 		}
-		if answer.read.Load || answer.read.domains {
+		if answer.read.Load || answer.read.domains || answer.read.comparesAll {
 			c.loadFilters = append(c.loadFilters, loadFilter{step: s, gaveRoom: len(verdicts.Room) > 0, comparesAll: answer.read.comparesAll})
 		}
 		if c.hopeful && answer.read.comparesAll {

@@ -62,6 +62,14 @@ func TestTheOtherSDKsCoverTheWholeABI(t *testing.T) {
 			assert.Equal(t, `filter probe: 2 1 aborted z none 3 0 2 5 2000 500 5 1 1 0 0 x c a b c d e f g h i j 1 2 4 0 4000 0 99 2 2 0 0 y b 2 1 8 25 8000 2500 99 3 3 2 2 `+
 				`ask 3 gpu 1500 1500 100000 none gpu gpu/0 1234 372 {"a":1}`, strings.TrimSpace(d.Reason))
 
+			led := berth.Request{ID: "led", Labels: map[string]string{"roles": "tell"}, Roles: []berth.Role{{Name: "worker", Count: 2, Demand: gpu(1000)}, {Name: "leader", Count: 1, Demand: gpu(750)}}}
+			d, _ = s.Schedule(t.Context(), led)
+			assert.Equal(t, "leader 1 1 8 gpu 750 worker 2 5 8 gpu 1000 4 5500 1", strings.TrimSpace(d.Reason))
+			led.Labels["roles"] = "place"
+			d, _ = s.Schedule(t.Context(), led)
+			require.Len(t, d.Placements, 2, d.Reason)
+			assert.Equal(t, []string{"worker", "y", "leader", "z"}, []string{d.Placements[0].Role, d.Placements[0].Candidate, d.Placements[1].Role, d.Placements[1].Candidate})
+
 			ask.Labels["mark"] = "panic"
 			_, err = s.Schedule(t.Context(), ask)
 			var fault *sdk.Fault

@@ -54,6 +54,15 @@ typedef struct {
   uint32_t index, members;
 } berth_pick;
 
+typedef struct {
+  berth_text name;
+  uint32_t count;
+} berth_role;
+
+typedef struct {
+  uint32_t role, index, members;
+} berth_role_pick;
+
 #ifdef __wasm__
 #define BERTH_IMPORT_(module, name) __attribute__((import_module(module), import_name(name)))
 #define BERTH_EXPORT_(name) __attribute__((export_name(name)))
@@ -171,6 +180,8 @@ static inline double *berth_capacity(berth_text resource) { return BERTH_COLUMN_
 static inline double *berth_taken(berth_text resource) { return BERTH_COLUMN_(double, 2, resource); }
 static inline int64_t *berth_exact_capacity(berth_text resource) { return BERTH_COLUMN_(int64_t, 3, resource); }
 static inline int64_t *berth_exact_taken(berth_text resource) { return BERTH_COLUMN_(int64_t, 4, resource); }
+/* In thousandths. For a kind such as "gpu" it includes "gpu/0", "gpu/1" and so on. */
+static inline int64_t *berth_free(berth_text resource) { return BERTH_COLUMN_(int64_t, 16, resource); }
 /* NaN where it is missing or stale. */
 static inline double *berth_metric(berth_text name) { return BERTH_COLUMN_(double, 5, name); }
 static inline uint32_t *berth_label(berth_text key) { return BERTH_COLUMN_(uint32_t, BERTH_LABEL, key); }
@@ -238,6 +249,15 @@ static inline berth_text berth_spec(berth_text key) { return berth_field_(6, key
 static inline int64_t berth_now(void) { return berth_number_(7, BERTH_S("")); }
 static inline berth_cause berth_release_cause(void) { return berth_number_(11, BERTH_S("")); }
 
+/* For a filter. If it is false, return at once: the host calls again, with the full candidates too. */
+static inline bool berth_include_full(void) {
+  berth_text included = berth_field_(14, BERTH_S(""));
+  return !included.data || included.data[0];
+}
+
+/* For a picker: a filter may give more room once some members are placed. */
+static inline bool berth_room_may_grow(void) { return berth_number_(15, BERTH_S("")); }
+
 /* This call's seed, for berth_random. */
 static inline uint64_t berth_seed(void) { return berth_number_(8, BERTH_S("")); }
 
@@ -295,5 +315,24 @@ static inline berth_status berth_answer_allocation(berth_text claim, berth_text 
   }
   return BERTH_OK;
 }
+
+/* ---- For a picker whose manifest has "roles": true ---- */
+
+/* A list, to be walked with berth_next_role. It is empty in an ordinary call. */
+static inline berth_text berth_roles(void) { return berth_field_(12, BERTH_S("")); }
+
+static inline bool berth_next_role(berth_text *list, berth_role *role) {
+  if (list->length == 0) return false;
+  __builtin_memcpy(&role->count, list->data, 4);
+  *list = (berth_text){list->data + 4, list->length - 4};
+  return berth_next_resource(list, &role->name);
+}
+
+/* What each member of a role takes, to be walked with berth_next_demand. */
+static inline berth_text berth_needs(berth_text role) { return berth_field_(13, role); }
+static inline uint32_t *berth_room_for(berth_text role) { return BERTH_COLUMN_(uint32_t, 17, role); }
+static inline double *berth_totals_for(berth_text role) { return BERTH_COLUMN_(double, 18, role); }
+static inline uint32_t *berth_room_beside_leader(void) { return BERTH_COLUMN_(uint32_t, 19, BERTH_S("")); }
+static inline berth_status berth_answer_role_picks(const berth_role_pick *picks, uint32_t count) { return berth_answer_(12, picks, 12 * count); }
 
 #endif

@@ -23,6 +23,10 @@ pub(crate) enum Column {
     #[cfg_attr(not(target_arch = "wasm32"), allow(dead_code))]
     Score,
     Affected,
+    Free,
+    RoleRoom,
+    RoleTotal,
+    RoomBesideLeader,
 }
 
 #[derive(Clone, Copy)]
@@ -40,6 +44,10 @@ pub(crate) enum Field {
     Resources,
     Config,
     Cause,
+    Roles,
+    Needs,
+    WithFull,
+    RoomMayGrow,
 }
 
 /// The host, or a test's stand-in for it.
@@ -67,6 +75,15 @@ impl Demand {
     pub fn units(&self) -> f64 {
         self.milli as f64 / 1000.0
     }
+}
+
+/// The members of a request that are alike.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Role {
+    /// The role's name.
+    pub name: String,
+    /// The number of its members.
+    pub count: u32,
 }
 
 /// Which members to count. The default counts all on the candidate itself.
@@ -112,6 +129,11 @@ impl<'a> Batch<'a> {
         self.source.integers(Column::ExactTaken, resource)
     }
 
+    /// What is free, in thousandths. For a kind such as `gpu` it includes `gpu/0`, `gpu/1` and so on.
+    pub fn free(&self, resource: &str) -> Vec<i64> {
+        self.source.integers(Column::Free, resource)
+    }
+
     /// A metric: NaN where it is missing or stale.
     pub fn metric(&self, name: &str) -> Vec<f64> {
         self.source.floats(Column::Metric, name)
@@ -152,6 +174,49 @@ impl<'a> Batch<'a> {
         self.source.floats(Column::Total, "")
     }
 
+    /// For a filter that has to see the candidates without room too. If this is false,
+    /// return at once: the host calls again, with those candidates in the batch.
+    pub fn include_full(&self) -> bool {
+        self.source.field(Field::WithFull, "").is_none_or(|flag| flag[0] != 0)
+    }
+
+    /// For a picker: whether a filter may give more room once some members are placed.
+    pub fn room_may_grow(&self) -> bool {
+        self.number(Field::RoomMayGrow, "") != 0
+    }
+
+    /// For a picker whose manifest has `roles`: those to place together, with the fewest
+    /// members first. It is empty in an ordinary call.
+    pub fn roles(&self) -> Vec<Role> {
+        let list = self.source.field(Field::Roles, "").unwrap_or_default();
+        let mut rest = list.as_slice();
+        std::iter::from_fn(|| {
+            let count = u32::from_le_bytes(take(&mut rest)?);
+            Some(Role { name: take_name(&mut rest)?, count })
+        })
+        .collect()
+    }
+
+    /// What each member of a role takes: its demand, and its devices by kind.
+    pub fn needs(&self, role: &str) -> Vec<Demand> {
+        self.amounts(Field::Needs, role)
+    }
+
+    /// How many members of a role fit on each candidate, if no other role is there.
+    pub fn room_for(&self, role: &str) -> Vec<u32> {
+        self.source.codes(Column::RoleRoom, role)
+    }
+
+    /// Each candidate's weighted score for a role.
+    pub fn totals_for(&self, role: &str) -> Vec<f64> {
+        self.source.floats(Column::RoleTotal, role)
+    }
+
+    /// With two roles, of which the first has one member: how many of the second fit beside it.
+    pub fn room_beside_leader(&self) -> Vec<u32> {
+        self.source.codes(Column::RoomBesideLeader, "")
+    }
+
     /// For `placed` and `released`: how many members came or left.
     pub fn affected(&self) -> Vec<u32> {
         self.source.codes(Column::Affected, "")
@@ -176,7 +241,11 @@ impl<'a> Batch<'a> {
 
     /// Each member's demands above 0, sorted by resource.
     pub fn demands(&self) -> Vec<Demand> {
-        let list = self.source.field(Field::Demands, "").unwrap_or_default();
+        self.amounts(Field::Demands, "")
+    }
+
+    fn amounts(&self, field: Field, name: &str) -> Vec<Demand> {
+        let list = self.source.field(field, name).unwrap_or_default();
         let mut rest = list.as_slice();
         std::iter::from_fn(|| {
             let milli = i64::from_le_bytes(take(&mut rest)?);

@@ -36,7 +36,7 @@ mod host {
 trait Plain: Copy {}
 impl Plain for u8 {}
 impl Plain for u32 {}
-impl Plain for [u32; 2] {}
+impl<const N: usize> Plain for [u32; N] {}
 impl Plain for i64 {}
 impl Plain for f64 {}
 
@@ -115,6 +115,7 @@ enum Answer {
     Claim,
     Choice,
     Demand,
+    RolePicks,
 }
 
 fn answer<T: Plain>(kind: Answer, values: &[T]) {
@@ -190,6 +191,7 @@ pub fn pick(plugin: &mut impl Picker, n: usize) -> u32 {
         plugin.pick(batch, &mut picks)?;
         answer_if_any(Answer::Picks, &picks.placed);
         answer_if_any(Answer::Fallbacks, &picks.fallbacks);
+        answer_if_any(Answer::RolePicks, &picks.roles);
         Ok(())
     })
 }

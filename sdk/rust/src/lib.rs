@@ -37,7 +37,7 @@ mod results;
 #[cfg(not(target_arch = "wasm32"))]
 pub mod testing;
 
-pub use batch::{Batch, Demand, Labels, MemberQuery, Random, Sets, MISSING};
+pub use batch::{Batch, Demand, Labels, MemberQuery, Random, Role, Sets, MISSING};
 pub use manifest::{Class, Manifest, Normalize};
 pub use results::{Allocation, Picks, Verdicts};
 

@@ -37,12 +37,26 @@ pub struct Manifest {
     pub normalize: Option<Normalize>,
     /// A scorer's default weight.
     pub weight: f64,
+    /// Makes the promise of [`Class::Pure`] for the filter's verdicts, and for whether the allocator refuses.
+    pub pure_filter: bool,
+    /// Says that the picker places all roles of a request in one call.
+    pub roles: bool,
 }
 
 impl Manifest {
     /// A stateless plugin with the range 0 to 1, and weight 1.
     pub const fn named(name: &'static str) -> Self {
-        Self { name, version: "", description: "", class: Class::Stateless, range: (0.0, 1.0), normalize: None, weight: 1.0 }
+        Self {
+            name,
+            version: "",
+            description: "",
+            class: Class::Stateless,
+            range: (0.0, 1.0),
+            normalize: None,
+            weight: 1.0,
+            pure_filter: false,
+            roles: false,
+        }
     }
 
     #[cfg(target_arch = "wasm32")]
@@ -63,13 +77,15 @@ impl Manifest {
             Some(keys) => format!("[{}]", keys.iter().map(|key| format!("\"{}\"", escaped(key))).collect::<Vec<_>>().join(",")),
         };
         format!(
-            r#"{{"abi":1,"name":"{}","version":"{}","description":"{}","hooks":{hooks:?},"class":"{class}","range":[{},{}],"normalize":"{normalize}","weight":{},"spec_keys":{},"config_keys":{}}}"#,
+            r#"{{"abi":1,"name":"{}","version":"{}","description":"{}","hooks":{hooks:?},"class":"{class}","range":[{},{}],"normalize":"{normalize}","weight":{},"pure_filter":{},"roles":{},"spec_keys":{},"config_keys":{}}}"#,
             escaped(self.name),
             escaped(self.version),
             escaped(self.description),
             self.range.0,
             self.range.1,
             self.weight,
+            self.pure_filter,
+            self.roles,
             listed(spec_keys),
             listed(config_keys),
         )

@@ -49,6 +49,7 @@ impl Verdicts {
 pub struct Picks {
     pub(crate) placed: Vec<[u32; 2]>,
     pub(crate) fallbacks: Vec<u32>,
+    pub(crate) roles: Vec<[u32; 3]>,
 }
 
 impl Picks {
@@ -56,6 +57,11 @@ impl Picks {
     /// than the count, it is called again for the rest.
     pub fn place(&mut self, i: usize, members: u32) {
         self.placed.push([i as u32, members]);
+    }
+
+    /// Puts members of the role at an index on candidate `i`. A call with roles must place every member.
+    pub fn place_role(&mut self, role: usize, i: usize, members: u32) {
+        self.roles.push([role as u32, i as u32, members]);
     }
 
     /// Names candidate `i` as the next to try if those before it fail.

@@ -117,6 +117,16 @@ impl Source for Case<'_> {
         match column {
             Column::ExactCapacity => self.each(|c| milli(find(c.capacity, name))),
             Column::ExactTaken => self.each(|c| milli(find(c.used, name))),
+            Column::Free => {
+                let is_of_kind = |resource: &str| {
+                    resource == name
+                        || resource.rsplit_once('/').is_some_and(|(kind, number)| kind == name && number.parse::<u64>().is_ok())
+                };
+                self.each(|c| {
+                    let listed = c.capacity.iter().filter(|pair| is_of_kind(pair.0));
+                    listed.map(|&(resource, amount)| (milli(Some(amount)) - milli(find(c.used, resource))).max(0)).sum()
+                })
+            }
             _ => (1..=self.candidates.len() as i64).collect(),
         }
     }
@@ -160,7 +170,7 @@ impl Source for Case<'_> {
                 let listed: BTreeSet<_> = self.candidates.iter().flat_map(|c| c.capacity).map(|pair| pair.0).collect();
                 listed.into_iter().filter(|resource| resource.starts_with(name)).flat_map(named).collect()
             }
-            Field::Time | Field::Config | Field::Cause => return None,
+            Field::Time | Field::Config | Field::Cause | Field::Roles | Field::Needs | Field::WithFull | Field::RoomMayGrow => return None,
         })
     }
 }

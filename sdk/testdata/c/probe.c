@@ -1,7 +1,7 @@
 /* Has every hook and reads every column, as its twin in Rust does. */
 #include "../../c/berth.h"
 
-BERTH_MANIFEST("\"name\": \"probe\", \"class\": \"stateful\", \"range\": [0, 100],"
+BERTH_MANIFEST("\"name\": \"probe\", \"class\": \"stateful\", \"range\": [0, 100], \"roles\": true,"
                "\"hooks\": [\"configure\", \"filter\", \"score\", \"normalize\", \"pick\", \"allocate\", \"placed\", \"released\"]")
 
 #define NONE BERTH_S("")
@@ -69,6 +69,7 @@ BERTH_CONFIGURE(config) {
 BERTH_HOOK(filter, n) {
   berth_text mark = berth_request_label(BERTH_S("mark"));
   if (berth_equal(mark, BERTH_S("panic"))) explode(n);
+  if (berth_request_label(BERTH_S("roles")).data) return berth_include_full() ? BERTH_OK : berth_fail(BERTH_REFUSE, BERTH_S("ignored"));
   if (mark.data) {
     line l = heard;
     describe(&l, n);
@@ -91,7 +92,20 @@ BERTH_HOOK(normalize, n) {
   return berth_answer_scores(scores);
 }
 
+static berth_status pick_roles(berth_text roles, uint32_t last) {
+  if (!berth_equal(berth_request_label(BERTH_S("roles")), BERTH_S("tell"))) return berth_answer_role_picks((berth_role_pick[]){{0, 0, 1}, {1, last, 2}}, 2);
+  line l = {0};
+  for (berth_role role; berth_next_role(&roles, &role);) {
+    say(&l, role.name), count(&l, role.count), count(&l, berth_room_for(role.name)[last]), count(&l, 10 * berth_totals_for(role.name)[last]);
+    berth_text needs = berth_needs(role.name);
+    for (berth_demand d; berth_next_demand(&needs, &d);) say(&l, d.resource), count(&l, d.milli);
+  }
+  count(&l, berth_room_beside_leader()[last]), count(&l, berth_free(GPU)[last]), count(&l, berth_room_may_grow());
+  return berth_fail(BERTH_REFUSE, (berth_text){l.data, l.length});
+}
+
 BERTH_HOOK(pick, n) {
+  if (berth_roles().length > 0) return pick_roles(berth_roles(), n - 1);
   if (berth_totals()[n - 1] == 0) return berth_fail(BERTH_REFUSE, BERTH_S("the last has no score"));
   uint32_t room = berth_room()[n - 1];
   berth_answer_fallbacks(&(uint32_t){0}, 1);

@@ -10,7 +10,7 @@ struct Probe {
 }
 
 impl Plugin for Probe {
-    const MANIFEST: Manifest = Manifest { class: Class::Stateful, range: (0.0, 100.0), description: r#"a "probe" \"#, ..Manifest::named("probe") };
+    const MANIFEST: Manifest = Manifest { class: Class::Stateful, range: (0.0, 100.0), roles: true, description: r#"a "probe" \"#, ..Manifest::named("probe") };
 }
 
 berth::export!(Probe: configure, filter, score, normalize, pick, allocate, placed, released);
@@ -52,6 +52,9 @@ impl Configurer for Probe {
 
 impl Filter for Probe {
     fn filter(&mut self, b: &Batch, verdicts: &mut Verdicts) -> Result {
+        if b.request_label("roles").is_some() {
+            return if b.include_full() { Ok(()) } else { Err(Error::Refuse("ignored".into())) };
+        }
         match b.request_label("mark").as_deref() {
             Some("panic") => explode(b.len()),
             Some(_) => return Err(Error::BadRequest(self.describe(b))),
@@ -83,9 +86,27 @@ impl Normalizer for Probe {
     }
 }
 
+fn pick_roles(b: &Batch, picks: &mut Picks, last: usize) -> Result {
+    if b.request_label("roles").as_deref() != Some("tell") {
+        picks.place_role(0, 0, 1);
+        picks.place_role(1, last, 2);
+        return Ok(());
+    }
+    let mut words = Vec::new();
+    for Role { name, count } in b.roles() {
+        words.push(format!("{name} {count} {} {}", b.room_for(&name)[last], 10.0 * b.totals_for(&name)[last]));
+        words.extend(b.needs(&name).iter().map(|d| format!("{} {}", d.resource, d.milli)));
+    }
+    words.push(format!("{} {} {}", b.room_beside_leader()[last], b.free("gpu")[last], u8::from(b.room_may_grow())));
+    Err(Error::Refuse(words.join(" ")))
+}
+
 impl Picker for Probe {
     fn pick(&mut self, b: &Batch, picks: &mut Picks) -> Result {
         let last = b.len() - 1;
+        if !b.roles().is_empty() {
+            return pick_roles(b, picks, last);
+        }
         if b.totals()[last] == 0.0 {
             return Err(Error::Refuse("the last has no score".into()));
         }
