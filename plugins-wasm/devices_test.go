@@ -96,6 +96,17 @@ func TestDevicesLeaveRoomThatTheMixCanUse(t *testing.T) {
 	}
 }
 
+func TestDevicesPackWhereTheMixSeesNoDifference(t *testing.T) {
+	inBothBuilds(t, devices(""), func(t *testing.T, r rig) {
+		r.with(gpuNode("a", 8, 0, 0), gpuNode("b", 8, 0), gpuNode("c", 8, 0, 0, 0))
+		var got []string
+		for i, amount := range []float64{0.5, 0.5, 0.5, 0.5, 1, 3} {
+			got = append(got, devicesOf(r.decide(fmt.Sprintf(`{"id": "%d", "spec": {"devices": {"gpu": %v}}}`, i, amount)))...)
+		}
+		assert.Equal(t, []string{"b:[gpu/0]", "b:[gpu/0]", "a:[gpu/0]", "a:[gpu/0]", "a:[gpu/1]", "c:[gpu/0 gpu/1 gpu/2]"}, got)
+	})
+}
+
 func TestWorkWithoutDevicesKeepsOffTheCPUsThatFeedThem(t *testing.T) {
 	inBothBuilds(t, devices(`mix = [{ demand = { cpu = 4 }, devices = { gpu = 1 } }]`), func(t *testing.T, r rig) {
 		r.with(gpuNode("lean", 8, 0, 0), gpuNode("rich", 32, 0, 0))

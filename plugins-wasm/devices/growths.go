@@ -104,8 +104,18 @@ func (g *growths) work(t *trial, key uint64, i int) outcome {
 		n := t.stock.node(i)
 		*known = outcome{key, unfitGrowth, uint32(n.free())}
 		if c := t.mix.choose(n, t.need, t.amount); c.fits {
-			known.growth = float32(c.growth / whole)
+			known.growth = float32((c.growth + tieBreak(n, c, t.amount)) / whole)
 		}
 	}
 	return *known
+}
+
+// tieBreak decides where the mix sees no difference, as it may while it has seen few tasks. It prefers the
+// fuller device and then the fuller node, which keeps room for larger tasks than have come so far.
+func tieBreak(n node, c choice, amount int64) float64 {
+	const perFreeOnDevice, perFreeOnNode = 1e-3, 1e-5
+	if amount == 0 {
+		return float64(perFreeOnNode * float64(n.free()))
+	}
+	return float64(perFreeOnDevice*float64(c.deviceFree)) + float64(perFreeOnNode*float64(n.free()))
 }
