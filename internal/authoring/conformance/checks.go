@@ -46,6 +46,23 @@ func (s *suite) requestWithoutLabels() engine.Request {
 func (s *suite) requestWithoutDemand() engine.Request {
 	r := s.request()
 	r.Demand = nil
+	for i := range r.Roles {
+		r.Roles[i].Demand = nil
+	}
+	return r
+}
+
+// tripled returns the request with three times the members. A leader stays single.
+func tripled(r engine.Request) engine.Request {
+	r = r.Clone()
+	if r.Roles == nil {
+		r.Count = min(3*r.Members(), engine.MaxCount)
+	}
+	for i, role := range r.Roles {
+		if role.Count > 1 {
+			r.Roles[i].Count += min(2*role.Count, engine.MaxCount-r.Members())
+		}
+	}
 	return r
 }
 
@@ -54,8 +71,7 @@ func (s *suite) requestWithoutDemand() engine.Request {
 // set.
 func (s *suite) checkDecides(candidates []engine.Candidate, r engine.Request, mustAccept bool) (string, error) {
 	return "", s.runTrial(s.module.Plugin(), candidates, func(t *trial) error {
-		for _, count := range []int{r.Count, min(3*max(r.Count, 1), engine.MaxCount)} {
-			r.Count = count
+		for _, r := range []engine.Request{r, tripled(r)} {
 			if err := s.place(t, r); errors.Is(err, engine.ErrInvalid) && mustAccept {
 				return fmt.Errorf("%w (a request that it accepts goes in --request)", err)
 			} else if err != nil && !errors.Is(err, engine.ErrInvalid) {
@@ -166,6 +182,9 @@ func (s *suite) resultsByCandidate(candidates []engine.Candidate) (map[string]st
 			if v.RejectedBy != "" {
 				results[v.ID] = fmt.Sprintf("%q", v.Reason)
 			}
+			if s.usage.onlyFilterIsPure {
+				continue
+			}
 			for _, score := range v.Scores {
 				results[v.ID] = "NaN"
 				if score.Raw != nil {
@@ -178,8 +197,10 @@ func (s *suite) resultsByCandidate(candidates []engine.Candidate) (map[string]st
 }
 
 func (s *suite) checkPurity() (string, error) {
-	const advice = `declare the class "stateless"`
-	if s.module.Plugin().Manifest.Class != abi.Pure {
+	advice := `declare the class "stateless"`
+	if s.usage.onlyFilterIsPure {
+		advice = "take pure_filter out of the manifest"
+	} else if s.module.Plugin().Manifest.Class != abi.Pure {
 		return "", notApplicable("it doesn't call itself pure")
 	}
 	if s.usage.impureRead != "" {

@@ -11,6 +11,7 @@ import (
 	"github.com/berth-scheduler/berth/host"
 	"github.com/berth-scheduler/berth/internal/authoring/conformance"
 	"github.com/berth-scheduler/berth/internal/testkit/plugintest"
+	"github.com/berth-scheduler/berth/sdk"
 )
 
 // scorer builds a module that runs the instructions in first, and then gives each candidate
@@ -68,6 +69,8 @@ func TestEachCheckCatchesItsFault(t *testing.T) {
 		{"purity", "in another order", scorer(t, "pure", 5, "", fraction("(local.get $i)"))},
 		{"purity", "among 50 of the same", scorer(t, "pure", 5, "", fraction("(local.get $n)"))},
 		{"purity", "it reads the time", scorer(t, "pure", 5, "(drop (call $request (i32.const 7) (i32.const 0) (i32.const 0) (i32.const 600) (i32.const 8)))", x)},
+		{"purity", "take pure_filter out", plugintest.Guest(t, `"hooks": ["filter"], "pure_filter": true`, `(func (export "berth_filter") (param i32) (result i32)
+			(drop (call $request (i32.const 7) (i32.const 0) (i32.const 0) (i32.const 600) (i32.const 8))) (i32.const 0))`)},
 		{"steady memory", "it keeps growing", scorer(t, "pure", 5, "(drop (memory.grow (i32.eqz (i32.rem_u (global.get $calls) (i32.const 100)))))", x)},
 		{"cost", "score: trap", scorer(t, "stateful", 5, trapIf("(i32.gt_u (global.get $calls) (i32.const 10))"), x)},
 	} {
@@ -77,7 +80,7 @@ func TestEachCheckCatchesItsFault(t *testing.T) {
 
 func TestTheStockPluginsConform(t *testing.T) {
 	request := engine.Request{Labels: map[string]string{"app": "web"}}
-	assert.NoError(t, json.Unmarshal([]byte(`{"selector": {"zone": "a"}, "spread": {"by": "app", "over": "zone"},
+	assert.NoError(t, json.Unmarshal([]byte(`{"devices": {"gpu": 0.5}, "selector": {"zone": "a"}, "spread": {"by": "app", "over": "zone"},
 		"affinity": {"preferred": [{"weight": 1, "term": [{"key": "zone", "operator": "In", "values": ["a"]}]}]},
 		"claims": [{"name": "x", "first_available": [{"name": "big", "demand": {"h100": 20}}, {"name": "small", "demand": {"l4": 20}}]}]}`), &request.Spec))
 	configs := map[string]string{"metric": `{"metric": "load"}`, "topology": `{"levels": ["rack", "host"]}`}
@@ -87,4 +90,11 @@ func TestTheStockPluginsConform(t *testing.T) {
 			assert.Empty(t, failures(t, plugintest.Stock(t, name), conformance.Options{Config: []byte(configs[name]), Request: request}))
 		})
 	}
+}
+
+func TestASampleRequestMayHaveRoles(t *testing.T) {
+	request := engine.Request{Roles: []engine.Role{{Name: "leader", Count: 1}, {Name: "worker", Count: 2, Demand: engine.Resources{"gpu": sdk.Units(1)}}}}
+	assert.Empty(t, failures(t, plugintest.Stock(t, "topology"), conformance.Options{Config: []byte(`{"levels": ["rack"]}`), Request: request}))
+	placesNone := plugintest.Guest(t, `"hooks": ["pick"], "roles": true`, `(func (export "berth_pick") (param i32) (result i32) (i32.const 0))`)
+	assert.Contains(t, failures(t, placesNone, conformance.Options{Request: request})["one candidate"], `placed 0 members of the role "leader"`)
 }

@@ -22,6 +22,8 @@ type usage struct {
 	// impureRead names something that the filter or score hook read and that a pure plugin may
 	// not read, such as the time. It is empty if there was no such read.
 	impureRead string
+	// onlyFilterIsPure leaves the score hook out of that.
+	onlyFilterIsPure bool
 	// answered is true once any hook has returned something other than [sdk.ErrAbstain].
 	answered bool
 }
@@ -46,12 +48,12 @@ func recordName[V any](names map[string]V, name string, value V) {
 type recordingSource struct {
 	abi.Source
 	*usage
-	filterOrScore bool // which hook is reading; purity restricts only these two
+	mustBePure bool // whether purity restricts the hook that is reading
 }
 
 func (s recordingSource) recordColumn(c abi.Column, name string, texts ...string) {
 	switch c {
-	case abi.ColumnCapacity, abi.ColumnTaken, abi.ColumnExactCapacity, abi.ColumnExactTaken:
+	case abi.ColumnCapacity, abi.ColumnTaken, abi.ColumnExactCapacity, abi.ColumnExactTaken, abi.ColumnFree:
 		recordName(s.resources, name, true)
 	case abi.ColumnMetric:
 		recordName(s.metrics, name, true)
@@ -93,14 +95,14 @@ func (s recordingSource) Code(c abi.Column, name, text string) (uint32, bool) {
 
 func (s recordingSource) Members(q abi.MemberQuery, dst []uint32) {
 	s.recordColumn(abi.ColumnLabel, q.Over)
-	if q.Over != "" && s.filterOrScore {
+	if q.Over != "" && s.mustBePure {
 		s.impureRead = "the members of a domain"
 	}
 	s.Source.Members(q, dst)
 }
 
 func (s recordingSource) AppendField(dst []byte, f abi.Field, name string) ([]byte, bool) {
-	if what, ok := map[abi.Field]string{abi.FieldID: "the request's id", abi.FieldTime: "the time", abi.FieldSeed: "random numbers"}[f]; ok && s.filterOrScore {
+	if what, ok := map[abi.Field]string{abi.FieldID: "the request's id", abi.FieldTime: "the time", abi.FieldSeed: "random numbers", abi.FieldWithFull: "the full candidates"}[f]; ok && s.mustBePure {
 		s.impureRead = what
 	}
 	switch f {
@@ -122,6 +124,7 @@ type recordingInstance struct {
 
 // record returns a copy of the plugin whose reads are recorded in u.
 func (u *usage) record(p sdk.Plugin) sdk.Plugin {
+	u.onlyFilterIsPure = p.Manifest.PureFilter && p.Manifest.Class != abi.Pure
 	return sdk.Plugin{Manifest: p.Manifest, Start: func(ctx context.Context, c sdk.Config) (*sdk.Instance, error) {
 		in, err := p.Start(ctx, c)
 		if err != nil {
@@ -133,8 +136,8 @@ func (u *usage) record(p sdk.Plugin) sdk.Plugin {
 	}}
 }
 
-func (w *recordingInstance) recordingBatch(b *sdk.Batch, filterOrScore bool) *sdk.Batch {
-	w.batch.Reset(recordingSource{b.Source(), w.usage, filterOrScore}, b.Len())
+func (w *recordingInstance) recordingBatch(b *sdk.Batch, mustBePure bool) *sdk.Batch {
+	w.batch.Reset(recordingSource{b.Source(), w.usage, mustBePure}, b.Len())
 	return &w.batch
 }
 
@@ -142,7 +145,7 @@ func (w *recordingInstance) Filter(b *sdk.Batch, v *sdk.Verdicts) error {
 	return w.recordOutcome(w.Instance.Filter.Filter(w.recordingBatch(b, true), v))
 }
 func (w *recordingInstance) Score(b *sdk.Batch, s []float64) error {
-	return w.recordOutcome(w.Scorer.Score(w.recordingBatch(b, true), s))
+	return w.recordOutcome(w.Scorer.Score(w.recordingBatch(b, !w.onlyFilterIsPure), s))
 }
 
 func (w *recordingInstance) Pick(b *sdk.Batch, p *sdk.Picks) error {
@@ -201,12 +204,14 @@ func (u *usage) candidates(n int) []engine.Candidate {
 // request completes the user's sample request. It adds an id, a default demand if there is
 // none, and each missing label that the plugin has read.
 func (u *usage) request(sample engine.Request) engine.Request {
-	r := engine.Request{ID: "request", Count: sample.Count, Demand: sample.Demand, Spec: sample.Spec, Labels: map[string]string{}}
-	if r.Demand == nil {
+	r := engine.Request{ID: "request", Count: sample.Count, Demand: sample.Demand, Roles: slices.Clone(sample.Roles), Spec: sample.Spec, Labels: map[string]string{}}
+	if r.Demand == nil && r.Roles == nil {
 		r.Demand = engine.Resources{"cpu": sdk.Milli(1500), "memory": sdk.Units(2)}
 	}
-	for name := range r.Demand {
-		recordName(u.resources, name, true)
+	for _, role := range r.AllRoles() {
+		for name := range role.Demand {
+			recordName(u.resources, name, true)
+		}
 	}
 	for name := range u.requestLabels {
 		r.Labels[name] = "1"
