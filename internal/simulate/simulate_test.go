@@ -39,6 +39,8 @@ const profiles = `metrics_ttl = "1s"
 	filters = [{ plugin = "builtin:label-selector" }, { plugin = "builtin:spread" }]
 	[profiles.claims]
 	filters = [{ plugin = "builtin:prioritized-list" }]
+	[profiles.shared]
+	filters = [{ plugin = "builtin:devices" }]
 	[profiles.racks]
 	picker = { plugin = "builtin:topology", config = { levels = ["block", "rack"] } }`
 
@@ -113,6 +115,24 @@ func TestUseStrandingAndImbalance(t *testing.T) {
 	assert.Nil(t, p.Resources["disk"].Stranded)
 	assert.InDelta(t, math.Sqrt(1/6.0), p.Imbalance.Last, 1e-6)
 	assert.Equal(t, []uint8{simulate.FullLoad, simulate.FullLoad / 2, 0}, p.Loads[2])
+}
+
+func TestEachDeviceIsStrandedByItself(t *testing.T) {
+	p := replay(t, false, `
+		{"id": "split", "capacity": {"cpu": 4, "gpu/0": 1, "gpu/1": 1}, "used": {"gpu/0": 0.2, "gpu/1": 0.4}}
+		{"id": "out-of-cpu", "capacity": {"cpu": 1, "gpu/0": 1, "gpu/1": 1}}`, `
+		{"id": "a", "demand": {"cpu": 2}, "spec": {"devices": {"gpu": 0.7}}}
+		{"id": "b", "roles": [{"name": "x", "count": 1, "demand": {"cpu": 1}, "spec": {"devices": {"gpu": 1}}}]}`, "shared").Profiles[0]
+	assert.Equal(t, []float64{0.15, 0.325, 0.575}, p.Resources["gpu"].Use.Series)
+	assert.Equal(t, []float64{0.15, 0.175, 0.425}, p.Resources["gpu"].Stranded.Series)
+	assert.Equal(t, 0.95, p.Resources["gpu/0"].Use.Last)
+}
+
+func TestRolesAreOneGang(t *testing.T) {
+	p := replay(t, true, `{"id": "a", "labels": {"block": "b", "rack": "1"}, "capacity": {"cpu": 1}} {"id": "b", "labels": {"block": "b", "rack": "2"}, "capacity": {"gpu": 4}}`,
+		`{"id": "g", "duration": 1, "roles": [{"name": "leader", "count": 1, "demand": {"cpu": 1}}, {"name": "worker", "count": 1, "demand": {"gpu": 4}}]}`, "racks").Profiles[0]
+	assert.Equal(t, simulate.Gangs{Placed: 1, Candidates: 2, Domains: map[string]float64{"block": 1, "rack": 2}}, p.Gangs)
+	assert.Equal(t, 1.0, p.Resources["gpu"].Use.Peak)
 }
 
 func TestDomainsAreCountedForEveryProfile(t *testing.T) {
