@@ -195,6 +195,20 @@ func TestCompatTheWayBackToTheFirstReleaseKeepsLaterWork(t *testing.T) {
 	assertKept(t, "the state", first.serve(t, dir).state(), state)
 }
 
+func TestCompatRolesKeepTheirRoomOnTheWayBack(t *testing.T) {
+	first := buildRelease(t, releaseCommits(t)[0])
+	dir := first.folder(t, "")
+	d := today.serve(t, dir)
+	d.ok("POST /v1/candidates", fleet)
+	assert.Contains(t, d.ok("POST /v1/schedule", `{"id": "led", "roles": [{"name": "leader", "count": 1, "demand": {"memory": "1Gi"}},
+		{"name": "worker", "count": 2, "demand": {"cpu": 30}, "spec": {"claims": [{"name": "role", "first_available": [{"name": "x", "demand": {"h100": 1}}]}]}}]}`), `"status":"placed"`)
+	candidates, backup := d.ok("GET /v1/candidates", ""), d.try("GET /v1/backup?format=1", "")
+	require.Zero(t, d.stop(syscall.SIGTERM))
+
+	write(t, dir, "state/berth.db", []byte(backup.body))
+	assertKept(t, "the candidates", first.serve(t, dir).ok("GET /v1/candidates", ""), candidates)
+}
+
 func TestCompatADecisionLogReplaysAlikeAndCanBeContinued(t *testing.T) {
 	eachRelease(t, func(t *testing.T, released build) {
 		dir := released.folder(t, "")

@@ -109,3 +109,24 @@ func TestCompatReleasedPluginsGiveTheSameScores(t *testing.T) {
 		}
 	})
 }
+
+func TestCompatReleasedPluginsWorkOnRoles(t *testing.T) {
+	eachRelease(t, func(t *testing.T, released build) {
+		dir := t.TempDir()
+		config := write(t, dir, "berth.toml", fmt.Appendf(nil, `plugin_dir = %q
+			limits.timeout = "1m"
+			[profiles.default]
+			filters = [{ plugin = "label-selector" }, { plugin = "spread" }]
+			scorers = [{ plugin = "least-allocated" }]
+			picker = { plugin = "builtin:topology", config = { levels = ["rack"] } }`, released.path("bin", "plugins")))
+		candidates := write(t, dir, "candidates.jsonl", []byte(`
+			{"id": "small", "labels": {"rack": "1", "disk": "ssd"}, "capacity": {"cpu": 8, "gpu": 8}}
+			{"id": "ssd", "labels": {"rack": "2", "disk": "ssd"}, "capacity": {"cpu": 8, "gpu": 8}}
+			{"id": "other", "labels": {"rack": "2"}, "capacity": {"cpu": 8, "gpu": 1}}`))
+		requests := write(t, dir, "requests.jsonl", []byte(`{"id": "led", "labels": {"app": "x"},
+			"spec": {"topology": {"mode": "required", "level": "rack"}, "spread": {"by": "app", "max_per_domain": 2}},
+			"roles": [{"name": "leader", "count": 1, "demand": {"cpu": 1}, "spec": {"selector": {"disk": "ssd"}}}, {"name": "worker", "count": 2, "demand": {"gpu": 1}}]}`))
+		table := today.succeed(t, "schedule", "-c", config, "--candidates", candidates, "--requests", requests)
+		assert.Contains(t, table, "ssd as leader, other as worker, ssd as worker")
+	})
+}

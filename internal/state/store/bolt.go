@@ -98,6 +98,9 @@ func (s *boltStore) export(w io.Writer, format Format) error {
 	// The first release has no queue. It would leave these as they are, and they would be wrong at the next upgrade.
 	clear(records.Requests)
 	clear(records.Counters)
+	for _, r := range records.Reservations {
+		dissolveRoles(r)
+	}
 	dir, err := os.MkdirTemp(filepath.Dir(s.path), "backup-")
 	if err != nil {
 		return err

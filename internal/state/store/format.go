@@ -5,8 +5,13 @@ import (
 	"encoding/binary"
 	"fmt"
 	"hash/crc32"
+	"maps"
+	"slices"
 
 	"go.etcd.io/bbolt"
+
+	"github.com/berth-scheduler/berth"
+	"github.com/berth-scheduler/berth/engine"
 )
 
 // A Format is a version of the file's layout. In every format, each kind of record has a
@@ -185,4 +190,27 @@ func putOrDelete(bucket *bbolt.Bucket, key, value []byte) error {
 		return bucket.Delete(key)
 	}
 	return bucket.Put(key, value)
+}
+
+// dissolveRoles rewrites a reservation for the first release, which knows no roles and would see no demand.
+// Each member keeps its room, as an allocation whose choice is the name of its role.
+func dissolveRoles(r *berth.Reservation) {
+	for _, role := range r.Request.Roles {
+		for i := range r.Placements {
+			p := &r.Placements[i]
+			if p.Role != role.Name {
+				continue
+			}
+			claim := "role"
+			for slices.Contains(slices.Collect(maps.Keys(p.Allocations)), claim) {
+				claim += "'"
+			}
+			allocations := map[string]engine.Allocation{claim: {Choice: role.Name, Demand: role.Demand}}
+			maps.Copy(allocations, p.Allocations)
+			p.Allocations, p.Role = allocations, ""
+		}
+	}
+	if len(r.Request.Roles) > 0 {
+		r.Request.Count, r.Request.Roles = r.Request.Members(), nil
+	}
 }
