@@ -104,10 +104,18 @@ func (c *cycle) interpret(s *step, err error) (answer, error) {
 	case abi.StatusRefuse:
 		return answer{refused: true, reason: pool.OneLine(err.Error())}, nil
 	case abi.StatusBadRequest:
-		return answer{}, failure(ErrInvalid, "%s %s: %s", s.duty, s.Plugin, pool.OneLine(err.Error()))
+		return answer{}, failure(ErrInvalid, "%s %s%s: %s", s.duty, s.Plugin, c.roleAtFault(s), pool.OneLine(err.Error()))
 	default:
 		return answer{}, err
 	}
+}
+
+// roleAtFault names the role that a plugin has called a bad request. A picker's keys belong to the whole request.
+func (c *cycle) roleAtFault(s *step) string {
+	if c.booked.Name == "" || s.duty == dutyPicker {
+		return ""
+	}
+	return ", for the role " + pool.OneLine(c.booked.Name)
 }
 
 func (c *cycle) skip(s *step, why string) {

@@ -20,6 +20,7 @@ type Ranking struct {
 	sorted   bool // whether rejected is in the order of the rows yet
 	causes   []cause
 	readLoad bool
+	byRole   map[string]*Ranking // only for a request with several roles
 }
 
 // scored is one scorer's answer, kept for a ranking.
@@ -48,6 +49,7 @@ func (c *cycle) explain(survivors batch) {
 	}
 	if c.options.ranking != nil {
 		c.options.ranking.fill(c, survivors)
+		c.options.ranking.fillRole(c, survivors)
 	}
 	if c.options.explaining {
 		var own Ranking
@@ -59,7 +61,7 @@ func (c *cycle) explain(survivors batch) {
 
 func (r *Ranking) fill(c *cycle, survivors batch) {
 	*r = Ranking{
-		layout: c.view.Layout, readLoad: c.premises.Load,
+		layout: c.view.Layout, readLoad: c.premises.Load, byRole: r.byRole,
 		rows: append(r.rows[:0], survivors.rows...), totals: append(r.totals[:0], survivors.totals...), scored: r.scored[:0],
 		rejected: append(r.rejected[:0], c.rejections.byRow...), causes: append(r.causes[:0], c.rejections.causes...),
 	}
@@ -68,7 +70,29 @@ func (r *Ranking) fill(c *cycle, survivors batch) {
 	}
 }
 
-func (r *Ranking) clear() { r.layout, r.rows, r.rejected = table.Layout{}, r.rows[:0], r.rejected[:0] }
+func (r *Ranking) fillRole(c *cycle, survivors batch) {
+	if len(c.roles) == 1 {
+		return
+	}
+	if r.byRole == nil {
+		r.byRole = map[string]*Ranking{}
+	}
+	r.byRole[c.booked.Name] = new(Ranking)
+	r.byRole[c.booked.Name].fill(c, survivors)
+}
+
+func (r *Ranking) clear() {
+	r.layout, r.rows, r.rejected, r.byRole = table.Layout{}, r.rows[:0], r.rejected[:0], nil
+}
+
+// OfRole returns the ranking for one role of the request. It is empty if the cycle didn't come to that role.
+// The ranking itself is that of the last role that the cycle came to.
+func (r *Ranking) OfRole(name string) *Ranking {
+	if r.byRole == nil {
+		return r
+	}
+	return cmp.Or(r.byRole[name], new(Ranking))
+}
 
 // sortRejected sorts on first use, because that costs more than the cycle and few callers need it.
 func (r *Ranking) sortRejected() []rejection {

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"cmp"
+	"fmt"
 
 	"github.com/berth-scheduler/berth/engine/internal/pool"
 )
@@ -87,6 +88,11 @@ func (r *rejections) causesByCount() []Cause {
 
 // refuse ends the cycle with the status unschedulable, for causes that are about the present role.
 func (c *cycle) refuse(fitted int, causes ...Cause) refusedError {
+	for i := range causes {
+		if k := &causes[i]; k.By == RejectedByCapacity && k.Resource != "" && c.view.HasOnlyAsDevices(k.Resource) {
+			k.Reason += fmt.Sprintf(" (candidates have only numbered ones, such as %s/0; ask for those in spec.devices)", pool.OneLine(k.Resource))
+		}
+	}
 	return refusedError{&Refusal{
 		Seq: c.lastEventSeen, Members: c.asked.Members(), Fitted: fitted, Candidates: c.rejections.candidates, Causes: causes,
 		ReadMetrics: c.premises.metrics, ReadDetails: c.premises.details, Role: c.booked.Name,

@@ -144,7 +144,7 @@ func (r *Request) validateRoles() error {
 func (r *Request) validateRole(i int) error {
 	role := &r.Roles[i]
 	if err := checkName(role.Name); err != nil {
-		return failure(ErrInvalid, "name %v", err)
+		return failure(ErrInvalid, "name %v; want a name such as \"worker\"", err)
 	}
 	if first := r.roleNamed(role.Name); first < i {
 		return failure(ErrInvalid, "name is %.100q, like that of roles[%d]; give each role a name of its own", role.Name, first)

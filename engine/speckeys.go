@@ -82,7 +82,9 @@ func (c *cycle) checkSpec(outcome Status) error {
 	c.specWarnings = nil
 	for _, key := range keys[:min(len(keys), shown)] {
 		warning := fmt.Sprintf("no plugin of the profile %s reads the spec key %.100q", c.profile.name, key)
-		if meant, ok := spelling.Nearest(key, c.profile.specKeys.list()); ok {
+		if key == devicesKey {
+			warning += "; so the request gets no device, until the profile lists the plugin devices under filters and scorers"
+		} else if meant, ok := spelling.Nearest(key, c.profile.specKeys.list()); ok {
 			warning += fmt.Sprintf("; did you mean %q?", meant)
 		}
 		c.specWarnings = append(c.specWarnings, warning)

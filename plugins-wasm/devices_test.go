@@ -48,7 +48,7 @@ func TestDevicesAreNamedInThePlacement(t *testing.T) {
 		two := r.decide(`{"id": "two", "spec": {"devices": {"gpu": 2}}}`)
 		assert.Equal(t, berth.Resources{"gpu/0": berth.Units(1), "gpu/2": berth.Units(1)}, two.Placements[0].Allocations["gpu"].Demand)
 
-		assert.Equal(t, map[string]string{"a": "fewer than 2 whole gpu are free"}, r.rejections(`{"id": "r", "spec": {"devices": {"gpu": 2}}}`))
+		assert.Equal(t, map[string]string{"a": "without 2 whole gpu free"}, r.rejections(`{"id": "r", "spec": {"devices": {"gpu": 2}}}`))
 		require.NoError(t, r.Release("two"))
 		assert.Empty(t, r.rejections(`{"id": "r", "spec": {"devices": {"gpu": 3}}}`))
 	})
@@ -57,10 +57,19 @@ func TestDevicesAreNamedInThePlacement(t *testing.T) {
 func TestAShareIsNeverSplitOverDevices(t *testing.T) {
 	inBothBuilds(t, devices(""), func(t *testing.T, r rig) {
 		r.with(gpuNode("a", 8, 600, 600))
-		assert.Equal(t, map[string]string{"a": "no gpu has 0.5 free"}, r.rejections(`{"id": "r", "spec": {"devices": {"gpu": 0.5}}}`))
+		assert.Equal(t, map[string]string{"a": "without 0.5 free on one gpu"}, r.rejections(`{"id": "r", "spec": {"devices": {"gpu": 0.5}}}`))
 		assert.Equal(t, berth.StatusUnschedulable, r.decide(`{"id": "r", "count": 3, "spec": {"devices": {"gpu": 0.25}}}`).Status)
 		assert.Equal(t, []string{"a:[gpu/0]", "a:[gpu/1]"}, devicesOf(r.decide(`{"id": "r", "count": 2, "spec": {"devices": {"gpu": 0.25}}}`)))
 	})
+}
+
+func TestMixingUpPooledAndNumberedGPUsIsTold(t *testing.T) {
+	r := wasm.open(t, devices(""))
+	assert.Equal(t, "0 of 1 candidates fit: 1 without numbered devices such as gpu/0",
+		r.over(`{"id": "a", "capacity": {"gpu": 4}}`).decide(`{"id": "r", "spec": {"devices": {"gpu": 1}}}`).Reason)
+	assert.Equal(t, "0 of 1 candidates fit: 1 insufficient gpu (candidates have only numbered ones, such as gpu/0; ask for those in spec.devices)",
+		r.with(gpuNode("a", 8, 0)).decide(`{"id": "r", "demand": {"gpu": 1}}`).Reason)
+	assert.Contains(t, r.decide(`{"id": "r", "roles": [{"name": "decode", "count": 1, "spec": {"devices": {"gpu": 1.5}}}]}`).Reason, "filter devices, for the role decode: spec.devices: gpu: 1.5")
 }
 
 func TestDevicesOfSeveralKinds(t *testing.T) {

@@ -18,6 +18,11 @@ func ledGang(leader string, workers int, topology string) string {
 		{"name": "worker", "count": %d, "demand": {"gpu": 1}}, {"name": "leader", "count": 1, "demand": %s}]}`, topology, workers, leader)
 }
 
+func twoRoles(prefill, decode int, topology string) string {
+	return fmt.Sprintf(`{"id": "gang", "spec": {"topology": {%s}}, "roles": [
+		{"name": "prefill", "count": %d, "demand": {"gpu": 1}}, {"name": "decode", "count": %d, "demand": {"gpu": 1}}]}`, topology, prefill, decode)
+}
+
 // roles spells placements like "worker b/r1/h1 ×4".
 func roles(d berth.Decision) (spelled []string) {
 	for _, p := range d.Placements {
@@ -38,8 +43,10 @@ func TestALeaderSharesARackWithItsWorkers(t *testing.T) {
 		assert.Equal(t, []string{"worker b/r2/h1 ×3", "worker b/r2/h2 ×1", "leader b/r2/head ×1"}, roles(d))
 
 		for request, want := range map[string]string{
-			ledGang(`{"cpu": 4}`, 7, inOneRack): "no rack holds 7 members beside the leader; the largest, b/r2, holds 6",
+			ledGang(`{"cpu": 4}`, 7, inOneRack): "no rack holds 7 members beside the leader; the largest with room for the leader, b/r2, holds 6",
 			ledGang(`{"gpu": 1}`, 10, anywhere): "there is no room for 10 members beside the leader; all candidates together hold 9",
+			twoRoles(2, 7, inOneRack):           "no rack holds all roles together; even alone, at most 6 of the 7 members of the role decode would fit",
+			twoRoles(2, 9, anywhere):            "there is no room for all roles together; each role would fit alone",
 			ledGang(`{"cpu": 5}`, 1, anywhere):  "for the role leader, 0 of 5 candidates fit: 5 insufficient cpu",
 		} {
 			assert.Equal(t, want, r.decide(request).Reason)

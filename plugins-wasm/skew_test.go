@@ -41,7 +41,7 @@ func TestSpreadOverZonesAndHostsAtOnce(t *testing.T) {
 		assert.Equal(t, berth.StatusPlaced, r.decide(replicas("r", 4, `"spread": []`), berth.DryRun()).Status)
 
 		r.refusesSpec(`{"spread": [{"by": "app"}, {"by": "app", "max_skew": 0}]}`, "spec.spread: constraint 2: max_skew is 0")
-		r.refusesSpec(`{"spread": [{"by": "app", "maxSkew": 1}]}`, `spec.spread: unknown key "maxSkew"`)
+		r.refusesSpec(`{"spread": [{"by": "app", "maxSkew": 1}]}`, `spec.spread: unknown key "maxSkew"; want by, over, max_per_domain, max_skew`)
 	})
 }
 

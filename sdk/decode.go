@@ -80,8 +80,11 @@ func decodeStrictly(path string, data []byte, target any) error {
 	return BadRequest("%s: %s", path, err)
 }
 
-// listKeys names the keys of a flat struct. With objects inside, it isn't known which one had the unknown key.
+// listKeys names the keys of a flat struct, or of those in a list. With objects inside, it isn't known which one had the unknown key.
 func listKeys(t reflect.Type) string {
+	if t.Kind() == reflect.Slice {
+		t = t.Elem()
+	}
 	if t.Kind() != reflect.Struct {
 		return ""
 	}

@@ -31,11 +31,22 @@ type rival struct {
 type side struct {
 	profile  string
 	decision berth.Decision
-	ranking  *engine.Ranking
+	all      *engine.Ranking
+	// The comparison is about one role at a time. A request without roles has one.
+	role       string
+	ranking    *engine.Ranking
+	placements []berth.Placement
+}
+
+func (s *side) turnTo(role string) {
+	s.role, s.ranking, s.placements = role, s.all.OfRole(role), s.decision.Placements
+	if role != "" {
+		s.placements = slices.DeleteFunc(slices.Clone(s.placements), func(p berth.Placement) bool { return p.Role != role })
+	}
 }
 
 func newRival(from, to string, ranking *engine.Ranking) *rival {
-	return &rival{from: side{profile: from, ranking: ranking}, to: side{profile: to, ranking: new(engine.Ranking)}, causes: map[Culprit]int{}, change: Change{From: from, To: to, Examples: []Difference{}}}
+	return &rival{from: side{profile: from, all: ranking}, to: side{profile: to, all: new(engine.Ranking)}, causes: map[Culprit]int{}, change: Change{From: from, To: to, Examples: []Difference{}}}
 }
 
 // follow has the rival note the reservations of the first profile's scheduler.
@@ -65,21 +76,47 @@ func (r *rival) catchUp() {
 // Neither the rival nor the fleet may have heard of that decision yet.
 func (r *rival) compare(ctx context.Context, request berth.Request, options []engine.Option, made berth.Decision, f *fleet) {
 	r.from.decision = made
-	r.to.decision, _ = r.scheduler.Schedule(ctx, request, append(slices.Clip(options), berth.DryRun(), engine.RankInto(r.to.ranking))...) // the status tells of an error
+	r.to.decision, _ = r.scheduler.Schedule(ctx, request, append(slices.Clip(options), berth.DryRun(), engine.RankInto(r.to.all))...) // the status tells of an error
 	r.change.Decisions++
-	a, b := made.Placements, r.to.decision.Placements
-	dropped, added := firstDifference(a, b)
-	if made.Status == r.to.decision.Status && maps.Equal(choices(a), choices(b)) {
-		if dropped == "" {
+	tied := false
+	for _, role := range r.rolesToCompare(&request) {
+		r.from.turnTo(role)
+		r.to.turnTo(role)
+		a, b := r.from.placements, r.to.placements
+		dropped, added := firstDifference(a, b)
+		if made.Status != r.to.decision.Status || !maps.Equal(choices(a), choices(b)) || dropped != "" && !r.isTie(dropped, added, f) {
+			r.differ(dropped, added)
 			return
 		}
-		// Without scorers all totals are equal, which says nothing of the picks.
-		if r.from.asGood(a, b) && r.to.asGood(a, b) && (r.from.scored(added) || r.to.scored(added) || f.alike(dropped, added)) &&
-			(request.Members() == 1 || maps.Equal(f.domains(a), f.domains(b))) {
-			r.change.Ties++
-			return
-		}
+		tied = tied || dropped != ""
 	}
+	if tied {
+		r.change.Ties++
+	}
+}
+
+// rolesToCompare lists the roles in the order in which they are placed. If one role was refused, that is the one that matters.
+func (r *rival) rolesToCompare(request *berth.Request) (names []string) {
+	if refusal := cmp.Or(r.to.decision.Refusal, r.from.decision.Refusal); refusal != nil && refusal.Role != "" {
+		return []string{refusal.Role}
+	}
+	roles := request.AllRoles()
+	slices.SortStableFunc(roles, func(a, b berth.Role) int { return a.Count - b.Count })
+	for _, role := range roles {
+		names = append(names, role.Name)
+	}
+	return names
+}
+
+func (r *rival) isTie(dropped, added string, f *fleet) bool {
+	a, b, whole := r.from.placements, r.to.placements, r.from.decision.Placements
+	isGang := len(whole) > 1 || whole[0].Count > 1
+	// Without scorers all totals are equal, which says nothing of the picks.
+	return r.from.asGood(a, b) && r.to.asGood(a, b) && (r.from.scored(added) || r.to.scored(added) || f.alike(dropped, added)) &&
+		(!isGang || maps.Equal(f.domains(whole), f.domains(r.to.decision.Placements)))
+}
+
+func (r *rival) differ(dropped, added string) {
 	cause := r.blame(dropped, added)
 	r.causes[cause]++
 	r.change.Differ++
@@ -199,7 +236,7 @@ func strongest(own, other map[string]float64, direction float64) (name string) {
 
 func (s *side) explained(candidates ...string) berth.Decision {
 	d := s.decision
-	d.Explain = &engine.Explanation{Candidates: []engine.Verdict{}}
+	d.Explain = &engine.Explanation{Candidates: []engine.Verdict{}, Role: s.role}
 	for _, id := range candidates {
 		if v, seen := s.ranking.Verdict(id); seen {
 			d.Explain.Candidates = append(d.Explain.Candidates, v)

@@ -128,6 +128,12 @@ func TestEachDeviceIsStrandedByItself(t *testing.T) {
 	assert.Equal(t, 0.95, p.Resources["gpu/0"].Use.Last)
 }
 
+func TestADifferenceIsJudgedByTheRoleThatMoved(t *testing.T) {
+	change := replay(t, false, `{"id": "cpu", "capacity": {"cpu": 64}} {"id": "gpu", "capacity": {"cpu": 8, "gpu": 2}}`,
+		`{"id": "j", "roles": [{"name": "worker", "count": 2, "demand": {"gpu": 1}}, {"name": "leader", "count": 1, "demand": {"cpu": 2}}]}`, "spread", "pack").Change
+	assert.Equal(t, simulate.Culprit{Profile: "pack", Role: "scorer", Plugin: "most-allocated"}, change.Causes[0].Culprit)
+}
+
 func TestRolesAreOneGang(t *testing.T) {
 	p := replay(t, true, `{"id": "a", "labels": {"block": "b", "rack": "1"}, "capacity": {"cpu": 1}} {"id": "b", "labels": {"block": "b", "rack": "2"}, "capacity": {"gpu": 4}}`,
 		`{"id": "g", "duration": 1, "roles": [{"name": "leader", "count": 1, "demand": {"cpu": 1}}, {"name": "worker", "count": 1, "demand": {"gpu": 4}}]}`, "racks").Profiles[0]

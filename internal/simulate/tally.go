@@ -124,7 +124,7 @@ func kindOf(causes []engine.Cause) string {
 	return strings.Join(slices.Compact(reasons), ", ")
 }
 
-var number = regexp.MustCompile(`(^| )\d+\b`)
+var number = regexp.MustCompile(`(^| )\d+(\.\d+)?\b`)
 
 // withoutDetails makes free text, such as a picker's or an error's, equal to others that differ only in their numbers.
 func withoutDetails(text string) string {

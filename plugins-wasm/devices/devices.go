@@ -98,12 +98,15 @@ func (p *plugin) Filter(b *sdk.Batch, v *sdk.Verdicts) error {
 			return err
 		}
 		p.room = p.stock.membersThatFit(w.amount, sdk.Zeroed(p.room, b.Len()))
-		tooFew := v.Reason(w.reason)
+		tooFull := v.Reason(w.tooFull)
 		for i, members := range p.room {
-			if members == 0 {
-				v.RejectFor(i, tooFew)
-			} else {
+			switch {
+			case members > 0:
 				v.LimitRoom(i, int(members))
+			case p.stock.hasAny(b, i):
+				v.RejectFor(i, tooFull)
+			default:
+				v.Reject(i, w.none)
 			}
 		}
 	}
@@ -152,8 +155,11 @@ func (p *plugin) Allocate(b *sdk.Batch) ([]sdk.Allocation, error) {
 		}
 		p.stock.readFeed(b, p.settings.FedBy)
 		choice := p.mixOf(w.kind).choose(p.stock.node(0), t.feed, w.amount)
-		if !choice.fits {
-			return nil, sdk.Refuse("%s", w.reason)
+		switch {
+		case !choice.fits && p.stock.hasAny(b, 0):
+			return nil, sdk.Refuse("%s", w.tooFull)
+		case !choice.fits:
+			return nil, sdk.Refuse("%s", w.none)
 		}
 		allocations[k] = sdk.Allocation{Claim: w.kind, Demand: p.stock.take(allocations[k].Demand[:0], 0, w.amount, choice.deviceFree)}
 	}

@@ -25,7 +25,8 @@ type wants []want
 type want struct {
 	kind   string
 	amount int64
-	reason string // for a candidate that lacks the room
+	// These are the reasons for a candidate that lacks the room, and for one that has no such device at all.
+	tooFull, none string
 }
 
 func (ws *wants) UnmarshalJSON(data []byte) error {
@@ -59,18 +60,16 @@ func newWant(kind string, spelled []byte) (want, error) {
 	if err := amount.UnmarshalJSON(spelled); err != nil {
 		return want{}, err
 	}
-	w := want{kind: kind, amount: amount.Milli()}
+	w := want{kind: kind, amount: amount.Milli(), none: fmt.Sprintf("without numbered devices such as %s/0", kind)}
 	switch {
 	case w.amount > whole && w.amount%whole != 0:
 		return w, fmt.Errorf("%v is neither a share of one device nor a whole number of them; want a number up to 1, or a whole number", amount)
 	case w.amount > abi.MaxDemands*whole:
 		return w, fmt.Errorf("%v devices are too many for one member; the limit is %d", amount, abi.MaxDemands)
 	case w.amount < whole:
-		w.reason = fmt.Sprintf("no %s has %v free", kind, amount)
-	case w.amount == whole:
-		w.reason = fmt.Sprintf("no whole %s is free", kind)
+		w.tooFull = fmt.Sprintf("without %v free on one %s", amount, kind)
 	default:
-		w.reason = fmt.Sprintf("fewer than %v whole %s are free", amount, kind)
+		w.tooFull = fmt.Sprintf("without %v whole %s free", amount, kind)
 	}
 	return w, nil
 }

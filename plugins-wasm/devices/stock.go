@@ -22,8 +22,9 @@ type stock struct {
 
 // A column is one resource of every candidate.
 type column struct {
-	name string
-	free []int64
+	name     string
+	free     []int64
+	capacity []int64 // nil until it is needed
 	// demanded is what the request's own demand takes of it.
 	demanded int64
 }
@@ -84,6 +85,20 @@ func (s *stock) membersThatFit(amount int64, members []int64) []int64 {
 		}
 	}
 	return members
+}
+
+// hasAny reports whether candidate i has such a device, free or not. The first column usually tells.
+func (s *stock) hasAny(b *sdk.Batch, i int) bool {
+	for d := range s.devices {
+		c := &s.devices[d]
+		if c.capacity == nil {
+			c.capacity = b.ExactCapacity(c.name)
+		}
+		if c.capacity[i] > 0 {
+			return true
+		}
+	}
+	return false
 }
 
 // node returns what candidate i has free. It is good until the next call.

@@ -145,7 +145,18 @@ func (p *placer) refuseForWantOfOneDomain() error {
 		}
 	}
 	largest := slices.MinFunc(p.chosen, domains.bigFirst).domain
-	return sdk.Refuse("no %s holds %s; the largest, %s, holds %s", p.labels[p.at], p.wanted(), p.path(p.at, largest), p.held(domains[largest].slots))
+	which := "the largest"
+	if p.leader != nil && domains[largest].slots >= 0 {
+		which += " with room for the leader"
+	}
+	return sdk.Refuse("no %s holds %s; %s, %s, holds %s%s", p.labels[p.at], p.wanted(), which, p.path(p.at, largest), p.held(domains[largest].slots), p.skewCaveat())
+}
+
+func (t *tree) skewCaveat() string {
+	if t.batch.RoomMayGrow() {
+		return " within the limits of a filter such as spread"
+	}
+	return ""
 }
 
 func (p *placer) wanted() string {

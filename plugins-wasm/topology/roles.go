@@ -2,6 +2,7 @@ package topology
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
 	"github.com/berth-scheduler/berth/sdk"
@@ -60,22 +61,39 @@ func (p *rolePlacer) start() (at int, err error) {
 		case p.chooseOne(at):
 			return at, nil
 		case p.mode == required:
-			return at, sdk.Refuse("no %s holds all roles together%s", p.labels[at], p.caveat())
+			return at, sdk.Refuse("no %s holds all roles together%s", p.labels[at], p.shortfall(at, false))
 		case p.mode == preferred && at > 0:
 			continue
 		case p.chooseSeveral(at):
 			p.keepUsed(at)
 			return at, nil
 		}
-		return at, sdk.Refuse("there is no room for all roles together%s", p.caveat())
+		return at, sdk.Refuse("there is no room for all roles together%s", p.shortfall(at, true))
 	}
 }
 
-func (p *rolePlacer) caveat() string {
+// shortfall names a role that has too little room by itself: in each domain of a level, or in all of them together.
+func (p *rolePlacer) shortfall(at int, together bool) string {
+	for _, role := range p.batch.Request().Roles() {
+		var most, room int64
+		rooms := p.batch.RoomFor(role.Name)
+		for i := range p.levels[at] {
+			if !together {
+				room = 0
+			}
+			for _, leaf := range p.leavesIn(at, int32(i)) {
+				room += int64(rooms[leaf.first])
+			}
+			most = max(most, room)
+		}
+		if most < int64(role.Count) {
+			return fmt.Sprintf("; even alone, at most %d of the %d members of the role %.100s would fit%s", most, role.Count, role.Name, p.skewCaveat())
+		}
+	}
 	if p.arranger.GaveUp() {
 		return ", as far as a search of limited length can tell"
 	}
-	return ""
+	return "; each role would fit alone"
 }
 
 // chooseOne keeps only the smallest of the chosen domains that holds all roles, if there is one.

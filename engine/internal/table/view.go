@@ -164,6 +164,12 @@ func (v *View) Resources(prefix string) (names []string) {
 	return names
 }
 
+// HasOnlyAsDevices reports whether no candidate lists a resource, but some list its first device.
+func (v *View) HasOnlyAsDevices(kind string) (only bool) {
+	v.table.Read(func(Reader) { only = v.table.resources[kind] == 0 && v.table.resources[kind+"/0"] > 0 })
+	return only
+}
+
 // LoadChanged reports whether a row's capacity, use or members have changed since the view was opened.
 func (v *View) LoadChanged(row uint32) bool {
 	v.table.mu.RLock()

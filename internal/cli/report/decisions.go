@@ -60,6 +60,9 @@ func (r *Decisions) AddExplained(d berth.Decision) error {
 	if d.Explain == nil {
 		return nil
 	}
+	if d.Explain.Role != "" {
+		fmt.Fprintf(r.out, "  for the role %s:\n", Safe(d.Explain.Role))
+	}
 	return explain(r.out, d)
 }
 
