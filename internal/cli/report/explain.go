@@ -21,7 +21,8 @@ func explain(w io.Writer, d berth.Decision) error {
 	if i := slices.IndexFunc(all, func(v engine.Verdict) bool { return v.Total == nil }); i >= 0 {
 		survivors = all[:i]
 	}
-	winner := slices.IndexFunc(survivors, func(v engine.Verdict) bool { return len(d.Placements) > 0 && v.ID == d.Placements[0].Candidate })
+	first := slices.IndexFunc(d.Placements, func(p berth.Placement) bool { return p.Role == d.Explain.Role })
+	winner := slices.IndexFunc(survivors, func(v engine.Verdict) bool { return first >= 0 && v.ID == d.Placements[first].Candidate })
 	if len(survivors) > 0 {
 		best := slices.Clone(survivors[:min(len(survivors), shown)])
 		if winner >= shown {
