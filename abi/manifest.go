@@ -83,6 +83,8 @@ type Manifest struct {
 	PureFilter bool `json:"pure_filter,omitempty"`
 	// Roles says that the picker places all roles of a request in one call.
 	Roles bool `json:"roles,omitempty"`
+	// Devices says that the allocator gives each member what its spec.devices asks for, from numbered resources such as gpu/0.
+	Devices bool `json:"devices,omitempty"`
 	// SpecKeys lists the keys of a request's spec that the plugin reads, so that the
 	// host can tell of a mistyped one. An empty list means none, and nil says nothing.
 	SpecKeys []string `json:"spec_keys,omitzero"`

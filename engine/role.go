@@ -93,14 +93,15 @@ func (r *Role) Devices() (devices Resources) {
 	return nil
 }
 
-// AllocatesDevices reports whether a profile has an allocator that obeys spec.devices. If not, that key takes no room.
+// AllocatesDevices reports whether a profile has an allocator whose manifest has Devices.
+// If not, only a cycle can tell what room spec.devices takes.
 func (e *Engine) AllocatesDevices(profile string) bool {
 	p, err := e.profiles.Load().find(cmp.Or(profile, DefaultProfile))
 	return err == nil && p.allocatesDevices()
 }
 
 func (p *profile) allocatesDevices() bool {
-	return slices.ContainsFunc(p.allocators, func(s *step) bool { return slices.Contains(s.plugin.manifest.SpecKeys, devicesKey) })
+	return slices.ContainsFunc(p.allocators, func(s *step) bool { return s.plugin.manifest.Devices })
 }
 
 // Lacking returns, for each of [Request.AllRoles], how many of its members some placements leave unplaced.

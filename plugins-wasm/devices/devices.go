@@ -23,6 +23,7 @@ func Plugin() sdk.Plugin {
 		Description: "Hands out shares of GPUs and whole ones, and avoids stranding the rest",
 		Class:       sdk.Stateful,
 		PureFilter:  true,
+		Devices:     true,
 		Normalize:   sdk.NormalizeMinMax,
 		SpecKeys:    []string{"devices"},
 	}, func() *plugin { return new(plugin) })

@@ -41,6 +41,8 @@ pub struct Manifest {
     pub pure_filter: bool,
     /// Says that the picker places all roles of a request in one call.
     pub roles: bool,
+    /// Says that the allocator gives each member what `spec.devices` asks for, from numbered resources such as `gpu/0`.
+    pub devices: bool,
 }
 
 impl Manifest {
@@ -56,6 +58,7 @@ impl Manifest {
             weight: 1.0,
             pure_filter: false,
             roles: false,
+            devices: false,
         }
     }
 
@@ -77,7 +80,7 @@ impl Manifest {
             Some(keys) => format!("[{}]", keys.iter().map(|key| format!("\"{}\"", escaped(key))).collect::<Vec<_>>().join(",")),
         };
         format!(
-            r#"{{"abi":1,"name":"{}","version":"{}","description":"{}","hooks":{hooks:?},"class":"{class}","range":[{},{}],"normalize":"{normalize}","weight":{},"pure_filter":{},"roles":{},"spec_keys":{},"config_keys":{}}}"#,
+            r#"{{"abi":1,"name":"{}","version":"{}","description":"{}","hooks":{hooks:?},"class":"{class}","range":[{},{}],"normalize":"{normalize}","weight":{},"pure_filter":{},"roles":{},"devices":{},"spec_keys":{},"config_keys":{}}}"#,
             escaped(self.name),
             escaped(self.version),
             escaped(self.description),
@@ -86,6 +89,7 @@ impl Manifest {
             self.weight,
             self.pure_filter,
             self.roles,
+            self.devices,
             listed(spec_keys),
             listed(config_keys),
         )
