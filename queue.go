@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -92,7 +93,7 @@ func (q *Queue) Submit(ctx context.Context, r Request) (status queue.Status, err
 
 // checkSpec returns an error if a plugin finds a request malformed. It asks in an empty fleet, because in a full one no plugin sees the request.
 func (q *Queue) checkSpec(ctx context.Context, r Request) (warnings []string, err error) {
-	if len(r.Spec) == 0 {
+	if len(r.Spec) == 0 && !slices.ContainsFunc(r.Roles, func(role Role) bool { return len(role.Spec) > 0 }) {
 		return nil, nil
 	}
 	d, err := q.engine.Schedule(ctx, r, engine.WhatIf(engine.Overlay{WithoutAny: true}), engine.Keeping(engine.Promises{}))

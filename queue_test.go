@@ -132,6 +132,20 @@ func TestARequestThatAPluginFindsMalformedIsRefused(t *testing.T) {
 	}
 }
 
+func TestTheSpecOfARoleIsCheckedOnSubmit(t *testing.T) {
+	_, q := openQueue(t, "", berth.QueueOptions{})
+	submit(t, q, wanting("filler", 4))
+	withSpec := func(key string) berth.Request {
+		role := berth.Role{Name: "worker", Count: 2, Demand: wanting("", 1).Demand, Spec: map[string]json.RawMessage{key: json.RawMessage(`7`)}}
+		return berth.Request{ID: "r", Roles: []berth.Role{role}}
+	}
+	_, err := q.Submit(t.Context(), withSpec("selector"))
+	require.ErrorIs(t, err, berth.ErrInvalid)
+	status, err := q.Submit(t.Context(), withSpec("selecter"))
+	require.NoError(t, err)
+	assert.Contains(t, strings.Join(status.Warnings, "\n"), `did you mean "selector"?`)
+}
+
 func TestManyOwnersShareAQueueAndAReaderMissesNothing(t *testing.T) {
 	const owners, each = 8, 50
 	s, q := openQueue(t, "", berth.QueueOptions{})

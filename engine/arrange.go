@@ -20,6 +20,8 @@ const (
 	minPinsRuledOut = 8
 	minRowsSearched = 4 << 20
 	rowsLikeARound  = 256 // a round's own cost is about that of so many rows
+	// rowsOfLongSearch is where a refusal begins to count as dear. So many rows take some tens of milliseconds.
+	rowsOfLongSearch = 128 << 10
 )
 
 // A roleSearch is the state of that search in one attempt.
@@ -27,6 +29,14 @@ type roleSearch struct {
 	pinsRuledOut, rowsSeen int
 	// besideLeader is nil until it has been measured. It has, by row, how many workers fit beside the leader.
 	besideLeader map[uint32]uint32
+}
+
+// noteLengthIn lets a refusal tell that it was dear, so that a queue doesn't ask for it at every change.
+func (s *roleSearch) noteLengthIn(outcome error) error {
+	if refused, ok := errors.AsType[refusedError](outcome); ok {
+		refused.LongSearch = s.pinsRuledOut >= minPinsRuledOut && s.rowsSeen >= rowsOfLongSearch
+	}
+	return outcome
 }
 
 func (c *cycle) placeRoles() error {
@@ -75,7 +85,10 @@ func (c *cycle) placeAsPickerArranges(picker *step) (answered bool, err error) {
 	for {
 		c.takeBack(0)
 		var picks [][]sdk.Pick
-		if err = c.survey(false); err == nil {
+		if err = c.survey(len(c.roles)); isRefusal(err) && c.premises.comparedAll {
+			err = c.survey(1) // the first role may open a domain to the others, whose grants are checked again
+		}
+		if err == nil {
 			picks, err = c.askPickerToArrange(picker)
 		}
 		if isRefusal(err) && c.ruleOutLastPin() {
@@ -108,7 +121,7 @@ func (c *cycle) placeAsEngineArranges() (placed bool, err error) {
 	for !c.searchedEnough() {
 		c.takeBack(0)
 		var picks [][]sdk.Pick
-		if err = c.survey(true); err == nil {
+		if err = c.survey(0); err == nil {
 			picks = c.arrange()
 		} else if !isRefusal(err) {
 			return false, err

@@ -32,7 +32,7 @@ func (c *cycle) attempt() (err error) {
 	if len(c.roles) == 1 {
 		err = c.placeRole()
 	} else {
-		err = c.placeRoles()
+		err = c.search.noteLengthIn(c.placeRoles())
 	}
 	if err != nil {
 		return err

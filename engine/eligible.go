@@ -10,6 +10,7 @@ import (
 
 // askAgainWithFull asks a filter about all eligible candidates, and returns its verdicts on those of the question.
 func (c *cycle) askAgainWithFull(q *question) (*sdk.Verdicts, answer, error) {
+	c.premises.comparedAll = true
 	if c.eligible == nil {
 		if err := c.findEligible(); err != nil {
 			return nil, answer{}, err

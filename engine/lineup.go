@@ -18,14 +18,14 @@ type lineup struct {
 }
 
 // survey evaluates each role as if it were alone, and fills the lineup. It leaves the cycle turned to the last role.
-// A hopeful survey leaves out the filters whose verdicts may soften as members are placed.
-func (c *cycle) survey(hopeful bool) error {
+// It is hopeful from the role at an index on: it leaves out the filters whose verdicts may soften as members are placed.
+func (c *cycle) survey(firstHopeful int) error {
 	l := &c.lineup
 	l.cycle, l.rows = c, l.rows[:0]
 	defer func() { c.hopeful = false }()
 	for i := range c.roles {
 		c.turnTo(&c.roles[i])
-		c.hopeful = hopeful && (i > 0 || c.remaining > 1) // nothing comes before the very first member
+		c.hopeful = i >= firstHopeful && (i > 0 || c.remaining > 1) // nothing comes before the very first member
 		b, err := c.evaluate()
 		if err != nil {
 			return err

@@ -31,6 +31,11 @@ type Refusal struct {
 	// ReadDetails is set if a filter or an allocator may have read more of the request than its spec.
 	// If it is not, they would reject the same candidates for any request with that spec.
 	ReadDetails bool `json:"read_details,omitempty"`
+	// ComparedAll is set if a filter compared each candidate with all others, as for a skew. A member
+	// that comes anywhere, or a candidate that goes, may then lift the refusal whatever its causes are.
+	ComparedAll bool `json:"compared_all,omitempty"`
+	// LongSearch is set if the search for an arrangement of the roles took far longer than an ordinary decision.
+	LongSearch bool `json:"long_search,omitempty"`
 	// Role names the role that the causes are about, if they are about one.
 	Role string `json:"role,omitempty"`
 }
@@ -86,7 +91,7 @@ func (l Lift) String() string {
 // LiftedBy returns the kinds of change after which the request might fit. After any other change
 // it would be refused again. A new candidate or new profiles may always help, so they are no kinds.
 func (r *Refusal) LiftedBy() (lift Lift) {
-	if r.Fitted > 0 { // with its first members elsewhere, the gang might have fitted
+	if r.ComparedAll || r.Fitted > 0 { // with its first members elsewhere, a gang might have fitted
 		return liftAnything
 	}
 	for _, c := range r.Causes {

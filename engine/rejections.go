@@ -95,7 +95,7 @@ func (c *cycle) refuse(fitted int, causes ...Cause) refusedError {
 	}
 	return refusedError{&Refusal{
 		Seq: c.lastEventSeen, Members: c.asked.Members(), Fitted: fitted, Candidates: c.rejections.candidates, Causes: causes,
-		ReadMetrics: c.premises.metrics, ReadDetails: c.premises.details, Role: c.booked.Name,
+		ReadMetrics: c.premises.metrics, ReadDetails: c.premises.details, ComparedAll: c.premises.comparedAll, Role: c.booked.Name,
 	}}
 }
 

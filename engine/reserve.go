@@ -17,6 +17,8 @@ type premises struct {
 	metrics bool
 	// details is set if they read more of the request than its spec. That too is for a refusal.
 	details bool
+	// comparedAll is set if a filter asked for the full candidates too. It is for a refusal as well.
+	comparedAll bool
 }
 
 // A memory is how many notices a stateful plugin had heard when it was first asked.
@@ -26,7 +28,8 @@ type memory struct {
 }
 
 func (p *premises) reset() {
-	p.Load, p.Domains, p.memories, p.metrics, p.details = false, p.Domains[:0], p.memories[:0], false, false
+	p.Load, p.Domains, p.memories = false, p.Domains[:0], p.memories[:0]
+	p.metrics, p.details, p.comparedAll = false, false, false
 }
 
 func (p *premises) add(read reads, domains []abi.MemberQuery) {

@@ -3,6 +3,7 @@ package plugins_test
 import (
 	"encoding/json"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -288,5 +289,32 @@ func TestALeaderIsFoundItsOnePlaceInALargeCluster(t *testing.T) {
 	require.Len(t, d.Placements, 9, d.Reason)
 	for _, on := range d.Placements {
 		assert.Equal(t, "b/r499", rackOf(on.Candidate))
+	}
+}
+
+// All devices are free, so it makes no difference which of a host's devices the leader gets.
+func TestALeaderAndWorkersShareDevicesWheneverTheyCan(t *testing.T) {
+	const filter = `filters = [{ plugin = "devices" }]` + "\n"
+	rigs, random := []rig{native.open(t, filter), native.open(t, filter+topology(""))}, rand.New(rand.NewPCG(15, 7))
+	tenths := []int{3, 4, 5, 6, 7, 10, 20}
+	for i := range 2000 {
+		leader, worker, workers := tenths[random.IntN(len(tenths))], tenths[random.IntN(len(tenths))], 1+random.IntN(8)
+		workersOn := func(devices int) int { return max(devices*(10/worker), devices*10/worker*min(worker/10, 1)) }
+		var hosts []berth.Candidate
+		room, leastLoss := 0, math.MaxInt32
+		for h := range 1 + random.IntN(4) {
+			c, devices := host(fmt.Sprint("b/r/h", h), 0), random.IntN(4)
+			for d := range devices {
+				c.Capacity[fmt.Sprint("gpu/", d)] = berth.Units(1)
+			}
+			hosts, room = append(hosts, c), room+workersOn(devices)
+			if left := devices - (leader+9)/10; left >= 0 {
+				leastLoss = min(leastLoss, workersOn(devices)-workersOn(left)-max(10-leader, 0)/worker)
+			}
+		}
+		request := fmt.Sprintf(`{"id": "r", "roles": [{"name": "leader", "count": 1, "spec": {"devices": {"gpu": %v}}},
+			{"name": "worker", "count": %d, "spec": {"devices": {"gpu": %v}}}]}`, float64(leader)/10, workers, float64(worker)/10)
+		d := rigs[i%2].with(hosts...).decide(request, berth.DryRun())
+		require.Equal(t, room-leastLoss >= workers, d.Status == berth.StatusPlaced, "%d: %s\n%v\n%s", i, request, hosts, d.Reason)
 	}
 }

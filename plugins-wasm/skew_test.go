@@ -97,3 +97,64 @@ func TestSkewHoldsWithinAGangUnderEveryPicker(t *testing.T) {
 		require.LessOrEqual(t, slices.Max(counts)-slices.Min(counts), skew, "%s\n%v", request, hosts)
 	}
 }
+
+func TestALeaderOpensAZoneToItsWorkers(t *testing.T) {
+	for _, picker := range []string{"", `picker = { plugin = "topology", config = { levels = ["zone", "host"] } }`} {
+		r := wasm.open(t, spreadProfile+"\n"+picker).with(inZone("a", 9), inZone("b", 1))
+		r.decide(`{"id": "earlier", "labels": {"app": "web"}, "only": ["a"]}`)
+		d := r.decide(`{"id": "r", "labels": {"app": "web"}, "spec": {"spread": ` + oneApartInZones + `}, "roles": [
+			{"name": "leader", "count": 1, "demand": {"cpu": 1}}, {"name": "worker", "count": 1, "demand": {"cpu": 2}}]}`)
+		assert.Equal(t, []string{"leader b ×1", "worker a ×1"}, roles(d), d.Reason)
+	}
+}
+
+// The leader goes first, and the workers then fill the zones evenly. That is tried with the leader on each host.
+func TestALeaderAndUnlikeWorkersKeepASkewWheneverTheyCan(t *testing.T) {
+	const filter = `filters = [{ plugin = "spread" }]` + "\n"
+	rigs := []rig{native.open(t, filter), native.open(t, filter+`picker = { plugin = "topology", config = { levels = ["zone", "host"] } }`)}
+	random := rand.New(rand.NewPCG(15, 6))
+	for i := range 2000 {
+		skew, workers, leaderCPUs, workerCPUs := 1+random.IntN(2), 1+random.IntN(5), 1+random.IntN(3), 1+random.IntN(3)
+		var hosts []berth.Candidate
+		for h := range 1 + random.IntN(5) {
+			hosts = append(hosts, inZone(fmt.Sprint(string("abc"[random.IntN(3)]), h), random.IntN(8)))
+		}
+		r, earlier := rigs[i%2].with(hosts...), map[string]int{}
+		for _, h := range hosts {
+			members := random.IntN(2)
+			if earlier[h.ID[:1]] += members; members > 0 {
+				r.decide(fmt.Sprintf(`{"id": %q, "labels": {"app": "web"}, "only": [%[1]q]}`, h.ID))
+			}
+		}
+		fewest := func(counts map[string]int) int { return slices.Min(slices.Collect(maps.Values(counts))) }
+		fitsWithLeaderOn := func(home berth.Candidate) bool {
+			counts, room := maps.Clone(earlier), map[string]int{}
+			if counts[home.ID[:1]]++; counts[home.ID[:1]] > fewest(earlier)+skew {
+				return false
+			}
+			for _, h := range hosts {
+				free := int(h.Capacity["cpu"].Milli() / 1000)
+				if h.ID == home.ID {
+					free -= leaderCPUs
+				}
+				if room[h.ID[:1]] += free / workerCPUs; free < 0 {
+					return false
+				}
+			}
+			for range workers {
+				zones := slices.Sorted(maps.Keys(counts))
+				open := slices.IndexFunc(zones, func(z string) bool { return room[z] > 0 && counts[z] < fewest(counts)+skew })
+				if open < 0 {
+					return false
+				}
+				counts[zones[open]]++
+				room[zones[open]]--
+			}
+			return true
+		}
+		request := fmt.Sprintf(`{"id": "r", "labels": {"app": "web"}, "spec": {"spread": {"by": "app", "over": "zone", "max_skew": %d}}, "roles": [
+			{"name": "leader", "count": 1, "demand": {"cpu": %d}}, {"name": "worker", "count": %d, "demand": {"cpu": %d}}]}`, skew, leaderCPUs, workers, workerCPUs)
+		d := r.decide(request, berth.DryRun())
+		require.Equal(t, slices.ContainsFunc(hosts, fitsWithLeaderOn), d.Status == berth.StatusPlaced, "%d: %s\n%v %v\n%s", i, request, hosts, earlier, d.Reason)
+	}
+}

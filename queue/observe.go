@@ -65,19 +65,25 @@ func (m *Machine) observeCandidate(e *engine.Event) {
 	case engine.EventDescribed:
 		n := m.fleet.describe(e.Candidate)
 		m.wake.addNode(n)
-		for s := range m.hopeless {
-			if n.capacity.covers(s.demand) {
-				m.revive(s)
-			}
-		}
+		m.reviveFor(n.capacity)
 	case engine.EventRemoved:
 		m.fleet.drop(e.CandidateID)
+		m.reviveFor(nil)
 	default:
 		m.metricsChanged()
 		return
 	}
 	m.wake.add(wakeOnRelease | wakeForVictims)
 	m.forecastsHold = false
+}
+
+// reviveFor is for a candidate that has changed, and now has a capacity.
+func (m *Machine) reviveFor(capacity amounts) {
+	for s := range m.hopeless {
+		if s.heldBackByOthers || capacity.covers(s.demand) {
+			m.revive(s)
+		}
+	}
 }
 
 func (m *Machine) metricsChanged() {

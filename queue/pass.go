@@ -184,6 +184,9 @@ func (p *pass) mayHideQuota(s *shape) bool {
 // visitIfIdle tries a shape out of its turn, in a dry run. It reports whether that has done all that
 // a visit would do, which is so if the shape would be neither placed, nor preempt, nor get a promise.
 func (p *pass) visitIfIdle(s *shape) bool {
+	if p.mustRest(s) {
+		return false
+	}
 	j, isNew := s.head(), s.wakesOn&wakeAlways != 0
 	if p.isWorthTrying(s) {
 		d, _ := p.engine.Schedule(p.ctx, *j.Request, engine.DryRun(), engine.Keeping(p.keeping)) // the visit will meet an error again
@@ -205,6 +208,10 @@ func (p *pass) visitIfIdle(s *shape) bool {
 
 // visit tries the first request of a shape. If that doesn't fit, it may preempt, or else get a promise.
 func (p *pass) visit(s *shape) (visitOutcome, error) {
+	if p.mustRest(s) {
+		p.rest(s)
+		return progressed, nil
+	}
 	j, isNew := s.head(), s.wakesOn&wakeAlways != 0
 	if p.isWorthTrying(s) {
 		d, err := p.place(j, p.keeping)

@@ -3,6 +3,7 @@ package queue
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -86,6 +87,8 @@ func (m *Machine) reasonOf(j *job) string {
 			victims = append(victims[:named], fmt.Sprintf("and %d more", len(victims)-named))
 		}
 		return "room is kept for it, and it waits for the work that it has preempted to stop: " + strings.Join(victims, ", ")
+	case errors.Is(s.failure, errResting):
+		return fmt.Sprintf("%s; that search was long, so it is repeated at most every %v", s.reason, restAfterLongSearch)
 	case s.failure != nil:
 		return "its decision failed, and will be tried again: " + s.reason
 	case s.hopeless:

@@ -1,6 +1,8 @@
 package queue_test
 
 import (
+	"encoding/json"
+	"fmt"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -8,6 +10,7 @@ import (
 
 	"github.com/berth-scheduler/berth"
 	"github.com/berth-scheduler/berth/queue"
+	"github.com/berth-scheduler/berth/sdk"
 )
 
 func cpuNode(id, rack string) berth.Candidate {
@@ -97,4 +100,74 @@ func TestSpecDevicesTakesNoRoomInAProfileThatIgnoresIt(t *testing.T) {
 	defer w.close()
 	w.submit(gpus("first", 1).lasting(5), gpus("second", 1).with("devices", `{"fpga": 1}`).lasting(5)).runToEnd()
 	assert.Equal(t, "first 0, second 5", w.starts())
+}
+
+// plainGPUs reads spec.devices in a way of its own: it takes the resource gpu, which is not numbered.
+type plainGPUs struct{}
+
+func (plainGPUs) Filter(*sdk.Batch, *sdk.Verdicts) error { return nil }
+
+func (plainGPUs) Allocate(*sdk.Batch) ([]sdk.Allocation, error) {
+	return []sdk.Allocation{{Claim: "gpu", Demand: []sdk.Demand{{Resource: "gpu", Amount: sdk.Units(1)}}}}, nil
+}
+
+var plainGPUsAllocator = sdk.Define(sdk.Manifest{Name: "plain-gpus", SpecKeys: []string{"devices"}}, func() *plainGPUs { return new(plainGPUs) })
+
+func TestAnAllocatorMayReadSpecDevicesInItsOwnWay(t *testing.T) {
+	w := newWorld(t, "[profiles.plain]\nfilters = [{ plugin = 'builtin:plain-gpus' }]\n", node("n", 1))
+	defer w.close()
+	second := onDevices("second", 1)
+	second.Profile = "plain"
+	assert.Equal(t, "first 0, second 5", w.submit(gpus("first", 1).lasting(5), second).runToEnd().starts())
+}
+
+const withSpreadInRacks = `[profiles.both]
+filters = [{ plugin = "builtin:spread" }]
+picker = { plugin = "builtin:topology", config = { levels = ["rack"] } }
+`
+
+// spreadInOneRack is for the group app=web.
+func (k work) spreadInOneRack(constraint string) work {
+	k = k.inOneRack().labelled("app", "web")
+	k.Profile, k.Spec["spread"] = "both", json.RawMessage(`{"by": "app", "over": "rack", `+constraint+`}`)
+	return k
+}
+
+func TestAnArrivalThatLiftsASkewWakesAGang(t *testing.T) {
+	for _, gang := range []work{gpus("gang", 1).times(2), gpus("gang", 1).ledBy("gpu", 1)} {
+		w := newWorld(t, withSpreadInRacks+backfill("any"), node("a", 8, "rack", "a"), node("b", 1, "rack", "b"))
+		w.submit(gpus("on a", 1).labelled("app", "web").on("a"), gang.spreadInOneRack(`"max_skew": 2`))
+		w.at(5).submit(gpus("on b", 1).labelled("app", "web").on("b"))
+		assert.Equal(t, "on a 0, on b 5, gang 5", w.starts())
+		w.close()
+	}
+}
+
+func TestAGangThatTheEmptiestDomainMadeHopelessPreemptsOnceThatIsGone(t *testing.T) {
+	w := newWorld(t, takesLower, node("a", 4, "rack", "a"), node("b", 0, "rack", "b"))
+	defer w.close()
+	w.submit(gpus("low", 4), gpus("gang", 1).times(3).labelled("app", "web").with("spread", `{"by": "app", "over": "rack", "max_skew": 1}`).priority(1))
+	assert.Contains(t, w.status("gang").Reason, "would not fit even in an empty fleet")
+	w.at(5).kill("b")
+	assert.Equal(t, "low 5", w.victims())
+}
+
+func TestALongSearchIsNotRepeatedAtEachRelease(t *testing.T) {
+	var nodes []berth.Candidate
+	for i := range 120 {
+		nodes = append(nodes, node(fmt.Sprint("n", i), 2, "rack", fmt.Sprint(i/8)))
+	}
+	w := newWorld(t, withSpreadInRacks, nodes...)
+	defer w.close()
+	for rack := range 15 {
+		w.submit(gpus(fmt.Sprint("old", rack), 1).labelled("app", "web").on(fmt.Sprint("n", rack*8)).running(100))
+	}
+	for i := range 9 {
+		w.submit(gpus(fmt.Sprint("short", i), 1).running(1 + i))
+	}
+	w.submit(gpus("gang", 1).times(3).ledBy("gpu", 1).spreadInOneRack(`"max_per_domain": 4`))
+	before := w.attempts
+	assert.Contains(t, w.at(9).status("gang").Reason, "so it is repeated at most every 10s")
+	assert.Equal(t, 1, w.at(99).attempts-before)
+	assert.Contains(t, w.runToEnd().starts(), "gang 100")
 }

@@ -1,7 +1,6 @@
 package queue
 
 import (
-	"cmp"
 	"crypto/sha256"
 	"encoding/json"
 	"math/big"
@@ -23,6 +22,8 @@ type shape struct {
 	// What the latest tries have shown. The line's summaries depend on the first two, so change those through Machine.reindex.
 	wakesOn  wakeReasons
 	hopeless bool // it would not fit even in an empty fleet
+	// heldBackByOthers is set if it is hopeless, and the loss of a candidate might change that.
+	heldBackByOthers bool
 	// possibleIn is one more than the version of the fleet in which it was last found not to be hopeless.
 	possibleIn int
 	// reason is the text of its latest refusal.
@@ -32,10 +33,12 @@ type shape struct {
 	whyNoVictims string
 	rejected     rejections
 
-	// A shape whose decision ended in an error is out of its line until it is tried again.
+	// A shape whose decision ended in an error is out of its line until it is tried again. So is one that rests.
 	failure  error
 	failures int
 	retryAt  time.Time
+	// restsUntil is set after a refusal that took a long search.
+	restsUntil time.Time
 }
 
 type digest [16]byte
@@ -135,6 +138,12 @@ func (p *pass) learn(s *shape, refusal *engine.Refusal) {
 	if refusal.ReadMetrics {
 		wakesOn |= wakeOnMetrics
 	}
+	if refusal.ComparedAll {
+		wakesOn, atAnyLoad = wakesOn|wakeOnRelease|wakeOnArrival, false
+	}
+	if refusal.LongSearch {
+		s.restsUntil = p.now.Add(restAfterLongSearch)
+	}
 	if len(s.roles) > 1 { // the causes are those of one role in one arrangement, and say little of the others
 		wakesOn, atAnyLoad = wakesOn|wakeOnRelease, false
 	}
@@ -194,33 +203,8 @@ func (r *rejections) add(n *node, f *fleet) {
 	r.nodes.SetBit(r.nodes, n.index, 1)
 }
 
-// fail sets aside a shape whose decision ended in an error. The wait doubles with each error in a row.
-func (m *Machine) fail(s *shape, err error) {
-	const firstWait, mostDoublings = time.Second, 8
-	m.reindex(s, func() {
-		s.failure, s.reason, s.retryAt = err, err.Error(), m.now.Add(firstWait<<min(s.failures, mostDoublings))
-		s.failures++
-	})
-}
-
-func (m *Machine) retry(s *shape) {
-	m.reindex(s, func() { s.failure, s.wakesOn = nil, wakeAlways })
-	m.wake.due = true
-}
-
-func soonestRetryFirst(a, b *shape) int {
-	return cmp.Or(a.retryAt.Compare(b.retryAt), cmp.Compare(a.head().Turn, b.head().Turn))
-}
-
-func (m *Machine) nextToRetry() *shape {
-	for s := range m.failing.All() {
-		return s
-	}
-	return nil
-}
-
 func (m *Machine) markHopeless(s *shape, refusal *engine.Refusal) {
-	m.hopeless[s], s.reason = true, refusal.String()
+	m.hopeless[s], s.reason, s.heldBackByOthers = true, refusal.String(), refusal.ComparedAll
 	if refusal.ReadMetrics {
 		m.hopelessByMetrics[s] = true
 	}

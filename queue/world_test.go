@@ -72,7 +72,7 @@ func (w *world) open(state engine.Exchange) {
 	var err error
 	config := parse(w.t, w.config)
 	config.CacheDir = plugintest.CacheDir()
-	w.scheduler, err = berth.New(context.Background(), config, berth.WithBuiltin(coolFilter), berth.WithBuiltin(ownZoneFilter),
+	w.scheduler, err = berth.New(context.Background(), config, berth.WithBuiltin(coolFilter), berth.WithBuiltin(ownZoneFilter), berth.WithBuiltin(plainGPUsAllocator),
 		berth.WithSeed(1), berth.WithClock(func() time.Time { return w.now }))
 	require.NoError(w.t, err)
 	require.NoError(w.t, w.scheduler.Exchange(state))

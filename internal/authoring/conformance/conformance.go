@@ -99,7 +99,7 @@ func Run(ctx context.Context, h *host.Host, binary []byte, o Options) []Result {
 // sampleWarnings returns a warning for each key in the sample request's spec that the plugin
 // doesn't read.
 func (s *suite) sampleWarnings() (warnings []string) {
-	if len(s.Request.Spec) == 0 {
+	if len(s.Request.Spec) == 0 && len(s.Request.Roles) == 0 {
 		return nil
 	}
 	_ = s.runTrial(s.module.Plugin(), s.usage.candidates(1), func(t *trial) error { // the checks have already reported any failure
