@@ -31,7 +31,16 @@ linters:
             - $gostd
             - github.com/berth-scheduler/berth/abi
             - github.com/berth-scheduler/berth/sdk$
+            - github.com/berth-scheduler/berth/sdk/parsed
+            - github.com/berth-scheduler/berth/sdk/vec
             - github.com/berth-scheduler/berth/plugins-wasm
+        vectors-and-values:
+          list-mode: strict
+          files: ["${base-path}/sdk/vec/*.go", "${base-path}/sdk/parsed/*.go", "${base-path}/internal/kernel/*.go", "!$test"]
+          allow:
+            - $gostd
+            - github.com/berth-scheduler/berth/abi
+            - github.com/berth-scheduler/berth/internal/kernel
         table-and-pool:
           list-mode: strict
           files: ["${base-path}/engine/internal/table/*.go", "${base-path}/engine/internal/pool/*.go", "!$test"]
@@ -40,6 +49,7 @@ linters:
             - github.com/berth-scheduler/berth/abi
             - github.com/berth-scheduler/berth/sdk$
             - github.com/berth-scheduler/berth/engine/internal/buffer
+            - github.com/berth-scheduler/berth/engine/internal/splitmix
         cache:
           list-mode: strict
           files: ["${base-path}/engine/internal/cache/*.go", "!$test"]
@@ -56,7 +66,9 @@ linters:
             - $gostd
             - github.com/berth-scheduler/berth/abi
             - github.com/berth-scheduler/berth/sdk$
+            - github.com/berth-scheduler/berth/sdk/vec
             - github.com/berth-scheduler/berth/engine/internal
+            - github.com/berth-scheduler/berth/internal/kernel
             - github.com/berth-scheduler/berth/internal/diagnostics/spelling
         queue:
           list-mode: strict
@@ -75,6 +87,7 @@ linters:
             - github.com/berth-scheduler/berth/abi
             - github.com/berth-scheduler/berth/sdk$
             - github.com/berth-scheduler/berth/host/internal
+            - github.com/berth-scheduler/berth/internal/kernel
             - github.com/berth-scheduler/berth/internal/diagnostics
             - github.com/hashicorp/go-hclog
             - github.com/tetratelabs/wazero

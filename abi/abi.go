@@ -100,6 +100,7 @@ const (
 	AnswerChoice    Answer = 10 // text: the alternative that the allocation took
 	AnswerDemand    Answer = 11 // i64 thousandths, then a resource's name
 	AnswerRolePicks Answer = 12 // triples of u32: role, index and members
+	AnswerShortlist Answer = 13 // u32, during configure: it takes the place of the manifest's shortlist
 )
 
 // A Cause says why members left a candidate.
@@ -126,11 +127,12 @@ const (
 
 // Limits on what crosses the boundary.
 const (
-	MaxName     = 1024    // bytes in an id, a name, a label's key or value, or a set's element
-	MaxText     = 1024    // bytes kept of a message, a reason or a log line
-	MaxReasons  = 1024    // reasons in one call of a filter
-	MaxClaims   = 64      // allocations for one member
-	MaxDemands  = 64      // resources in a request's demand, or in one allocation
-	MaxRoles    = 32      // roles in a request
-	MaxManifest = 1 << 16 // bytes in a manifest
+	MaxName      = 1024    // bytes in an id, a name, a label's key or value, or a set's element
+	MaxText      = 1024    // bytes kept of a message, a reason or a log line
+	MaxReasons   = 1024    // reasons in one call of a filter
+	MaxClaims    = 64      // allocations for one member
+	MaxDemands   = 64      // resources in a request's demand, or in one allocation
+	MaxRoles     = 32      // roles in a request
+	MaxShortlist = 1024    // candidates in a picker's shortlist
+	MaxManifest  = 1 << 16 // bytes in a manifest
 )

@@ -1,6 +1,7 @@
 package abi
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -85,6 +86,14 @@ type Manifest struct {
 	Roles bool `json:"roles,omitempty"`
 	// Devices says that the allocator gives each member what its spec.devices asks for, from numbered resources such as gpu/0.
 	Devices bool `json:"devices,omitempty"`
+	// Shortlist, if above 0, says that the picker chooses among only so many candidates, those with the highest totals.
+	// The host then passes it just those, and draws at random among any that tie for the last places.
+	Shortlist int `json:"shortlist,omitempty"`
+	// NormalizeByBounds says that the normalize hook works out each score from three numbers alone:
+	// the raw score, and the lowest and the highest finite raw score of the batch.
+	NormalizeByBounds bool `json:"normalize_by_bounds,omitempty"`
+	// NeedsSpec says that the filter and the scorer abstain for a request that has none of SpecKeys. The host then doesn't call them.
+	NeedsSpec bool `json:"needs_spec,omitempty"`
 	// SpecKeys lists the keys of a request's spec that the plugin reads, so that the
 	// host can tell of a mistyped one. An empty list means none, and nil says nothing.
 	SpecKeys []string `json:"spec_keys,omitzero"`
@@ -141,7 +150,18 @@ func (m Manifest) validateText() error {
 	return nil
 }
 
+// ValidateShortlist returns an error unless n can be the length of a picker's shortlist. 0 stands for no shortlist.
+func ValidateShortlist(n int) error {
+	if n >= 0 && n <= MaxShortlist {
+		return nil
+	}
+	return fmt.Errorf("shortlist is %d; want 1 to %d candidates, or 0 for all", n, MaxShortlist)
+}
+
 func (m Manifest) validateKeys() error {
+	if m.NeedsSpec && len(m.SpecKeys) == 0 {
+		return errors.New("needs_spec is set, but spec_keys lists no key, so the plugin would never be called")
+	}
 	for _, key := range slices.Concat(m.SpecKeys, m.ConfigKeys) {
 		if key == "" || len(key) > MaxName {
 			return fmt.Errorf("each of spec_keys and config_keys must have 1 to %d bytes", MaxName)
@@ -174,7 +194,7 @@ func (m Manifest) validateScoring() error {
 	if m.Has(HookNormalize) && m.Normalize != "" {
 		return fmt.Errorf("the plugin has a normalize hook and also asks for %q; keep one", m.Normalize)
 	}
-	err := m.Normalize.Validate()
+	err := cmp.Or(m.Normalize.Validate(), ValidateShortlist(m.Shortlist))
 	if err == nil && m.Range != nil {
 		err = m.Range.Validate()
 	}

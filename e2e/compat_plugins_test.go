@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -106,6 +107,18 @@ func TestCompatReleasedPluginsGiveTheSameScores(t *testing.T) {
 					assertSameDecisions(t, released, dir+".wasm", world)
 				})
 			}
+		}
+	})
+}
+
+func TestCompatTheFirstReleaseRefusesAPluginThatNeedsLaterImports(t *testing.T) {
+	eachRelease(t, func(t *testing.T, released build) {
+		wasm := write(t, t.TempDir(), "least-allocated.wasm", plugintest.Stock(t, "least-allocated"))
+		output, err := exec.Command(released.path("bin", "berth"), "plugin", "inspect", wasm).CombinedOutput()
+		if err != nil {
+			assert.Regexp(t, `the module imports "berth\.\w+", which ABI version 1 doesn't have`, string(output))
+		} else {
+			assert.FileExists(t, released.path("abi", "tray.go"), "a release without the imports has loaded the plugin")
 		}
 	})
 }

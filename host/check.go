@@ -60,7 +60,7 @@ func checkImport(imported meter.Import) error {
 	}
 	function, ok := offered[imported.Name]
 	if !ok {
-		return fmt.Errorf("the module imports %s, which ABI version %d doesn't have; want any of %s",
+		return fmt.Errorf("the module imports %s, which ABI version %d doesn't have; want any of %s, or upgrade Berth if the plugin was built for a later one",
 			name, abi.Version, strings.Join(slices.Sorted(maps.Keys(offered)), ", "))
 	}
 	if function.signature != imported.Signature {

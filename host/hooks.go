@@ -19,6 +19,7 @@ type hookFunctions struct {
 type answers struct {
 	manifest    []byte
 	message     string
+	shortlist   *int
 	verdicts    *sdk.Verdicts
 	scores      []float64
 	scored      bool
@@ -27,7 +28,7 @@ type answers struct {
 }
 
 func (in *instance) bindHooks() *sdk.Instance {
-	bound := &sdk.Instance{Closer: in}
+	bound := &sdk.Instance{Closer: in, Shortlist: in.shortlist}
 	for _, hook := range in.owner.code.manifest.Hooks {
 		function := in.module.ExportedFunction(hook.Export())
 		switch hook {
@@ -110,6 +111,10 @@ func (in *instance) answer(kind abi.Answer, data []byte) (known bool) {
 		in.manifest = append([]byte{}, data...)
 	case abi.AnswerMessage:
 		in.message = clip(data)
+	case abi.AnswerShortlist:
+		in.expect(in.hook == abi.HookConfigure, kind)
+		in.require(len(data) == 4, "gave a shortlist of %d bytes; want one u32", len(data))
+		in.shortlist = new(int(binary.LittleEndian.Uint32(data)))
 	case abi.AnswerReason, abi.AnswerRejected, abi.AnswerRoom:
 		in.expect(in.verdicts != nil, kind)
 		in.answerFilter(kind, data)

@@ -13,22 +13,26 @@ import (
 // A hostFunction is one that a guest may import. Each does bounded work.
 type hostFunction struct {
 	signature meter.Signature
-	run       func(hostCall) int32
+	run       func(*hostCall) int32
 }
 
-func returnsI32(params string, run func(hostCall) int32) hostFunction {
+func returnsI32(params string, run func(*hostCall) int32) hostFunction {
 	return hostFunction{meter.Signature{Params: params, Results: i32}, run}
 }
 
 var importModules = map[string]map[string]hostFunction{
 	abi.ImportModule: {
-		"column":  returnsI32(i32s(5), hostCall.column),
-		"members": returnsI32(i32s(8), hostCall.members),
-		"code":    returnsI32(i32s(5), hostCall.codeOf),
-		"text":    returnsI32(i32s(6), hostCall.textOf),
-		"request": returnsI32(i32s(5), hostCall.request),
-		"answer":  returnsI32(i32s(3), hostCall.takeAnswer),
-		"log":     {meter.Signature{Params: i32s(3)}, hostCall.log},
+		"column":   returnsI32(i32s(5), (*hostCall).column),
+		"members":  returnsI32(i32s(8), (*hostCall).members),
+		"code":     returnsI32(i32s(5), (*hostCall).codeOf),
+		"text":     returnsI32(i32s(6), (*hostCall).textOf),
+		"request":  returnsI32(i32s(5), (*hostCall).request),
+		"answer":   returnsI32(i32s(3), (*hostCall).takeAnswer),
+		"tray":     returnsI32(i32s(1), (*hostCall).setTray),
+		"evaluate": returnsI32(i32s(5), (*hostCall).evaluate),
+		"vector":   returnsI32(i32s(8), (*hostCall).vector),
+		"parse":    returnsI32(i32s(4), (*hostCall).parse),
+		"log":      {meter.Signature{Params: i32s(3)}, (*hostCall).log},
 	},
 	wasiModule: wasiFunctions,
 }
@@ -37,7 +41,7 @@ func provideImports(ctx context.Context, runtime wazero.Runtime) error {
 	for module, functions := range importModules {
 		builder := runtime.NewHostModuleBuilder(module)
 		for name, f := range functions {
-			builder.NewFunctionBuilder().WithGoModuleFunction(f, []byte(f.signature.Params), []byte(f.signature.Results)).Export(name)
+			builder.NewFunctionBuilder().WithGoModuleFunction(&f, []byte(f.signature.Params), []byte(f.signature.Results)).Export(name)
 		}
 		if _, err := builder.Instantiate(ctx); err != nil {
 			return err
@@ -60,22 +64,21 @@ func caller(ctx context.Context) *instance {
 }
 
 // Call implements api.GoModuleFunction.
-func (f hostFunction) Call(ctx context.Context, module api.Module, stack []uint64) {
+func (f *hostFunction) Call(ctx context.Context, module api.Module, stack []uint64) {
 	in := caller(ctx)
 	if in.hostCalls++; in.hostCalls%hostCallsPerTick == 0 {
 		in.tick()
 	}
-	memory := module.Memory()
-	all, _ := memory.Read(0, memory.Size())
-	result := f.run(hostCall{in, all, stack})
+	result := f.run(in.hostCall(module.Memory(), stack))
 	if f.signature.Results != "" {
 		stack[0] = api.EncodeI32(result)
 	}
 }
 
 // column(kind, name, name_len, buffer, size)
-func (c hostCall) column() int32 {
-	kind, name, buffer := abi.Column(c.u32(0)), c.text(1), c.bytes(3)
+func (c *hostCall) column() int32 { return c.readColumn(abi.Column(c.u32(0)), c.text(1), c.bytes(3)) }
+
+func (c *hostCall) readColumn(kind abi.Column, name string, buffer []byte) int32 {
 	form := kind.Form()
 	switch {
 	case form == abi.FormUnknown:
@@ -104,7 +107,7 @@ func (c hostCall) column() int32 {
 func resize(buffer []byte, n int) []byte { return append(buffer[:0], make([]byte, n)...) }
 
 // members(over, over_len, label, label_len, value, value_len, buffer, size)
-func (c hostCall) members() int32 {
+func (c *hostCall) members() int32 {
 	query, buffer := abi.MemberQuery{Over: c.text(0), Label: c.text(2), Value: c.text(4)}, c.bytes(6)
 	if c.source == nil {
 		return abi.Absent
@@ -116,7 +119,7 @@ func (c hostCall) members() int32 {
 }
 
 // code(kind, name, name_len, text, text_len)
-func (c hostCall) codeOf() int32 {
+func (c *hostCall) codeOf() int32 {
 	kind, name, text := abi.Column(c.u32(0)), c.text(1), c.text(3)
 	if !kind.Coded() {
 		return abi.Unsupported
@@ -130,7 +133,7 @@ func (c hostCall) codeOf() int32 {
 }
 
 // text(kind, name, name_len, code, buffer, size)
-func (c hostCall) textOf() int32 {
+func (c *hostCall) textOf() int32 {
 	kind, name, code, buffer := abi.Column(c.u32(0)), c.text(1), c.u32(3), c.bytes(4)
 	if !kind.Coded() {
 		return abi.Unsupported
@@ -144,8 +147,9 @@ func (c hostCall) textOf() int32 {
 }
 
 // request(field, name, name_len, buffer, size)
-func (c hostCall) request() int32 {
-	field, name, buffer := abi.Field(c.u32(0)), c.text(1), c.bytes(3)
+func (c *hostCall) request() int32 { return c.readField(abi.Field(c.u32(0)), c.text(1), c.bytes(3)) }
+
+func (c *hostCall) readField(field abi.Field, name string, buffer []byte) int32 {
 	switch {
 	case !field.Known():
 		return abi.Unsupported
@@ -169,7 +173,7 @@ func offer[T ~string | ~[]byte](buffer []byte, value T) int32 {
 }
 
 // answer(kind, data, size)
-func (c hostCall) takeAnswer() int32 {
+func (c *hostCall) takeAnswer() int32 {
 	if !c.answer(abi.Answer(c.u32(0)), c.bytes(1)) {
 		return abi.Unsupported
 	}
@@ -177,7 +181,7 @@ func (c hostCall) takeAnswer() int32 {
 }
 
 // log(level, text, text_len)
-func (c hostCall) log() int32 {
+func (c *hostCall) log() int32 {
 	says(c.owner.log, abi.LogLevel(c.u32(0)), c.bytes(1))
 	return 0
 }

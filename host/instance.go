@@ -48,10 +48,21 @@ type instance struct {
 	growth api.MutableGlobal
 	hooks  hookFunctions
 	size   int64 // of the memory, as last added to the owner's
-	names  map[string]string
 	output output
 	params [1]uint64
 	buffer []byte
+
+	memory   api.Memory
+	imported hostCall
+	// names has the names that the guest has passed. recentNames spares most of them the map's hashing.
+	names       map[string]string
+	recentNames [32]string
+	evaluator   *evaluator
+	work        int // that imported functions have done since the last tick
+
+	hasTray  bool
+	trayAt   uint32
+	lastHook abi.Hook
 
 	call
 }
@@ -100,7 +111,7 @@ func (m *Module) instantiate(ctx context.Context) (*instance, error) {
 // bind is first called by the tick at the guest's first instruction, because a
 // start section that traps leaves no module to ask for the cause.
 func (in *instance) bind(module api.Module) {
-	in.module = module
+	in.module, in.memory = module, module.Memory()
 	in.stack, _ = module.ExportedGlobal(meter.StackExport).(api.MutableGlobal)
 	in.growth, _ = module.ExportedGlobal(meter.GrowthExport).(api.MutableGlobal)
 }
@@ -143,12 +154,12 @@ func (m *Module) start(ctx context.Context, config sdk.Config) (_ *sdk.Instance,
 		in.hook, in.config = abi.HookConfigure, config
 		err = in.invoke(in.module.ExportedFunction(abi.HookConfigure.Export()))
 	} else {
-		err = config.Decode(&struct{}{})
+		err = config.Read()
 	}
 	if err != nil {
 		return nil, errors.Join(err, in.Close())
 	}
-	in.account(int64(in.module.Memory().Size()))
+	in.account(int64(in.memory.Size()))
 	return in.bindHooks(), nil
 }
 
@@ -181,13 +192,26 @@ func (in *instance) run(function api.Function) error {
 		return in.explain(err)
 	}
 	in.output.flush(in.owner.log)
-	in.account(int64(in.module.Memory().Size()))
+	in.account(int64(in.memory.Size()))
 	return nil
+}
+
+func (in *instance) runWithTray(function api.Function) error {
+	if !in.hasTray || in.source == nil {
+		return in.run(function)
+	}
+	if err := in.besideGuest((*hostCall).serveOrders); err != nil {
+		return err
+	}
+	if err := in.run(function); err != nil || abi.Status(in.params[0]) != abi.StatusOK {
+		return err
+	}
+	return in.besideGuest((*hostCall).takeFromTray)
 }
 
 // invoke runs a function that returns a status.
 func (in *instance) invoke(function api.Function) error {
-	if err := in.run(function); err != nil {
+	if err := in.runWithTray(function); err != nil {
 		return err
 	}
 	switch status := abi.Status(in.params[0]); status {

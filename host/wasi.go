@@ -29,16 +29,16 @@ const (
 // no deadline could interrupt it.
 var wasiFunctions = map[string]hostFunction{
 	"args_get":          returnsI32(i32s(2), succeed),
-	"args_sizes_get":    returnsI32(i32s(2), hostCall.noEntries),
+	"args_sizes_get":    returnsI32(i32s(2), (*hostCall).noEntries),
 	"environ_get":       returnsI32(i32s(2), succeed),
-	"environ_sizes_get": returnsI32(i32s(2), hostCall.noEntries),
-	"clock_res_get":     returnsI32(i32s(2), hostCall.clockResolution),
-	"clock_time_get":    returnsI32(i32+i64+i32, hostCall.clockTime),
-	"random_get":        returnsI32(i32s(2), hostCall.random),
-	"poll_oneoff":       returnsI32(i32s(4), hostCall.poll),
+	"environ_sizes_get": returnsI32(i32s(2), (*hostCall).noEntries),
+	"clock_res_get":     returnsI32(i32s(2), (*hostCall).clockResolution),
+	"clock_time_get":    returnsI32(i32+i64+i32, (*hostCall).clockTime),
+	"random_get":        returnsI32(i32s(2), (*hostCall).random),
+	"poll_oneoff":       returnsI32(i32s(4), (*hostCall).poll),
 	"sched_yield":       returnsI32("", succeed),
-	"fd_write":          returnsI32(i32s(4), hostCall.write),
-	"proc_exit":         {meter.Signature{Params: i32}, hostCall.exit},
+	"fd_write":          returnsI32(i32s(4), (*hostCall).write),
+	"proc_exit":         {meter.Signature{Params: i32}, (*hostCall).exit},
 
 	// Standard libraries link these whether or not a plugin opens a file.
 	"fd_close":            returnsI32(i32, noFile),
@@ -56,28 +56,28 @@ var wasiFunctions = map[string]hostFunction{
 	"path_readlink":       returnsI32(i32s(6), noFile),
 }
 
-func succeed(hostCall) int32 { return errnoSuccess }
+func succeed(*hostCall) int32 { return errnoSuccess }
 
-func noFile(hostCall) int32 { return errnoBadFile }
+func noFile(*hostCall) int32 { return errnoBadFile }
 
-func (c hostCall) putU32(argument int, value uint32) {
+func (c *hostCall) putU32(argument int, value uint32) {
 	binary.LittleEndian.PutUint32(c.span(c.u32(argument), 4), value)
 }
 
-func (c hostCall) noEntries() int32 {
+func (c *hostCall) noEntries() int32 {
 	c.putU32(0, 0)
 	c.putU32(1, 0)
 	return errnoSuccess
 }
 
-func (c hostCall) clockResolution() int32 {
+func (c *hostCall) clockResolution() int32 {
 	binary.LittleEndian.PutUint64(c.span(c.u32(1), 8), 1)
 	return errnoSuccess
 }
 
 var processStart = time.Now()
 
-func (c hostCall) clockTime() int32 {
+func (c *hostCall) clockTime() int32 {
 	const realTime = 0
 	nanoseconds := int64(time.Since(processStart))
 	if c.u32(0) == realTime {
@@ -87,7 +87,7 @@ func (c hostCall) clockTime() int32 {
 	return errnoSuccess
 }
 
-func (c hostCall) random() int32 {
+func (c *hostCall) random() int32 {
 	buffer := c.bytes(0)
 	if len(buffer) > maxWASIBytes {
 		return errnoInvalid
@@ -97,7 +97,7 @@ func (c hostCall) random() int32 {
 }
 
 // poll reports every subscription as due, so that a guest never sleeps.
-func (c hostCall) poll() int32 {
+func (c *hostCall) poll() int32 {
 	const subscriptionSize, eventSize = 48, 32
 	count := uint64(c.u32(2))
 	if count == 0 || count > maxWASIItems {
@@ -116,7 +116,7 @@ func (c hostCall) poll() int32 {
 }
 
 // write sends standard output and standard error to the log.
-func (c hostCall) write() int32 {
+func (c *hostCall) write() int32 {
 	const stdout, stderr = 1, 2
 	if fd := c.u32(0); fd != stdout && fd != stderr {
 		return errnoBadFile
@@ -132,7 +132,7 @@ func (c hostCall) write() int32 {
 	return errnoSuccess
 }
 
-func (c hostCall) exit() int32 {
+func (c *hostCall) exit() int32 {
 	c.abort(&sdk.Fault{Kind: sdk.FaultExit, Message: fmt.Sprintf("exited with status %d", c.u32(0))})
 	return 0
 }

@@ -53,9 +53,14 @@ func (a Amount) MarshalJSON() ([]byte, error) { return []byte(a.String()), nil }
 func (a *Amount) UnmarshalJSON(data []byte) (err error) {
 	text := string(data)
 	if strings.HasPrefix(text, `"`) {
-		if err := json.Unmarshal(data, &text); err != nil {
+		if *a, err = ParseAmount(strings.TrimSuffix(text[1:], `"`)); err == nil && len(text) > 1 && strings.HasSuffix(text, `"`) {
+			return nil // a quantity needs no escapes, and files have very many quantities
+		}
+		var unquoted string
+		if err := json.Unmarshal(data, &unquoted); err != nil {
 			return err
 		}
+		text = unquoted
 	}
 	*a, err = ParseAmount(text)
 	return err
@@ -64,7 +69,7 @@ func (a *Amount) UnmarshalJSON(data []byte) (err error) {
 // ParseAmount reads a decimal number with an optional exponent or suffix: n, u,
 // m, k, M, G, T, P, E, or Ki to Ei. What is finer than a thousandth rounds up.
 func ParseAmount(text string) (Amount, error) {
-	q, ok := readQuantity(strings.TrimSpace(text))
+	q, ok := readQuantity(strings.TrimSpace(text), make([]byte, 0, 32))
 	if !ok {
 		return Amount{}, fmt.Errorf(`%.70q is not an amount; want a number, or a quantity such as "500m" or "256Gi"`, text)
 	}
@@ -86,7 +91,7 @@ type quantity struct {
 	negative         bool
 }
 
-func readQuantity(text string) (q quantity, ok bool) {
+func readQuantity(text string, buffer []byte) (q quantity, ok bool) {
 	const maxLength = 64
 	unsigned, negative := strings.CutPrefix(text, "-")
 	if !negative {
@@ -97,7 +102,7 @@ func readQuantity(text string) (q quantity, ok bool) {
 	if len(text) > maxLength || whole+fraction == "" || strings.Contains(fraction, ".") {
 		return q, false
 	}
-	q = quantity{digits: []byte(whole + fraction), exponent: -len(fraction), negative: negative}
+	q = quantity{digits: append(append(buffer, whole...), fraction...), exponent: -len(fraction), negative: negative}
 	slices.Reverse(q.digits)
 	for i := range q.digits {
 		q.digits[i] -= '0'

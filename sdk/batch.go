@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/binary"
 	"math/rand/v2"
-	"slices"
 	"time"
 
 	"github.com/berth-scheduler/berth/abi"
@@ -18,9 +17,8 @@ type Batch struct {
 	source  abi.Source
 	n       int
 	request Request
-	floats  buffers[float64]
-	ints    buffers[int64]
-	codes   buffers[uint32]
+	columns slots
+	members slots
 	rand    *rand.Rand
 	pcg     rand.PCG
 	seeded  bool
@@ -29,9 +27,14 @@ type Batch struct {
 // Reset is for hosts: it makes the batch that of a new call over n candidates,
 // and keeps its buffers.
 func (b *Batch) Reset(source abi.Source, n int) {
-	b.source, b.n, b.seeded = source, n, false
-	b.floats.used, b.ints.used, b.codes.used = 0, 0, 0
-	b.request.reset(source)
+	b.source, b.request.source = source, source
+	b.restart(n)
+}
+
+func (b *Batch) restart(n int) {
+	b.n, b.seeded, b.request.haveDemands = n, false, false
+	b.columns.used, b.members.used, b.request.fields.used = 0, 0, 0
+	b.request.fetched = b.request.fetched[:0]
 }
 
 // Source is for hosts: it returns what the batch reads from.
@@ -129,15 +132,6 @@ func (b *Batch) Serials() []int64 { return b.int64s(abi.ColumnSerial, "") }
 // all members on the candidate itself.
 type MemberQuery = abi.MemberQuery
 
-// Members counts the members that are on each candidate, or in its domain.
-func (b *Batch) Members(q MemberQuery) []uint32 {
-	buffer, fresh := b.codes.get(columnKey{members: q}, b.n)
-	if fresh {
-		b.source.Members(q, buffer.values)
-	}
-	return buffer.values
-}
-
 // Room returns how many members fit on each candidate, which is at least 1.
 // For a request without demand it is the request's count.
 func (b *Batch) Room() []uint32 { return b.uint32s(abi.ColumnRoom, "") }
@@ -160,66 +154,3 @@ func (b *Batch) Totals() []float64 { return b.float64s(abi.ColumnTotal, "") }
 // Affected returns, to Placed and Released, how many members came to or left
 // each candidate.
 func (b *Batch) Affected() []uint32 { return b.uint32s(abi.ColumnAffected, "") }
-
-func (b *Batch) float64s(c abi.Column, name string) []float64 {
-	buffer, fresh := b.floats.get(columnKey{column: c, name: name}, b.n)
-	if fresh {
-		b.source.Float64s(c, name, buffer.values)
-	}
-	return buffer.values
-}
-
-func (b *Batch) int64s(c abi.Column, name string) []int64 {
-	buffer, fresh := b.ints.get(columnKey{column: c, name: name}, b.n)
-	if fresh {
-		b.source.Int64s(c, name, buffer.values)
-	}
-	return buffer.values
-}
-
-func (b *Batch) uint32s(c abi.Column, name string) []uint32 {
-	buffer, fresh := b.codes.get(columnKey{column: c, name: name}, b.n)
-	for fresh {
-		offered := buffer.values[:cap(buffer.values)]
-		length := b.source.Uint32s(c, name, offered)
-		buffer.values, fresh = resized(offered, length), length > len(offered)
-	}
-	return buffer.values
-}
-
-type columnKey struct {
-	column  abi.Column
-	name    string
-	members MemberQuery
-}
-
-type buffer[T any] struct {
-	key    columnKey
-	values []T
-}
-
-// buffers holds the columns of one call, and their memory for the next: a call
-// that allocates nothing never wakes a guest's collector.
-type buffers[T any] struct {
-	all  []buffer[T]
-	used int
-}
-
-// get returns the key's buffer; a fresh one has n elements and is yet to be filled.
-func (bs *buffers[T]) get(key columnKey, n int) (b *buffer[T], fresh bool) {
-	for i := range bs.used {
-		if b = &bs.all[i]; b.key.column == key.column && b.key.name == key.name && b.key.members == key.members {
-			return b, false
-		}
-	}
-	if bs.used == len(bs.all) {
-		bs.all = append(bs.all, buffer[T]{})
-	}
-	b = &bs.all[bs.used]
-	bs.used++
-	b.key, b.values = key, resized(b.values, n)
-	return b, true
-}
-
-// resized returns n elements of undefined content, in s's memory if it is enough.
-func resized[T any](s []T, n int) []T { return slices.Grow(s[:0], n)[:n] }

@@ -8,12 +8,14 @@ import (
 	"strings"
 )
 
-// Config holds a plugin's settings as a JSON object; it is empty if none were given.
-type Config []byte
+// All that is in this file goes through encoding/json. A guest pays for that only if it calls one of these functions.
+// settings.go has the smaller way.
 
 // Decode reads the settings into the value that target points to, as
 // encoding/json does. A key that target has no field for is an error that
 // names it. Without settings, target stays as it is.
+//
+// It calls [DecodeJSON], which adds over a megabyte to a guest. [Config.Read] does not.
 func (c Config) Decode(target any) error {
 	if len(c) == 0 {
 		return nil
@@ -21,37 +23,17 @@ func (c Config) Decode(target any) error {
 	return decodeStrictly("config", c, target)
 }
 
-// A Spec reads one key of the request's spec into a T. It remembers what it
-// has decoded, because requests repeat and decoding is dear in a guest. Keep
-// it in a field of the plugin; the zero value is ready.
-//
-// If *T has a method Validate() error, a value that fails it is a bad request.
-type Spec[T any] struct {
-	key     string
-	decoded map[string]*T
-	bytes   int
-}
-
-// Read returns the key's value, which the caller must not change, or nil if the
-// request has none. The error is a [BadRequest] that names the key.
+// Read is like [Spec.Parse], but decodes the value as [Config.Decode] does.
 func (s *Spec[T]) Read(b *Batch, key string) (*T, error) {
-	const maxEntries, maxBytes = 256, 1 << 16
-	raw := b.Request().Spec(key)
-	if raw == nil || string(raw) == "null" {
-		return nil, nil
-	}
-	if value, ok := s.decoded[string(raw)]; ok && s.key == key {
+	raw, value := s.recall(b, key)
+	if raw == nil {
 		return value, nil
 	}
-	value := new(T)
+	value = new(T)
 	if err := decodeStrictly("spec."+key, raw, value); err != nil {
 		return nil, err
 	}
-	if s.decoded == nil || s.key != key || len(s.decoded) == maxEntries || s.bytes > maxBytes {
-		*s = Spec[T]{key: key, decoded: map[string]*T{}}
-	}
-	s.decoded[string(raw)] = value
-	s.bytes += len(raw)
+	s.remember(key, raw, value)
 	return value, nil
 }
 
@@ -65,8 +47,8 @@ func DecodeJSON(data []byte, target any) error {
 
 func decodeStrictly(path string, data []byte, target any) error {
 	err := DecodeJSON(data, target)
-	if v, ok := target.(interface{ Validate() error }); ok && err == nil {
-		err = v.Validate()
+	if err == nil {
+		err = validate(target)
 	}
 	if err == nil {
 		return nil

@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/berth-scheduler/berth/abi"
+	"github.com/berth-scheduler/berth/sdk/vec"
 )
 
 // Codes with a fixed meaning.
@@ -62,29 +63,13 @@ func (s *Sets) Of(i int) []uint32 { return s.codes[s.offsets[i]:s.offsets[i+1]] 
 func (s *Sets) Len(i int) int { return int(s.offsets[i+1] - s.offsets[i]) }
 
 // Holding gives 1 for each candidate whose set holds the text, and 0 for the
-// others, in the memory of buffer if that is enough. It has no branch on the
-// data, so it is several times as fast as a search of each set.
+// others, in the memory of buffer if that is enough. It is several times as fast as a search of each set.
 func (s *Sets) Holding(text string, buffer []uint32) []uint32 {
-	n := len(s.offsets) - 1
-	buffer = resized(buffer, n+len(s.codes)+1)
-	before := buffer[n:] // how many of the codes before each one match
-	countMatches(before, s.codes, s.Code(text))
-	start := uint32(0)
-	for i, offset := range s.offsets[1:] {
-		end := before[offset]
-		buffer[i], start = end-start, end
-	}
-	return buffer[:n]
+	return vec.CountInRuns(buffer, s.codes, s.offsets, s.Code(text))
 }
 
-func countMatches(before, codes []uint32, wanted uint32) {
-	before[0] = 0
-	matches, after := uint64(0), before[1:][:len(codes)]
-	for k, code := range codes {
-		matches += (uint64(code^wanted) - 1) >> 63
-		after[k] = uint32(matches)
-	}
-}
+// Offsets returns two columns for a [vec.Formula]. The size of each candidate's set is end − start.
+func (s *Sets) Offsets() (start, end []uint32) { return s.offsets[:len(s.offsets)-1], s.offsets[1:] }
 
 // A CodeSet is the codes of some texts, to test a column against. Keep it in a
 // field of the plugin; the zero value is ready.

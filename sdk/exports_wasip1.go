@@ -3,7 +3,7 @@ package sdk
 import (
 	"context"
 	"encoding/binary"
-	"encoding/json"
+	"math"
 
 	"github.com/berth-scheduler/berth/abi"
 )
@@ -36,26 +36,24 @@ func finish(err error) uint32 {
 	return uint32(status)
 }
 
-func begin(n uint32) *Batch {
-	guest.batch.Reset(hostSource{}, int(n))
-	return &guest.batch
-}
-
 //go:wasmexport berth_manifest
 func exportManifest() uint32 {
 	if guest.plugin.Start == nil {
-		return finish(BadRequest("no plugin is registered; call sdk.Register in an init function, as main never runs"))
+		return finish(&statusError{abi.StatusBadRequest, "no plugin is registered; call sdk.Register in an init function, as main never runs"})
 	}
-	data, err := json.Marshal(guest.plugin.Manifest)
-	answer(abi.AnswerManifest, data)
-	return finish(err)
+	answer(abi.AnswerManifest, spellManifest(&guest.plugin.Manifest))
+	return uint32(abi.StatusOK)
 }
 
 //go:wasmexport berth_configure
 func exportConfigure() uint32 {
+	setUpTray()
 	config, _ := hostSource{}.AppendField(nil, abi.FieldConfig, "")
 	var err error
 	guest.instance, err = guest.plugin.Start(context.Background(), config)
+	if err == nil && guest.instance.Shortlist != nil {
+		answer(abi.AnswerShortlist, []uint32{uint32(min(uint(*guest.instance.Shortlist), math.MaxUint32))})
+	}
 	return finish(err)
 }
 
@@ -63,50 +61,46 @@ func exportConfigure() uint32 {
 func exportFilter(n uint32) uint32 {
 	v := &guest.verdicts
 	v.Reset(int(n))
-	if err := guest.instance.Filter.Filter(begin(n), v); err != nil {
-		return finish(err)
+	err := guest.instance.Filter.Filter(begin(n), v)
+	if err == nil {
+		for _, reason := range v.Reasons {
+			answerText(abi.AnswerReason, reason)
+		}
+		leave(abi.AnswerRejected, v.Rejected)
+		answer(abi.AnswerRoom, v.Room)
 	}
-	for _, reason := range v.Reasons {
-		answerText(abi.AnswerReason, reason)
-	}
-	answer(abi.AnswerRejected, v.Rejected)
-	answer(abi.AnswerRoom, v.Room)
-	return uint32(abi.StatusOK)
+	return end(err)
 }
 
 //go:wasmexport berth_score
 func exportScore(n uint32) uint32 {
 	guest.scores = resized(guest.scores, int(n))
 	clear(guest.scores)
-	return finishScores(guest.instance.Scorer.Score(begin(n), guest.scores))
+	leave(abi.AnswerScores, guest.scores) // the host heeds it only if the hook succeeds
+	return end(guest.instance.Scorer.Score(begin(n), guest.scores))
 }
 
 //go:wasmexport berth_normalize
 func exportNormalize(n uint32) uint32 {
 	guest.scores = resized(guest.scores, int(n))
 	hostSource{}.Float64s(abi.ColumnScore, "", guest.scores)
-	return finishScores(guest.instance.Normalizer.Normalize(begin(n), guest.scores))
-}
-
-func finishScores(err error) uint32 {
-	if err != nil {
-		return finish(err)
-	}
-	answer(abi.AnswerScores, guest.scores)
-	return uint32(abi.StatusOK)
+	leave(abi.AnswerScores, guest.scores)
+	return end(guest.instance.Normalizer.Normalize(begin(n), guest.scores))
 }
 
 //go:wasmexport berth_pick
 func exportPick(n uint32) uint32 {
 	p := &guest.picks
 	p.Reset()
-	if err := guest.instance.Picker.Pick(begin(n), p); err != nil {
-		return finish(err)
+	err := guest.instance.Picker.Pick(begin(n), p)
+	if err == nil {
+		leave(abi.AnswerPicks, p.Placed)
+		if len(p.Fallbacks)+len(p.Roles) > 0 {
+			answer(abi.AnswerFallbacks, p.Fallbacks)
+			answer(abi.AnswerRolePicks, p.Roles)
+		}
 	}
-	answer(abi.AnswerPicks, p.Placed)
-	answer(abi.AnswerFallbacks, p.Fallbacks)
-	answer(abi.AnswerRolePicks, p.Roles)
-	return uint32(abi.StatusOK)
+	return end(err)
 }
 
 //go:wasmexport berth_allocate
@@ -121,14 +115,14 @@ func exportAllocate(n uint32) uint32 {
 			answer(abi.AnswerDemand, guest.demand)
 		}
 	}
-	return finish(err)
+	return end(err)
 }
 
 //go:wasmexport berth_placed
-func exportPlaced(n uint32) uint32 { return finish(guest.instance.PlacementListener.Placed(begin(n))) }
+func exportPlaced(n uint32) uint32 { return end(guest.instance.PlacementListener.Placed(begin(n))) }
 
 //go:wasmexport berth_released
 func exportReleased(n uint32) uint32 {
 	b := begin(n)
-	return finish(guest.instance.ReleaseListener.Released(b, Cause(b.request.number(abi.FieldCause, ""))))
+	return end(guest.instance.ReleaseListener.Released(b, Cause(b.request.number(abi.FieldCause, ""))))
 }

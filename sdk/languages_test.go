@@ -80,6 +80,22 @@ func TestTheOtherSDKsCoverTheWholeABI(t *testing.T) {
 	}
 }
 
+func TestTheOtherSDKsGetParsedSettingsAndSpec(t *testing.T) {
+	for _, language := range []string{"c", "rust"} {
+		t.Run(language, func(t *testing.T) {
+			echo := plugintest.Compile(t, filepath.Join("testdata", language+"-settings"))
+			for config, want := range map[string]string{``: "1 null", `{"name": "old", "best": 2, "name": "caf\u00e9"}`: "2 café"} {
+				s := open(t, berth.Profile{Picker: &berth.Entry{Name: "echo", Wasm: echo, Config: []byte(config)}})
+				require.NoError(t, s.Put(berth.Candidate{ID: "a"}, berth.Candidate{ID: "b"}, berth.Candidate{ID: "c"}))
+				for range 2 { // the settings outlast a call
+					d, _ := s.Schedule(t.Context(), berth.Request{ID: "r", Spec: map[string]json.RawMessage{"value": []byte(`{"a": [1.5, true, false, null, [], {}], "b\"": {"c": "", "d": [2e0]}}`)}})
+					assert.Equal(t, want+` { a [ 15 true false null [ ] { } ] b" { c  d [ 20 ] } } null`, strings.TrimSpace(d.Reason))
+				}
+			}
+		})
+	}
+}
+
 // headroom is the scorer that berth plugin new writes, to be linked natively.
 type headroom struct{}
 

@@ -76,6 +76,12 @@ type Picker interface {
 	Pick(b *Batch, p *Picks) error
 }
 
+// A Shortlister is a picker whose settings decide how many of the best candidates it needs.
+// It is asked once, after Configure, and its answer takes the place of the manifest's Shortlist.
+type Shortlister interface {
+	Shortlist() int
+}
+
 // An Allocator names what one member takes, beyond the request's demand, on
 // the one candidate of the batch, or returns [Refuse].
 type Allocator interface {
@@ -112,6 +118,8 @@ type Instance struct {
 	ReleaseListener   ReleaseListener
 	// Closer, if not nil, is closed when the instance is given up.
 	Closer io.Closer
+	// Shortlist, if not nil, takes the place of the manifest's.
+	Shortlist *int
 }
 
 // Define makes a plugin of the type that create returns, with the hooks that
@@ -120,11 +128,17 @@ func Define[T any](m Manifest, create func() *T) Plugin {
 	m.ABI = abi.Version
 	_, _, m.Hooks = bind((*T)(nil))
 	start := func(_ context.Context, c Config) (*Instance, error) {
-		instance, configurer, _ := bind(create())
-		if configurer == nil {
-			return instance, c.Decode(&struct{}{})
+		value := create()
+		instance, configurer, _ := bind(value)
+		configure := func(c Config) error { return c.Read() }
+		if configurer != nil {
+			configure = configurer.Configure
 		}
-		return instance, configurer.Configure(c)
+		err := configure(c)
+		if picker, ok := any(value).(Shortlister); ok && err == nil {
+			instance.Shortlist = new(picker.Shortlist())
+		}
+		return instance, err
 	}
 	return Plugin{Manifest: m, Start: start}
 }

@@ -9,20 +9,18 @@ import (
 // A Request gives the parts of the request being decided, each on demand.
 type Request struct {
 	source      abi.Source
+	fields      slots
 	fetched     []byte // every field of this call, so that earlier ones stay good
 	demands     []Demand
 	haveDemands bool
 	roles       []Role
+	label       string // the last that was read
 }
 
 // A Demand is what one member takes of one resource.
 type Demand struct {
 	Resource string
 	Amount   Amount
-}
-
-func (r *Request) reset(source abi.Source) {
-	r.source, r.fetched, r.haveDemands = source, r.fetched[:0], false
 }
 
 // ID returns the request's id.
@@ -69,29 +67,29 @@ func decodeDemands(previous []Demand, data []byte) []Demand {
 // Label returns one of the request's labels.
 func (r *Request) Label(key string) (value string, ok bool) {
 	data, ok := r.field(abi.FieldLabel, key)
-	return string(data), ok
+	if r.label != string(data) { // spares an allocation
+		r.label = string(data)
+	}
+	return r.label, ok
 }
 
 // Spec returns one key of the request's spec as JSON, or nil. The bytes are
-// good until the hook returns. [Spec] decodes them.
+// good until the hook returns. [Spec] reads them.
 func (r *Request) Spec(key string) []byte {
 	data, _ := r.field(abi.FieldSpec, key)
 	return data
 }
 
-func (r *Request) field(f abi.Field, name string) (data []byte, ok bool) {
-	start := len(r.fetched)
-	if r.fetched, ok = r.source.AppendField(r.fetched, f, name); !ok {
-		return nil, false
-	}
-	return r.fetched[start:len(r.fetched):len(r.fetched)], true
-}
-
 // number reads a field of four or eight bytes; 0 if it is absent.
 func (r *Request) number(f abi.Field, name string) uint64 {
+	before := len(r.fetched)
 	data, _ := r.field(f, name)
-	r.fetched = r.fetched[:len(r.fetched)-len(data)]
-	var wide [8]byte
-	copy(wide[:], data)
-	return binary.LittleEndian.Uint64(wide[:])
+	r.fetched = r.fetched[:before]
+	switch len(data) {
+	case 8:
+		return binary.LittleEndian.Uint64(data)
+	case 4:
+		return uint64(binary.LittleEndian.Uint32(data))
+	}
+	return 0
 }

@@ -2,8 +2,10 @@ package sdk
 
 import (
 	"math"
+	"unsafe"
 
 	"github.com/berth-scheduler/berth/abi"
+	"github.com/berth-scheduler/berth/sdk/vec"
 )
 
 // Verdicts takes a filter's results. A candidate passes unless it is rejected.
@@ -18,6 +20,7 @@ type Verdicts struct {
 
 	n       int
 	numbers map[string]Reason
+	table   []uint32
 }
 
 // A Reason stands for the text of a rejection, during one call.
@@ -40,6 +43,21 @@ func (v *Verdicts) RejectFor(i int, r Reason) {
 	if v.Rejected[i] == 0 {
 		v.Rejected[i] = r
 	}
+}
+
+// RejectUnless rejects each candidate whose label has none of some values. It works on the whole column at once.
+func (v *Verdicts) RejectUnless(label Labels, values []string, r Reason) {
+	table := append(v.table[:0], uint32(r)) // by code; the last entry stands for all higher codes
+	for _, value := range values {
+		if code := label.Code(value); code != Unknown {
+			for len(table) < int(code)+2 {
+				table = append(table, uint32(r))
+			}
+			table[code] = 0
+		}
+	}
+	v.table = table
+	vec.LookUp(unsafe.Slice((*uint32)(unsafe.SliceData(v.Rejected)), len(v.Rejected)), label.Codes(), table)
 }
 
 // Reason prepares a reason for [Verdicts.RejectFor].

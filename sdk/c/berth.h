@@ -63,6 +63,16 @@ typedef struct {
   uint32_t role, index, members;
 } berth_role_pick;
 
+typedef enum { BERTH_NULL, BERTH_FALSE, BERTH_TRUE, BERTH_NUMBER, BERTH_STRING, BERTH_LIST, BERTH_OBJECT } berth_kind;
+
+/* A JSON value that the host has parsed. One that is missing is BERTH_NULL. */
+typedef struct {
+  berth_kind kind;
+  double number;      /* of BERTH_NUMBER; otherwise 0 */
+  berth_text text;    /* of BERTH_STRING, with no escapes; otherwise its data is NULL */
+  berth_text content; /* of a list or an object, for berth_next_item and berth_next_entry */
+} berth_value;
+
 #ifdef __wasm__
 #define BERTH_IMPORT_(module, name) __attribute__((import_module(module), import_name(name)))
 #define BERTH_EXPORT_(name) __attribute__((export_name(name)))
@@ -77,6 +87,7 @@ BERTH_IMPORT_("berth", "code") int32_t berth_code_(uint32_t, const char *, uint3
 BERTH_IMPORT_("berth", "text") int32_t berth_text_(uint32_t, const char *, uint32_t, uint32_t, void *, uint32_t);
 BERTH_IMPORT_("berth", "request") int32_t berth_request_(uint32_t, const char *, uint32_t, void *, uint32_t);
 BERTH_IMPORT_("berth", "answer") int32_t berth_answer_(uint32_t, const void *, uint32_t);
+BERTH_IMPORT_("berth", "parse") int32_t berth_parse_(const char *, uint32_t, void *, uint32_t);
 BERTH_IMPORT_("berth", "log") void berth_log_(uint32_t, const char *, uint32_t);
 BERTH_IMPORT_("wasi_snapshot_preview1", "fd_write") int32_t berth_write_(int32_t, const berth_text *, uint32_t, uint32_t *);
 
@@ -104,7 +115,7 @@ __attribute__((weak)) struct {
   }                                                                 \
   static inline berth_status name##_hook(__attribute__((unused)) uint32_t count)
 
-/* The configure hook. The settings are a JSON object, if any were given. */
+/* The configure hook. The settings are a JSON object, if any were given. berth_parse reads them. */
 #define BERTH_CONFIGURE(config)                                               \
   static inline berth_status configure_hook(berth_text);                      \
   BERTH_EXPORT_("berth_configure") int32_t berth_configure_(void) {           \
@@ -243,7 +254,7 @@ static inline uint32_t berth_count(void) { return berth_number_(2, BERTH_S(""));
 /* What each member takes, in thousandths. */
 static inline int64_t berth_demand_of(berth_text resource) { return berth_number_(4, resource); }
 static inline berth_text berth_request_label(berth_text key) { return berth_field_(5, key); }
-/* One key of the request's spec, as JSON. */
+/* One key of the request's spec, as JSON. berth_parse reads it. */
 static inline berth_text berth_spec(berth_text key) { return berth_field_(6, key); }
 /* Nanoseconds since 1970; virtual in a simulation. */
 static inline int64_t berth_now(void) { return berth_number_(7, BERTH_S("")); }
@@ -288,7 +299,61 @@ static inline bool berth_next_demand(berth_text *list, berth_demand *demand) {
   return berth_next_resource(list, &demand->resource);
 }
 
+/* ---- Settings and spec ----
+ *
+ *   berth_value limit = berth_get(berth_parse(config), BERTH_S("limit"));
+ *   if (limit.kind != BERTH_NUMBER) return berth_fail(BERTH_BAD_REQUEST, BERTH_S("config.limit: want a number"));
+ */
+
+/* Takes the next item off a list. Walk a copy of the list if it is needed again. */
+static inline bool berth_next_item(berth_value *list, berth_value *item) {
+  if (list->content.length == 0) return false;
+  uint32_t header[2];
+  __builtin_memcpy(header, list->content.data, sizeof header);
+  berth_text rest = {list->content.data + 16, header[1]};
+  list->content = (berth_text){rest.data + rest.length, list->content.length - 16 - rest.length};
+  *item = (berth_value){.kind = (berth_kind)header[0]};
+  if (item->kind == BERTH_NUMBER) __builtin_memcpy(&item->number, rest.data, 8);
+  if (item->kind == BERTH_STRING) item->text = rest;
+  if (item->kind >= BERTH_LIST) item->content = rest;
+  return true;
+}
+
+/* Takes the next key and its value off an object. */
+static inline bool berth_next_entry(berth_value *object, berth_text *key, berth_value *value) {
+  if (object->kind != BERTH_OBJECT || !berth_next_item(object, value)) return false;
+  *key = value->text;
+  return berth_next_item(object, value);
+}
+
+/* The value of an object's key. Of a key that is written twice, the last counts. */
+static inline berth_value berth_get(berth_value object, berth_text key) {
+  berth_value found = {0}, value;
+  for (berth_text name; berth_next_entry(&object, &name, &value);)
+    if (berth_equal(name, key)) found = value;
+  return found;
+}
+
+/* Parses the settings, or the result of berth_spec. Text that is missing, or is not JSON, gives BERTH_NULL. */
+static inline berth_value berth_parse(berth_text json) {
+  berth_value all = {0}, value = {0};
+  for (int32_t size = 256; json.data;) {
+    char *buffer = berth_reserve_(size);
+    int32_t length = berth_parse_(json.data, json.length, buffer, size);
+    if (length <= size) {
+      all.content = (berth_text){buffer, length < 0 ? 0 : length};
+      break;
+    }
+    size = length;
+  }
+  berth_next_item(&all, &value);
+  return value;
+}
+
 /* ---- Answers ---- */
+
+/* During configure, for a picker whose settings decide the manifest's "shortlist". */
+static inline berth_status berth_answer_shortlist(uint32_t length) { return berth_answer_(13, &length, 4); }
 
 static inline berth_status berth_answer_scores(const double *scores) { return berth_answer_(6, scores, 8 * berth_state_.n); }
 

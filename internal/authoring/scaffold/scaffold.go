@@ -29,15 +29,21 @@ var templates embed.FS
 // sdkFolders lists, for each language, the folders of the SDK source to copy. Each maps to its
 // destination in the new plugin's folder.
 var sdkFolders = map[string]map[string]string{
-	"go": {
-		".": "berth-sdk", "abi": "berth-sdk/abi", "engine": "berth-sdk/engine", "internal/diagnostics/spelling": "berth-sdk/internal/diagnostics/spelling",
-		"engine/internal/buffer": "berth-sdk/engine/internal/buffer", "engine/internal/cache": "berth-sdk/engine/internal/cache",
-		"engine/internal/pool": "berth-sdk/engine/internal/pool", "engine/internal/splitmix": "berth-sdk/engine/internal/splitmix",
-		"engine/internal/table": "berth-sdk/engine/internal/table",
-		"sdk":                   "berth-sdk/sdk", "sdk/sdktest": "berth-sdk/sdk/sdktest",
-	},
+	"go":   goFolders(),
 	"rust": {".": "berth-sdk", "sdk/rust": "berth-sdk", "sdk/rust/src": "berth-sdk/src"},
 	"c":    {"sdk/c": "."},
+}
+
+// goFolders has every folder with Go source, and the one with the licence.
+func goFolders() map[string]string {
+	folders := map[string]string{".": "berth-sdk"}
+	_ = eachFile(berth.SDKSource(), ".", func(file string) error { // embedded files cannot fail
+		if path.Ext(file) == ".go" {
+			folders[path.Dir(file)] = path.Join("berth-sdk", path.Dir(file))
+		}
+		return nil
+	})
+	return folders
 }
 
 var kinds = []string{"filter", "scorer", "picker"}

@@ -1,5 +1,7 @@
 use std::time::{Duration, SystemTime};
 
+use crate::Value;
+
 /// The code of a candidate that lacks a label.
 pub const MISSING: u32 = 0;
 
@@ -59,6 +61,8 @@ pub(crate) trait Source {
     fn code(&self, column: Column, name: &str, text: &str) -> Option<u32>;
     fn text(&self, column: Column, name: &str, code: u32) -> Option<String>;
     fn field(&self, field: Field, name: &str) -> Option<Vec<u8>>;
+    #[cfg(not(target_arch = "wasm32"))]
+    fn spec_value(&self, key: &str) -> Value;
 }
 
 /// What one member takes of one resource.
@@ -267,6 +271,14 @@ impl<'a> Batch<'a> {
     /// One key of the request's spec, as JSON.
     pub fn spec(&self, key: &str) -> Option<String> {
         self.text(Field::Spec, key)
+    }
+
+    /// One key of the request's spec, parsed. It is [`Value::Null`] if the request has no such key.
+    pub fn spec_value(&self, key: &str) -> Value {
+        #[cfg(target_arch = "wasm32")]
+        return crate::guest::parse(self.spec(key));
+        #[cfg(not(target_arch = "wasm32"))]
+        self.source.spec_value(key)
     }
 
     /// The time of the cycle, which is virtual in a simulation.

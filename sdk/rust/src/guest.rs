@@ -22,6 +22,7 @@ mod host {
         pub fn text(kind: u32, name: *const u8, name_len: usize, code: u32, buffer: *mut u8, size: usize) -> i32;
         pub fn request(field: u32, name: *const u8, name_len: usize, buffer: *mut u8, size: usize) -> i32;
         pub fn answer(kind: u32, data: *const u8, size: usize) -> i32;
+        pub fn parse(json: *const u8, json_len: usize, buffer: *mut u8, size: usize) -> i32;
         #[link_name = "log"]
         pub fn log_line(level: u32, text: *const u8, text_len: usize);
     }
@@ -116,6 +117,7 @@ enum Answer {
     Choice,
     Demand,
     RolePicks,
+    Shortlist,
 }
 
 fn answer<T: Plain>(kind: Answer, values: &[T]) {
@@ -126,6 +128,12 @@ fn answer_if_any<T: Plain>(kind: Answer, values: &[T]) {
     if !values.is_empty() {
         answer(kind, values);
     }
+}
+
+/// This is no method of `Source`, or every plugin would import `parse`, and none could run on an older host.
+pub(crate) fn parse(json: Option<String>) -> Value {
+    json.and_then(|json| fetch::<u8>(256 + 8 * json.len(), |buffer, size| unsafe { host::parse(json.as_ptr(), json.len(), buffer, size) }))
+        .map_or(Value::Null, |data| Value::take(&mut &data[..]))
 }
 
 pub(crate) fn log(level: Level, line: &str) {
@@ -154,12 +162,21 @@ pub fn start<P: Plugin>() -> std::cell::RefCell<P> {
 }
 
 pub fn manifest<P: Plugin>(hooks: &[&str]) -> u32 {
-    answer(Answer::Manifest, P::MANIFEST.to_json(hooks, P::SPEC_KEYS, P::CONFIG_KEYS).as_bytes());
+    let hooks: Vec<_> = hooks.iter().map(|&hook| if hook == "settings" { "configure" } else { hook }).collect();
+    answer(Answer::Manifest, P::MANIFEST.to_json(&hooks, P::SPEC_KEYS, P::CONFIG_KEYS).as_bytes());
     0
 }
 
 pub fn configure(plugin: &mut impl Configurer) -> u32 {
     call(0, |batch| plugin.configure(batch.text(Field::Config, "").as_deref()))
+}
+
+pub fn settings(plugin: &mut impl Settings) -> u32 {
+    call(0, |batch| {
+        plugin.settings(&parse(batch.text(Field::Config, "")))?;
+        answer_if_any(Answer::Shortlist, plugin.shortlist().as_slice());
+        Ok(())
+    })
 }
 
 pub fn filter(plugin: &mut impl Filter, n: usize) -> u32 {

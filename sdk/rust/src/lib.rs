@@ -36,10 +36,12 @@ mod manifest;
 mod results;
 #[cfg(not(target_arch = "wasm32"))]
 pub mod testing;
+mod value;
 
 pub use batch::{Batch, Demand, Labels, MemberQuery, Random, Role, Sets, MISSING};
 pub use manifest::{Class, Manifest, Normalize};
 pub use results::{Allocation, Picks, Verdicts};
+pub use value::Value;
 
 /// What a hook returns.
 pub type Result<T = ()> = std::result::Result<T, Error>;
@@ -82,7 +84,18 @@ pub trait Plugin: Default {
     const CONFIG_KEYS: Option<&'static [&'static str]> = None;
 }
 
-/// The `configure` hook. A plugin without it takes no settings.
+/// The `configure` hook, listed in [`export!`] as `settings`. A plugin with neither this nor [`Configurer`] takes no settings.
+pub trait Settings {
+    /// Takes the settings before any other hook. They are an object, or [`Value::Null`] if none were given.
+    fn settings(&mut self, settings: &Value) -> Result;
+
+    /// For a picker whose settings decide its [`Manifest::shortlist`]. It is asked once, after the settings.
+    fn shortlist(&self) -> Option<u32> {
+        None
+    }
+}
+
+/// The `configure` hook, for a plugin that parses JSON itself.
 pub trait Configurer {
     /// Takes the settings, a JSON object, before any other hook. Refuse unknown keys.
     fn configure(&mut self, config: Option<&str>) -> Result;
@@ -149,7 +162,7 @@ pub fn log(level: Level, line: &str) {
 }
 
 /// Makes a type the plugin of this module, with the hooks listed: any of
-/// `configure`, `filter`, `score`, `normalize`, `pick`, `allocate`, `placed` and `released`.
+/// `settings` or `configure`, `filter`, `score`, `normalize`, `pick`, `allocate`, `placed` and `released`.
 #[macro_export]
 macro_rules! export {
     ($plugin:ty: $($hook:ident),+ $(,)?) => {
@@ -167,6 +180,12 @@ macro_rules! export {
 
             $($crate::export!(@hook $hook);)+
         };
+    };
+    (@hook settings) => {
+        #[export_name = "berth_configure"]
+        extern "C" fn settings() -> u32 {
+            INSTANCE.with_borrow_mut($crate::guest::settings)
+        }
     };
     (@hook configure) => {
         #[export_name = "berth_configure"]

@@ -43,6 +43,12 @@ pub struct Manifest {
     pub roles: bool,
     /// Says that the allocator gives each member what `spec.devices` asks for, from numbered resources such as `gpu/0`.
     pub devices: bool,
+    /// If above 0, the picker chooses among only so many candidates, those with the highest totals. The host then passes it just those.
+    pub shortlist: u32,
+    /// Says that the normalize hook works out each score from the raw score and the batch's lowest and highest alone.
+    pub normalize_by_bounds: bool,
+    /// Says that the filter and the scorer abstain for a request that has none of [`SPEC_KEYS`](crate::Plugin::SPEC_KEYS).
+    pub needs_spec: bool,
 }
 
 impl Manifest {
@@ -59,6 +65,9 @@ impl Manifest {
             pure_filter: false,
             roles: false,
             devices: false,
+            shortlist: 0,
+            normalize_by_bounds: false,
+            needs_spec: false,
         }
     }
 
@@ -80,7 +89,7 @@ impl Manifest {
             Some(keys) => format!("[{}]", keys.iter().map(|key| format!("\"{}\"", escaped(key))).collect::<Vec<_>>().join(",")),
         };
         format!(
-            r#"{{"abi":1,"name":"{}","version":"{}","description":"{}","hooks":{hooks:?},"class":"{class}","range":[{},{}],"normalize":"{normalize}","weight":{},"pure_filter":{},"roles":{},"devices":{},"spec_keys":{},"config_keys":{}}}"#,
+            r#"{{"abi":1,"name":"{}","version":"{}","description":"{}","hooks":{hooks:?},"class":"{class}","range":[{},{}],"normalize":"{normalize}","weight":{},"pure_filter":{},"roles":{},"devices":{},"shortlist":{},"normalize_by_bounds":{},"needs_spec":{},"spec_keys":{},"config_keys":{}}}"#,
             escaped(self.name),
             escaped(self.version),
             escaped(self.description),
@@ -90,6 +99,9 @@ impl Manifest {
             self.pure_filter,
             self.roles,
             self.devices,
+            self.shortlist,
+            self.normalize_by_bounds,
+            self.needs_spec,
             listed(spec_keys),
             listed(config_keys),
         )

@@ -31,6 +31,8 @@ pub struct Case<'a> {
     pub labels: &'a [(&'a str, &'a str)],
     /// JSON, by key.
     pub spec: &'a [(&'a str, &'a str)],
+    /// What [`Batch::spec_value`] gives, by key. There is no host to parse `spec` in a test.
+    pub spec_values: &'a [(&'a str, Value)],
     pub seed: u64,
 }
 
@@ -104,6 +106,10 @@ fn named(name: &str) -> Vec<u8> {
 }
 
 impl Source for Case<'_> {
+    fn spec_value(&self, key: &str) -> Value {
+        self.spec_values.iter().find(|(name, _)| *name == key).map_or(Value::Null, |(_, value)| value.clone())
+    }
+
     fn floats(&self, column: Column, name: &str) -> Vec<f64> {
         self.each(|c| match column {
             Column::Capacity => find(c.capacity, name).unwrap_or(0.0),

@@ -1,0 +1,70 @@
+package sdk
+
+import (
+	"unsafe"
+
+	"github.com/berth-scheduler/berth/abi"
+)
+
+// Each call of the host costs a guest as much as scoring a hundred candidates. So the guest orders
+// what one call has read for the next, and the host fills those slots before that call begins.
+
+var tray abi.Tray
+
+//go:wasmimport berth tray
+//go:noescape
+func importTray(address unsafe.Pointer) int32
+
+func setUpTray() {
+	b := &guest.batch
+	b.Reset(hostSource{}, 0)
+	b.columns.orders, b.request.fields.orders = &tray.Columns, &tray.Fields
+	importTray(unsafe.Pointer(&tray))
+}
+
+// begin makes the guest's batch that of a new call.
+func begin(n uint32) *Batch {
+	b := &guest.batch
+	b.restart(int(n))
+	b.columns.served, b.request.fields.served = int(tray.Columns.Served), int(tray.Fields.Served)
+	return b
+}
+
+// end must follow each call that has begun, because the orders point into the slots.
+func end(err error) uint32 {
+	if b := &guest.batch; err != nil || b.columns.used != b.columns.served || b.request.fields.used != b.request.fields.served {
+		b.columns.order(b.n)
+		b.request.fields.order(0)
+		return finish(err)
+	}
+	return uint32(abi.StatusOK)
+}
+
+// order asks for what the call has read. A long column that goes unused costs more than the
+// order could save. So after a large call that did not read what was served, it asks for nothing for a while.
+func (ss *slots) order(rows int) {
+	const large, pause = 512, 64
+	orders := ss.orders
+	if rows > large && orders.Served > 0 && ss.used != ss.served {
+		ss.pause = pause
+	}
+	ss.pause = max(ss.pause-1, 0)
+	if orders.Asked = 0; orders.Served < 0 || ss.pause > 0 {
+		return
+	}
+	for i := range ss.all[:min(ss.used, abi.MaxOrders)] {
+		s := &ss.all[i]
+		orders.List[i] = abi.Order{
+			Kind: s.kind, Name: uint32(uintptr(unsafe.Pointer(unsafe.StringData(s.name)))), NameSize: uint32(len(s.name)),
+			Buffer: uint32(uintptr(address(s.memory))), BufferSize: size(s.memory),
+		}
+		orders.Asked++
+	}
+}
+
+// leave puts values on the tray, unless there are none. They must be on the heap, and must stay as they are.
+func leave[T any](kind abi.Answer, values []T) {
+	if len(values) > 0 {
+		tray.Answer, tray.AnswerData, tray.AnswerSize = kind, uint32(uintptr(address(values))), size(values)
+	}
+}
