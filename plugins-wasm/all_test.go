@@ -1,6 +1,7 @@
 package plugins_test
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"strings"
@@ -53,6 +54,9 @@ func TestEveryPlugin(t *testing.T) {
 			t.Run("refuses an unknown setting", func(t *testing.T) {
 				_, err := native.load(t, alone(p.Manifest, "wieght = 3"))
 				assert.ErrorContains(t, err, `config: unknown key "wieght"`)
+			})
+			t.Run("does without encoding/json", func(t *testing.T) {
+				assert.False(t, bytes.Contains(plugintest.Stock(t, p.Manifest.Name), []byte("encoding/json.(*decodeState)")))
 			})
 			t.Run("decides alike in both builds", func(t *testing.T) {
 				plugintest.Check(t, func(t *rapid.T) { compareBuilds(t, rig{guest.Scheduler, t}, rig{linked.Scheduler, t}) })

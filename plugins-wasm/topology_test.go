@@ -225,3 +225,30 @@ func BenchmarkGangVariants(b *testing.B) {
 		b.ReportMetric(v.took.Seconds()/variants[0].took.Seconds(), v.name+"/best-fit")
 	}
 }
+
+// With use_scores the picker always builds the whole tree, and without a scorer that changes no order.
+func TestTopologyChoosesAlikeFromOneDomainAndFromTheWholeTree(t *testing.T) {
+	for seed := range plugintest.Seeds(t, 300) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		var candidates []berth.Candidate
+		for i := range 1 + random.IntN(80) {
+			c := withCPUs(host(fmt.Sprintf("b%d/r%d/h%d", i/24, i/6%4, i), random.IntN(9)), random.IntN(6))
+			if random.IntN(20) == 0 {
+				delete(c.Labels, []string{"block", "rack", "host"}[random.IntN(3)])
+			}
+			candidates = append(candidates, c)
+		}
+		if random.IntN(2) == 0 {
+			random.Shuffle(len(candidates), func(i, j int) { candidates[i], candidates[j] = candidates[j], candidates[i] })
+		}
+		topology := fmt.Sprintf(`"mode": %q, "level": %q`, []string{"required", "preferred"}[random.IntN(2)], []string{"block", "rack"}[random.IntN(2)])
+		members, algorithm := 1+random.IntN(1<<random.IntN(8)), []string{"best-fit", "least-free-capacity", "tightest"}[random.IntN(3)]
+		request := []string{gang(members, topology), ledGang(`{"cpu": 5, "gpu": 2}`, members, topology)}[random.IntN(2)]
+		var decisions []berth.Decision
+		for _, scores := range []bool{false, true} {
+			profile := fmt.Sprintf(`picker = { plugin = "topology", config = { levels = ["block", "rack", "host"], algorithm = %q, use_scores = %v } }`, algorithm, scores)
+			decisions = append(decisions, native.open(t, profile).with(candidates...).decide(request))
+		}
+		require.Equal(t, decisions[1], decisions[0], "seed %d", seed)
+	}
+}

@@ -26,6 +26,7 @@ func Plugin() sdk.Plugin {
 		Description: "Required and preferred expressions over candidates' labels",
 		Class:       sdk.Pure,
 		Normalize:   sdk.NormalizeMax,
+		NeedsSpec:   true,
 		SpecKeys:    []string{"affinity"},
 	}, func() *affinity { return new(affinity) })
 }
@@ -39,7 +40,7 @@ type affinity struct {
 }
 
 func (a *affinity) Filter(b *sdk.Batch, v *sdk.Verdicts) error {
-	s, err := a.spec.Read(b, "affinity")
+	s, err := a.spec.Parse(b, "affinity", readSpec)
 	if s == nil || len(s.Required) == 0 {
 		return err
 	}
@@ -63,7 +64,7 @@ func (a *affinity) Filter(b *sdk.Batch, v *sdk.Verdicts) error {
 }
 
 func (a *affinity) Score(b *sdk.Batch, scores []float64) error {
-	s, err := a.spec.Read(b, "affinity")
+	s, err := a.spec.Parse(b, "affinity", readSpec)
 	if err != nil {
 		return err
 	}

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+
+	"github.com/berth-scheduler/berth/sdk/parsed"
 )
 
 const (
@@ -24,14 +26,14 @@ const (
 )
 
 type spec struct {
-	Required  []term       `json:"required"`
-	Preferred []preference `json:"preferred"`
+	Required  []term
+	Preferred []preference
 	prefers   bool
 }
 
 type preference struct {
-	Weight *float64 `json:"weight"`
-	Term   term     `json:"term"`
+	Weight *float64
+	Term   term
 }
 
 func (p preference) counts() bool { return *p.Weight > 0 && len(p.Term) > 0 }
@@ -39,11 +41,32 @@ func (p preference) counts() bool { return *p.Weight > 0 && len(p.Term) > 0 }
 type term []expression
 
 type expression struct {
-	Key      string   `json:"key"`
-	Operator operator `json:"operator"`
-	Values   []string `json:"values"`
+	Key      string
+	Operator operator
+	Values   []string
 	bound    int64
 	reason   string
+}
+
+func readSpec(v parsed.Value) (s spec, err error) {
+	err = v.Read(parsed.Key("required", &s.Required, parsed.List(readTerm)), parsed.Key("preferred", &s.Preferred, parsed.List(readPreference)))
+	return s, err
+}
+
+func readPreference(v parsed.Value) (p preference, err error) {
+	err = v.Read(parsed.Key("weight", &p.Weight, parsed.Optional(parsed.Value.Float)), parsed.Key("term", &p.Term, readTerm))
+	return p, err
+}
+
+func readTerm(v parsed.Value) (term, error) { return parsed.List(readExpression)(v) }
+
+func readExpression(v parsed.Value) (e expression, err error) {
+	err = v.Read(
+		parsed.Key("key", &e.Key, parsed.Value.Text),
+		parsed.Key("operator", (*string)(&e.Operator), parsed.Value.Text),
+		parsed.Key("values", &e.Values, parsed.List(parsed.Value.Text)),
+	)
+	return e, err
 }
 
 func (s *spec) Validate() error {

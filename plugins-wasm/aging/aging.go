@@ -20,6 +20,7 @@ import (
 	"time"
 
 	"github.com/berth-scheduler/berth/sdk"
+	"github.com/berth-scheduler/berth/sdk/parsed"
 )
 
 // These limits keep every score finite. With a patience of 1 ns, the highest is about 1e152.
@@ -46,25 +47,26 @@ type scorer struct {
 }
 
 func (s *scorer) Configure(c sdk.Config) error {
-	config := struct {
-		HeadStart       string `json:"head_start"`
-		Patience        string `json:"patience"`
-		Exponent        int    `json:"exponent"`
-		DefaultEstimate string `json:"default_estimate"`
-		MinEstimate     string `json:"min_estimate"`
-	}{HeadStart: "1h", Patience: "24h", Exponent: 4, DefaultEstimate: "24h", MinEstimate: "1s"}
-	if err := c.Decode(&config); err != nil {
+	headStart, patience, defaultEstimate, minEstimate := "1h", "24h", "24h", "1s"
+	s.exponent = 4
+	err := c.Read(
+		parsed.Key("head_start", &headStart, parsed.Value.Text),
+		parsed.Key("patience", &patience, parsed.Value.Text),
+		parsed.Key("exponent", &s.exponent, parsed.Value.Int),
+		parsed.Key("default_estimate", &defaultEstimate, parsed.Value.Text),
+		parsed.Key("min_estimate", &minEstimate, parsed.Value.Text),
+	)
+	if err != nil {
 		return err
 	}
-	if config.Exponent < 1 || config.Exponent > maxExponent {
-		return fmt.Errorf("config.exponent is %d; want a whole number from 1 to %d", config.Exponent, maxExponent)
+	if s.exponent < 1 || s.exponent > maxExponent {
+		return fmt.Errorf("config.exponent is %d; want a whole number from 1 to %d", s.exponent, maxExponent)
 	}
-	s.exponent = config.Exponent
 	return cmp.Or(
-		readSeconds(&s.headStart, "head_start", config.HeadStart, 0),
-		readSeconds(&s.patience, "patience", config.Patience, time.Nanosecond),
-		readSeconds(&s.defaultEstimate, "default_estimate", config.DefaultEstimate, time.Nanosecond),
-		readSeconds(&s.minEstimate, "min_estimate", config.MinEstimate, time.Nanosecond),
+		readSeconds(&s.headStart, "head_start", headStart, 0),
+		readSeconds(&s.patience, "patience", patience, time.Nanosecond),
+		readSeconds(&s.defaultEstimate, "default_estimate", defaultEstimate, time.Nanosecond),
+		readSeconds(&s.minEstimate, "min_estimate", minEstimate, time.Nanosecond),
 	)
 }
 

@@ -15,6 +15,7 @@ import (
 
 	"github.com/berth-scheduler/berth/plugins-wasm/internal/usage"
 	"github.com/berth-scheduler/berth/sdk"
+	"github.com/berth-scheduler/berth/sdk/vec"
 )
 
 // Plugin returns the plugin.
@@ -30,26 +31,28 @@ func Plugin() sdk.Plugin {
 
 type scorer struct {
 	usage.Meter
-	shares []moments
+	shares  []float64
+	moments []moments
 }
 
 // moments follows Welford's method, which gives exactly 0 for equal shares.
 type moments struct{ count, mean, squares float64 }
 
 func (s *scorer) Score(b *sdk.Batch, scores []float64) error {
-	resources := s.Resources(b)
-	switch len(resources) {
+	in := s.Inputs(b)
+	switch len(in.Numbers) {
 	case 0:
 		return sdk.ErrAbstain
 	case 2:
-		scorePair(scores, resources[0].In(b), resources[1].In(b))
+		pair.Eval(scores, in)
 		return nil
 	}
-	s.shares = sdk.Zeroed(s.shares, len(scores))
-	for _, r := range resources {
-		accumulate(s.shares, r.In(b))
+	s.moments, s.shares = sdk.Zeroed(s.moments, len(scores)), sdk.Zeroed(s.shares, len(scores))
+	for r := range in.Numbers {
+		shareIfAny.Eval(s.shares, &vec.Inputs{Columns: in.Columns[2*r:][:2], Numbers: in.Numbers[r:][:1]})
+		accumulate(s.moments, s.shares)
 	}
-	for i, m := range s.shares {
+	for i, m := range s.moments {
 		if m.count > 0 {
 			scores[i] = 1 - math.Sqrt(m.squares/m.count)
 		}
@@ -57,10 +60,13 @@ func (s *scorer) Score(b *sdk.Batch, scores []float64) error {
 	return nil
 }
 
-func accumulate(shares []moments, u usage.Columns) {
-	for i, capacity := range u.Capacity {
-		if capacity > 0 {
-			m, f := &shares[i], usage.Share(u.Taken[i]+u.Demand, capacity)
+// shareIfAny is −1 for a candidate that has none of the resource.
+var shareIfAny = vec.Compile(vec.If(usage.Has(0), usage.Share(0), vec.Const(-1)))
+
+func accumulate(all []moments, shares []float64) {
+	for i, f := range shares[:len(all)] {
+		if f >= 0 {
+			m := &all[i]
 			before := f - m.mean
 			m.count++
 			m.mean += before / m.count
@@ -69,15 +75,9 @@ func accumulate(shares []moments, u usage.Columns) {
 	}
 }
 
-// scorePair is the usual case, in one pass: the deviation of two is half their distance.
-func scorePair(scores []float64, x, y usage.Columns) {
-	n := len(scores)
-	xCapacity, xTaken, yCapacity, yTaken := x.Capacity[:n], x.Taken[:n], y.Capacity[:n], y.Taken[:n]
-	for i := range scores {
-		if cx, cy := xCapacity[i], yCapacity[i]; cx > 0 && cy > 0 {
-			scores[i] = 1 - float64(0.5*math.Abs(usage.Share(xTaken[i]+x.Demand, cx)-usage.Share(yTaken[i]+y.Demand, cy)))
-		} else if cx > 0 || cy > 0 {
-			scores[i] = 1
-		}
-	}
-}
+// pair is the usual case. The deviation of two shares is half their distance.
+var pair = func() *vec.Formula {
+	zero, one := vec.Const(0), vec.Const(1)
+	both := one.Sub(usage.Share(0).Sub(usage.Share(1)).Abs().Mul(vec.Const(0.5)))
+	return vec.Compile(vec.If(usage.Has(0), vec.If(usage.Has(1), both, one), vec.If(usage.Has(1), one, zero)))
+}()

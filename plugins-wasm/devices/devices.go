@@ -44,9 +44,8 @@ type plugin struct {
 	allocations [maxKinds]sdk.Allocation
 }
 
-func (p *plugin) Configure(c sdk.Config) error {
-	p.settings = defaultSettings()
-	if err := c.Decode(&p.settings); err != nil {
+func (p *plugin) Configure(c sdk.Config) (err error) {
+	if p.settings, err = readSettings(c); err != nil {
 		return err
 	}
 	p.mixes = mixesOf(p.settings.tasks())
@@ -55,7 +54,7 @@ func (p *plugin) Configure(c sdk.Config) error {
 
 // taskOf returns what one member of the request asks for.
 func (p *plugin) taskOf(b *sdk.Batch) (t task, err error) {
-	asked, err := p.spec.Read(b, "devices")
+	asked, err := p.spec.Parse(b, "devices", readWants)
 	if asked != nil {
 		t.wants = *asked
 	}
@@ -87,7 +86,7 @@ func (p *plugin) mixesFor(t task) []*mix {
 }
 
 func (p *plugin) Filter(b *sdk.Batch, v *sdk.Verdicts) error {
-	asked, err := p.spec.Read(b, "devices")
+	asked, err := p.spec.Parse(b, "devices", readWants)
 	if err != nil {
 		return err
 	}
@@ -176,7 +175,7 @@ func (p *plugin) Placed(b *sdk.Batch) error {
 	if err != nil {
 		return nil //nolint:nilerr // such a request was placed by another profile, and teaches nothing
 	}
-	if s, _ := p.selector.Read(b, "selector"); s != nil { // a bad selector is for label-selector to report
+	if s, _ := p.selector.Parse(b, "selector", readSelector); s != nil { // a bad selector is for label-selector to report
 		t.models = (*s)[p.settings.ModelLabel]
 	}
 	for _, members := range b.Affected() {

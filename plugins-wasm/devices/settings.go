@@ -7,28 +7,51 @@ import (
 	"slices"
 
 	"github.com/berth-scheduler/berth/sdk"
+	"github.com/berth-scheduler/berth/sdk/parsed"
 )
 
 type settings struct {
 	// FedBy has the resources that tasks need beside a device, and without which it is stranded.
-	FedBy      []string    `json:"fed_by"`
-	ModelLabel string      `json:"model_label"`
-	Mix        []givenTask `json:"mix"`
+	FedBy      []string
+	ModelLabel string
+	Mix        []givenTask
 }
 
 // A givenTask is one entry of a mix that the settings give.
 type givenTask struct {
-	Weight  *float64              `json:"weight"`
-	Demand  map[string]sdk.Amount `json:"demand"`
-	Devices wants                 `json:"devices"`
-	Models  allowedValues         `json:"models"`
+	Weight  *float64
+	Demand  map[string]sdk.Amount
+	Devices wants
+	Models  allowedValues
 }
 
-func defaultSettings() settings {
-	return settings{FedBy: []string{"cpu", "memory"}, ModelLabel: "gpu_model"}
+func readSettings(c sdk.Config) (settings, error) {
+	s := settings{FedBy: []string{"cpu", "memory"}, ModelLabel: "gpu_model"}
+	err := c.Read(
+		parsed.Key("fed_by", &s.FedBy, parsed.List(parsed.Value.Text)),
+		parsed.Key("model_label", &s.ModelLabel, parsed.Value.Text),
+		parsed.Key("mix", &s.Mix, parsed.List(readTask)),
+	)
+	if err != nil {
+		return s, err
+	}
+	if err := s.check(); err != nil {
+		return s, sdk.BadRequest("config: %s", err)
+	}
+	return s, nil
 }
 
-func (s *settings) Validate() error {
+func readTask(v parsed.Value) (t givenTask, err error) {
+	err = v.Read(
+		parsed.Key("weight", &t.Weight, parsed.Optional(parsed.Value.Float)),
+		parsed.Key("demand", &t.Demand, parsed.Map(sdk.ReadAmount)),
+		parsed.Key("devices", &t.Devices, readWants),
+		parsed.Key("models", &t.Models, readAllowedValues),
+	)
+	return t, err
+}
+
+func (s *settings) check() error {
 	if len(s.FedBy) > maxFeeds {
 		return fmt.Errorf("fed_by has %d resources; the limit is %d", len(s.FedBy), maxFeeds)
 	}

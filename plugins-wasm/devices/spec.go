@@ -1,7 +1,6 @@
 package devices
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -10,6 +9,7 @@ import (
 
 	"github.com/berth-scheduler/berth/abi"
 	"github.com/berth-scheduler/berth/sdk"
+	"github.com/berth-scheduler/berth/sdk/parsed"
 )
 
 // whole is one device, in the thousandths that all amounts here are in.
@@ -29,35 +29,35 @@ type want struct {
 	tooFull, none string
 }
 
-func (ws *wants) UnmarshalJSON(data []byte) error {
-	var amounts map[string]json.RawMessage
-	if json.Unmarshal(data, &amounts) != nil {
-		return errors.New(`want an object that gives each kind of device an amount, such as {"gpu": 0.5}`)
+func readWants(v parsed.Value) (ws wants, err error) {
+	if v.Kind() != parsed.KindObject {
+		return nil, errors.New(`want an object that gives each kind of device an amount, such as {"gpu": 0.5}`)
 	}
+	amounts := maps.Collect(v.Entries())
 	if len(amounts) > maxKinds {
-		return fmt.Errorf("there are %d kinds of device; the limit is %d", len(amounts), maxKinds)
+		return nil, fmt.Errorf("there are %d kinds of device; the limit is %d", len(amounts), maxKinds)
 	}
 	for _, kind := range slices.Sorted(maps.Keys(amounts)) {
 		if kind == "" || len(kind) > abi.MaxName {
-			return fmt.Errorf("the name of a kind is empty, or has over %d bytes", abi.MaxName)
+			return nil, fmt.Errorf("the name of a kind is empty, or has over %d bytes", abi.MaxName)
 		}
 		if slash := strings.LastIndexByte(kind, '/'); slash > 0 && isNumber(kind[slash+1:]) {
-			return fmt.Errorf("%.100q is one device; name its kind, %.100q, and the plugin chooses the device", kind, kind[:slash])
+			return nil, fmt.Errorf("%.100q is one device; name its kind, %.100q, and the plugin chooses the device", kind, kind[:slash])
 		}
 		w, err := newWant(kind, amounts[kind])
 		if err != nil {
-			return fmt.Errorf("%.100s: %w", kind, err)
+			return nil, fmt.Errorf("%.100s: %w", kind, err)
 		}
 		if w.amount > 0 {
-			*ws = append(*ws, w)
+			ws = append(ws, w)
 		}
 	}
-	return nil
+	return ws, nil
 }
 
-func newWant(kind string, spelled []byte) (want, error) {
-	var amount sdk.Amount
-	if err := amount.UnmarshalJSON(spelled); err != nil {
+func newWant(kind string, v parsed.Value) (want, error) {
+	amount, err := sdk.ReadAmount(v)
+	if err != nil {
 		return want{}, err
 	}
 	w := want{kind: kind, amount: amount.Milli(), none: fmt.Sprintf("without numbered devices such as %s/0", kind)}
@@ -99,12 +99,14 @@ type selector map[string]allowedValues
 // allowedValues is sorted. JSON gives it as a list, or as one string.
 type allowedValues []string
 
-func (a *allowedValues) UnmarshalJSON(data []byte) error {
-	if data[0] != '[' {
-		data = slices.Concat([]byte("["), data, []byte("]"))
+func readSelector(v parsed.Value) (selector, error) { return parsed.Map(readAllowedValues)(v) }
+
+func readAllowedValues(v parsed.Value) (allowedValues, error) {
+	if v.Kind() != parsed.KindList {
+		text, err := v.Text()
+		return allowedValues{text}, err
 	}
-	err := json.Unmarshal(data, (*[]string)(a))
-	slices.Sort(*a)
-	*a = slices.Compact(*a)
-	return err
+	texts, err := parsed.List(parsed.Value.Text)(v)
+	slices.Sort(texts)
+	return slices.Compact(texts), err
 }

@@ -5,7 +5,10 @@
 //	score = (highest − members) / (highest − lowest);  1 if all are equal
 package inflight
 
-import "github.com/berth-scheduler/berth/sdk"
+import (
+	"github.com/berth-scheduler/berth/sdk"
+	"github.com/berth-scheduler/berth/sdk/vec"
+)
 
 // Plugin returns the plugin.
 func Plugin() sdk.Plugin {
@@ -21,9 +24,9 @@ func Plugin() sdk.Plugin {
 
 type scorer struct{}
 
+var negated = vec.Compile(vec.Const(0).Sub(vec.Counts(0)))
+
 func (*scorer) Score(b *sdk.Batch, scores []float64) error {
-	for i, members := range b.Members(sdk.MemberQuery{})[:len(scores)] {
-		scores[i] -= float64(members)
-	}
+	negated.Eval(scores, &vec.Inputs{Counts: [][]uint32{b.Members(sdk.MemberQuery{})}})
 	return nil
 }

@@ -6,7 +6,10 @@
 // A server whose metric is missing or stale scores 0.
 package kvcache
 
-import "github.com/berth-scheduler/berth/sdk"
+import (
+	"github.com/berth-scheduler/berth/sdk"
+	"github.com/berth-scheduler/berth/sdk/vec"
+)
 
 // Plugin returns the plugin.
 func Plugin() sdk.Plugin {
@@ -21,9 +24,9 @@ func Plugin() sdk.Plugin {
 
 type scorer struct{}
 
+var free = vec.Compile(vec.Const(1).Sub(vec.Column(0)))
+
 func (*scorer) Score(b *sdk.Batch, scores []float64) error {
-	for i, usage := range b.Metric("kv_cache_usage")[:len(scores)] {
-		scores[i] = 1 - usage
-	}
+	free.Eval(scores, &vec.Inputs{Columns: [][]float64{b.Metric("kv_cache_usage")}})
 	return nil
 }

@@ -9,7 +9,6 @@ package labelselector
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -17,6 +16,7 @@ import (
 	"strings"
 
 	"github.com/berth-scheduler/berth/sdk"
+	"github.com/berth-scheduler/berth/sdk/parsed"
 )
 
 // maxEntries bounds the columns that one request makes the guest hold.
@@ -34,36 +34,29 @@ func Plugin() sdk.Plugin {
 }
 
 type filter struct {
-	config struct {
-		Selector selector `json:"selector"`
-	}
-	spec    sdk.Spec[selector]
-	allowed sdk.CodeSet
+	configured selector
+	spec       sdk.Spec[selector]
 }
 
-func (f *filter) Configure(c sdk.Config) error { return c.Decode(&f.config) }
+func (f *filter) Configure(c sdk.Config) error {
+	return c.Read(parsed.Key("selector", &f.configured, readSelector))
+}
 
 func (f *filter) Filter(b *sdk.Batch, v *sdk.Verdicts) error {
-	requested, err := f.spec.Read(b, "selector")
+	requested, err := f.spec.Parse(b, "selector", readSelector)
 	if err != nil {
 		return err
 	}
-	f.apply(f.config.Selector, b, v)
+	f.configured.apply(b, v)
 	if requested != nil {
-		f.apply(*requested, b, v)
+		requested.apply(b, v)
 	}
 	return nil
 }
 
-func (f *filter) apply(s selector, b *sdk.Batch, v *sdk.Verdicts) {
+func (s selector) apply(b *sdk.Batch, v *sdk.Verdicts) {
 	for _, e := range s {
-		label, reason := b.Label(e.label), v.Reason(e.reason)
-		f.allowed.Reset(label.Dictionary, e.values)
-		for i, code := range label.Codes() {
-			if !f.allowed.Has(code) {
-				v.RejectFor(i, reason)
-			}
-		}
+		v.RejectUnless(b.Label(e.label), e.values, v.Reason(e.reason))
 	}
 }
 
@@ -76,31 +69,30 @@ type entry struct {
 	reason string
 }
 
-func (s *selector) UnmarshalJSON(data []byte) error {
-	var entries map[string]json.RawMessage
-	if json.Unmarshal(data, &entries) != nil {
-		return errors.New("want a selector: an object that gives each label a value or a list of values")
+func readSelector(v parsed.Value) (s selector, err error) {
+	if v.Kind() != parsed.KindObject {
+		return nil, errors.New("want a selector: an object that gives each label a value or a list of values")
 	}
+	entries := maps.Collect(v.Entries())
 	if len(entries) > maxEntries {
-		return fmt.Errorf("the selector has %d labels; the limit is %d", len(entries), maxEntries)
+		return nil, fmt.Errorf("the selector has %d labels; the limit is %d", len(entries), maxEntries)
 	}
 	for _, label := range slices.Sorted(maps.Keys(entries)) {
-		list := entries[label]
-		if list[0] != '[' {
-			list = slices.Concat([]byte("["), list, []byte("]"))
+		e, values := entry{label: label}, []parsed.Value{entries[label]}
+		if values[0].Kind() == parsed.KindList {
+			values = slices.Collect(values[0].Items())
 		}
-		var values []*string
-		if json.Unmarshal(list, &values) != nil || slices.Contains(values, nil) {
-			return fmt.Errorf("label %q has %.60s; want a string or a list of strings", label, entries[label])
-		}
-		e := entry{label: label}
 		for _, value := range values {
-			e.values = append(e.values, *value)
+			if value.Kind() != parsed.KindText {
+				return nil, fmt.Errorf("label %q has %.60s; want a string or a list of strings", label, entries[label].JSON())
+			}
+			text, _ := value.Text()
+			e.values = append(e.values, text)
 		}
 		e.reason = describe(e)
-		*s = append(*s, e)
+		s = append(s, e)
 	}
-	return nil
+	return s, nil
 }
 
 func describe(e entry) string {

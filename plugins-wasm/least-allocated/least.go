@@ -13,6 +13,7 @@ package leastallocated
 import (
 	"github.com/berth-scheduler/berth/plugins-wasm/internal/usage"
 	"github.com/berth-scheduler/berth/sdk"
+	"github.com/berth-scheduler/berth/sdk/vec"
 )
 
 // Plugin returns the plugin.
@@ -28,4 +29,6 @@ func Plugin() sdk.Plugin {
 
 type scorer struct{ usage.Meter }
 
-func (s *scorer) Score(b *sdk.Batch, scores []float64) error { return s.WeightedMean(b, scores, 1, -1) }
+func (s *scorer) Score(b *sdk.Batch, scores []float64) error {
+	return s.ScoreByMean(b, scores, func(mean vec.Expr) vec.Expr { return vec.Const(1).Sub(mean) })
+}

@@ -10,9 +10,8 @@
 package loraaffinity
 
 import (
-	"math"
-
 	"github.com/berth-scheduler/berth/sdk"
+	"github.com/berth-scheduler/berth/sdk/vec"
 )
 
 // Plugin returns the plugin.
@@ -28,22 +27,22 @@ func Plugin() sdk.Plugin {
 
 type scorer struct{ isActive, isWaiting []uint32 }
 
-// rules is by 4 × active + 2 × a free slot + waiting: servers differ at random, and a table beats branches.
-var rules = [8]float64{0, 0.6, 0.8, 0.8, 1, 1, 1, 1}
+var rules = func() *vec.Formula {
+	slots, isActive, isWaiting := vec.Column(0), vec.Counts(0), vec.Counts(1)
+	loaded := vec.Counts(3).Sub(vec.Counts(2)).Add(vec.Counts(5)).Sub(vec.Counts(4))
+	unlessActive := vec.If(loaded.Less(slots), vec.Const(0.8), isWaiting.Mul(vec.Const(0.6)))
+	return vec.Compile(vec.If(slots.Known(), isActive.Max(unlessActive), vec.Const(0)))
+}()
 
 func (s *scorer) Score(b *sdk.Batch, scores []float64) error {
 	model, _ := b.Request().Label("model")
 	active, waiting := b.Set("active_adapters"), b.Set("waiting_adapters")
 	s.isActive, s.isWaiting = active.Holding(model, s.isActive), waiting.Holding(model, s.isWaiting)
-	isActive, isWaiting := s.isActive[:len(scores)], s.isWaiting[:len(scores)]
-	for i, slots := range b.Metric("max_adapters")[:len(scores)] {
-		rule := 4*isActive[i] + isWaiting[i]
-		if float64(active.Len(i)+waiting.Len(i)) < slots {
-			rule += 2
-		}
-		if !math.IsNaN(slots) {
-			scores[i] = rules[rule%8]
-		}
-	}
+	activeStart, activeEnd := active.Offsets()
+	waitingStart, waitingEnd := waiting.Offsets()
+	rules.Eval(scores, &vec.Inputs{
+		Columns: [][]float64{b.Metric("max_adapters")},
+		Counts:  [][]uint32{s.isActive, s.isWaiting, activeStart, activeEnd, waitingStart, waitingEnd},
+	})
 	return nil
 }

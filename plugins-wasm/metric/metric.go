@@ -12,6 +12,7 @@ import (
 	"errors"
 
 	"github.com/berth-scheduler/berth/sdk"
+	"github.com/berth-scheduler/berth/sdk/parsed"
 )
 
 // Plugin returns the plugin.
@@ -26,17 +27,17 @@ func Plugin() sdk.Plugin {
 }
 
 type scorer struct {
-	Metric string `json:"metric"`
+	metric string
 }
 
 func (s *scorer) Configure(c sdk.Config) error {
-	if err := c.Decode(s); err != nil || s.Metric != "" {
+	if err := c.Read(parsed.Key("metric", &s.metric, parsed.Value.Text)); err != nil || s.metric != "" {
 		return err
 	}
 	return errors.New(`config.metric is missing; name the metric, as in config = { metric = "price" }`)
 }
 
 func (s *scorer) Score(b *sdk.Batch, scores []float64) error {
-	copy(scores, b.Metric(s.Metric))
+	copy(scores, b.Metric(s.metric))
 	return nil
 }

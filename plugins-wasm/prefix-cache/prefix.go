@@ -14,6 +14,7 @@ import (
 
 	"github.com/berth-scheduler/berth/plugins-wasm/internal/hash"
 	"github.com/berth-scheduler/berth/sdk"
+	"github.com/berth-scheduler/berth/sdk/parsed"
 )
 
 // Plugin returns the plugin.
@@ -24,24 +25,24 @@ func Plugin() sdk.Plugin {
 		Description: "Prefers the model server that has seen the start of the prompt",
 		Class:       sdk.Stateful,
 		SpecKeys:    []string{"prefix"},
-	}, func() *scorer { return &scorer{MaxBlocks: 1_000_000} })
+	}, func() *scorer { return &scorer{maxBlocks: 1_000_000} })
 }
 
 type scorer struct {
-	MaxBlocks int `json:"max_blocks"`
+	maxBlocks int
 	sent      memory
 	blocks    []uint64
 }
 
 func (s *scorer) Configure(c sdk.Config) error {
 	const most = 100_000_000
-	if err := c.Decode(s); err != nil {
+	if err := c.Read(parsed.Key("max_blocks", &s.maxBlocks, parsed.Value.Int)); err != nil {
 		return err
 	}
-	if s.MaxBlocks < ways || s.MaxBlocks > most {
-		return fmt.Errorf("config.max_blocks is %d; want %d to %d", s.MaxBlocks, ways, most)
+	if s.maxBlocks < ways || s.maxBlocks > most {
+		return fmt.Errorf("config.max_blocks is %d; want %d to %d", s.maxBlocks, ways, most)
 	}
-	s.sent = newMemory(s.MaxBlocks)
+	s.sent = newMemory(s.maxBlocks)
 	return nil
 }
 

@@ -29,6 +29,7 @@ func Plugin() sdk.Plugin {
 		Class:       sdk.Pure,
 		Normalize:   sdk.NormalizeMinMax,
 		Weight:      new(2.0),
+		NeedsSpec:   true,
 		SpecKeys:    []string{"claims"},
 	}, func() *plugin { return new(plugin) })
 }
@@ -39,7 +40,7 @@ type plugin struct {
 }
 
 func (p *plugin) begin(b *sdk.Batch) error {
-	s, err := p.spec.Read(b, "claims")
+	s, err := p.spec.Parse(b, "claims", readLayout)
 	if err != nil {
 		return err
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/berth-scheduler/berth/abi"
 	"github.com/berth-scheduler/berth/sdk"
+	"github.com/berth-scheduler/berth/sdk/parsed"
 )
 
 const (
@@ -17,14 +18,14 @@ const (
 )
 
 type claim struct {
-	Name           string        `json:"name"`
-	FirstAvailable []alternative `json:"first_available"`
+	Name           string
+	FirstAvailable []alternative
 	reason         string
 }
 
 type alternative struct {
-	Name   string                `json:"name"`
-	Demand map[string]sdk.Amount `json:"demand"`
+	Name   string
+	Demand map[string]sdk.Amount
 	needs  []need
 }
 
@@ -48,10 +49,25 @@ type rivalry struct {
 	reason string
 }
 
-func (l *layout) UnmarshalJSON(data []byte) error {
-	if err := sdk.DecodeJSON(data, &l.claims); err != nil {
-		return err
+func readLayout(v parsed.Value) (l layout, err error) {
+	if l.claims, err = parsed.List(readClaim)(v); err == nil {
+		err = l.lay()
 	}
+	return l, err
+}
+
+func readClaim(v parsed.Value) (c claim, err error) {
+	err = v.Read(parsed.Key("name", &c.Name, parsed.Value.Text), parsed.Key("first_available", &c.FirstAvailable, parsed.List(readAlternative)))
+	return c, err
+}
+
+func readAlternative(v parsed.Value) (a alternative, err error) {
+	err = v.Read(parsed.Key("name", &a.Name, parsed.Value.Text), parsed.Key("demand", &a.Demand, parsed.Map(sdk.ReadAmount)))
+	return a, err
+}
+
+// lay checks the claims, and works out the rest of the layout from them.
+func (l *layout) lay() error {
 	if len(l.claims) > maxClaims {
 		return fmt.Errorf("there are %d; the limit is %d", len(l.claims), maxClaims)
 	}

@@ -6,7 +6,10 @@
 // A server whose metric is missing or stale scores 0, so that it doesn't look idle.
 package queuedepth
 
-import "github.com/berth-scheduler/berth/sdk"
+import (
+	"github.com/berth-scheduler/berth/sdk"
+	"github.com/berth-scheduler/berth/sdk/vec"
+)
 
 // Plugin returns the plugin.
 func Plugin() sdk.Plugin {
@@ -22,9 +25,10 @@ func Plugin() sdk.Plugin {
 
 type scorer struct{}
 
+// negated gives 0 for 0, and not −0, for the explanation's sake.
+var negated = vec.Compile(vec.Const(0).Sub(vec.Column(0)))
+
 func (*scorer) Score(b *sdk.Batch, scores []float64) error {
-	for i, depth := range b.Metric("queue_depth")[:len(scores)] {
-		scores[i] = 0 - depth // not −0, for the explanation's sake
-	}
+	negated.Eval(scores, &vec.Inputs{Columns: [][]float64{b.Metric("queue_depth")}})
 	return nil
 }

@@ -1,11 +1,11 @@
 package spread
 
 import (
-	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 
-	"github.com/berth-scheduler/berth/sdk"
+	"github.com/berth-scheduler/berth/sdk/parsed"
 )
 
 // maxConstraints bounds the columns that one call reads.
@@ -13,13 +13,13 @@ const maxConstraints = 16
 
 // A constraint is spec.spread, or one entry of it if it is a list.
 type constraint struct {
-	By           string `json:"by"`
-	Over         string `json:"over"`
-	MaxPerDomain *int   `json:"max_per_domain"`
-	MaxSkew      *int   `json:"max_skew"`
+	By           string
+	Over         string
+	MaxPerDomain *int
+	MaxSkew      *int
 }
 
-func (c *constraint) Validate() error {
+func (c *constraint) check() error {
 	switch {
 	case c.By == "":
 		return errors.New("by is missing; name the label of the request that makes the group")
@@ -33,37 +33,30 @@ func (c *constraint) Validate() error {
 
 type constraints []constraint
 
-func (cs *constraints) Validate() error {
-	if len(*cs) > maxConstraints {
-		return fmt.Errorf("there are %d constraints; the limit is %d", len(*cs), maxConstraints)
+// readConstraints reads spec.spread in either of its forms.
+func readConstraints(v parsed.Value) (constraints, error) {
+	if v.Kind() != parsed.KindList {
+		c, err := readConstraint(v)
+		return constraints{c}, cmp.Or(err, c.check())
 	}
-	for i := range *cs {
-		if err := (*cs)[i].Validate(); err != nil {
-			return fmt.Errorf("constraint %d: %w", i+1, err)
+	all, err := parsed.List(readConstraint)(v)
+	if len(all) > maxConstraints {
+		return nil, fmt.Errorf("there are %d constraints; the limit is %d", len(all), maxConstraints)
+	}
+	for i := range all {
+		if err := all[i].check(); err != nil {
+			return nil, fmt.Errorf("constraint %d: %w", i+1, err)
 		}
 	}
-	return nil
+	return all, err
 }
 
-// A spec reads spec.spread in either of its forms.
-type spec struct {
-	one  sdk.Spec[constraint]
-	list sdk.Spec[constraints]
-	only [1]constraint
-}
-
-func (s *spec) read(b *sdk.Batch) (constraints, error) {
-	if spelled := bytes.TrimSpace(b.Request().Spec("spread")); bytes.HasPrefix(spelled, []byte("[")) {
-		list, err := s.list.Read(b, "spread")
-		if err != nil {
-			return nil, err
-		}
-		return *list, nil
-	}
-	one, err := s.one.Read(b, "spread")
-	if one == nil {
-		return nil, err
-	}
-	s.only[0] = *one
-	return s.only[:], nil
+func readConstraint(v parsed.Value) (c constraint, err error) {
+	err = v.Read(
+		parsed.Key("by", &c.By, parsed.Value.Text),
+		parsed.Key("over", &c.Over, parsed.Value.Text),
+		parsed.Key("max_per_domain", &c.MaxPerDomain, parsed.Optional(parsed.Value.Int)),
+		parsed.Key("max_skew", &c.MaxSkew, parsed.Optional(parsed.Value.Int)),
+	)
+	return c, err
 }

@@ -23,12 +23,13 @@ func Plugin() sdk.Plugin {
 		Version:     "1.1.0",
 		Description: "Spreads a group's members over candidates or domains",
 		Normalize:   sdk.NormalizeMinMax,
+		NeedsSpec:   true,
 		SpecKeys:    []string{"spread"},
 	}, func() *spread { return new(spread) })
 }
 
 type spread struct {
-	spec   spec
+	spec   sdk.Spec[constraints]
 	groups []sdk.MemberQuery // for each constraint
 	// unlabeled marks the candidates that lack the label over of some constraint.
 	unlabeled []bool
@@ -36,13 +37,14 @@ type spread struct {
 
 // read abstains for a request that doesn't ask to be spread.
 func (p *spread) read(b *sdk.Batch) (constraints, error) {
-	all, err := p.spec.read(b)
+	asked, err := p.spec.Parse(b, "spread", readConstraints)
 	if err != nil {
 		return nil, err
 	}
-	if len(all) == 0 {
+	if asked == nil || len(*asked) == 0 {
 		return nil, sdk.ErrAbstain
 	}
+	all := *asked
 	p.groups = p.groups[:0]
 	for _, c := range all {
 		value, ok := b.Request().Label(c.By)

@@ -15,16 +15,18 @@ import (
 	"strings"
 
 	"github.com/berth-scheduler/berth/sdk"
+	"github.com/berth-scheduler/berth/sdk/parsed"
 )
 
 // Plugin returns the plugin.
 func Plugin() sdk.Plugin {
 	return sdk.Define(sdk.Manifest{
-		Name:        "taints",
-		Version:     "1.0.0",
-		Description: "Keeps requests off candidates whose taints they don't tolerate",
-		Class:       sdk.Pure,
-		SpecKeys:    []string{"tolerations"},
+		Name:              "taints",
+		Version:           "1.0.0",
+		Description:       "Keeps requests off candidates whose taints they don't tolerate",
+		Class:             sdk.Pure,
+		NormalizeByBounds: true,
+		SpecKeys:          []string{"tolerations"},
 	}, func() *taints { return new(taints) })
 }
 
@@ -45,7 +47,7 @@ type outcome struct {
 }
 
 func (t *taints) read(b *sdk.Batch) (sdk.Sets, error) {
-	tolerated, err := t.spec.Read(b, "tolerations")
+	tolerated, err := t.spec.Parse(b, "tolerations", readTolerations)
 	sets := b.Set("taints")
 	t.outcomes.Reset(sets.Dictionary, func(taint string) outcome {
 		pair, effect, _ := strings.Cut(taint, ":")
@@ -101,12 +103,24 @@ func (*taints) Normalize(_ *sdk.Batch, scores []float64) error {
 type tolerations []toleration
 
 type toleration struct {
-	Key      string `json:"key"`
-	Operator string `json:"operator"`
-	Value    string `json:"value"`
-	Effect   string `json:"effect"`
-	// Seconds is about eviction. It is accepted so that a pod's list can be copied.
-	Seconds int64 `json:"tolerationSeconds"`
+	Key      string
+	Operator string
+	Value    string
+	Effect   string
+}
+
+func readTolerations(v parsed.Value) (tolerations, error) { return parsed.List(readToleration)(v) }
+
+func readToleration(v parsed.Value) (t toleration, err error) {
+	err = v.Read(
+		parsed.Key("key", &t.Key, parsed.Value.Text),
+		parsed.Key("operator", &t.Operator, parsed.Value.Text),
+		parsed.Key("value", &t.Value, parsed.Value.Text),
+		parsed.Key("effect", &t.Effect, parsed.Value.Text),
+		// This one is about eviction. It is accepted so that a pod's list can be copied.
+		parsed.Key("tolerationSeconds", new(int), parsed.Value.Int),
+	)
+	return t, err
 }
 
 func (t toleration) tolerates(key, value, effect string) bool {

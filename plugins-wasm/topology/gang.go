@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/berth-scheduler/berth/sdk/parsed"
 )
 
 type mode string
@@ -17,10 +19,20 @@ const (
 )
 
 type spec struct {
-	Mode       mode   `json:"mode"`
-	Level      string `json:"level"`
-	SliceLevel string `json:"slice_level"`
-	SliceSize  *int   `json:"slice_size"`
+	Mode       mode
+	Level      string
+	SliceLevel string
+	SliceSize  *int
+}
+
+func readSpec(v parsed.Value) (s spec, err error) {
+	err = v.Read(
+		parsed.Key("mode", (*string)(&s.Mode), parsed.Value.Text),
+		parsed.Key("level", &s.Level, parsed.Value.Text),
+		parsed.Key("slice_level", &s.SliceLevel, parsed.Value.Text),
+		parsed.Key("slice_size", &s.SliceSize, parsed.Optional(parsed.Value.Int)),
+	)
+	return s, err
 }
 
 // A gang is a request in terms of the configured levels.

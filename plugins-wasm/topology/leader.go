@@ -17,8 +17,9 @@ type leader struct {
 	room, workersBeside []uint32 // by candidate
 	home                int32
 
-	sums  []int64
-	spare []share
+	sums   []int64
+	spare  []share
+	sorter sorter
 }
 
 // loss returns the fewest slots that a domain loses if the leader is in it.
@@ -85,7 +86,7 @@ type rule struct {
 func (l *leader) divide(at int, among []share, need int64, by rule) []share {
 	domains := level(l.levels[at])
 	if by.fewest {
-		slices.SortFunc(among, domains.bigFirst)
+		l.sorter.bigFirst(domains, among)
 	}
 	seat := l.bestSeat(at, among, need, by.fewest)
 	if need > 0 { // the rule's own choice is the best there is, if the leader fits into it

@@ -42,7 +42,7 @@ func (p *placer) place(picks *sdk.Picks) error {
 	}
 	// In the order of their paths, members that are next to each other are neighbours, and slices are unbroken.
 	leaves := level(p.levels[p.at])
-	slices.SortFunc(p.chosen, leaves.byPath)
+	p.divider.sorter.byPath(leaves, p.chosen)
 	if p.leader != nil {
 		picks.PlaceRole(leaderRole, int(leaves[p.leader.home].first), 1)
 	}

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/berth-scheduler/berth/sdk"
+	"github.com/berth-scheduler/berth/sdk/vec"
 )
 
 // A run is neighbours in the batch that agree on every level but the narrowest.
@@ -12,48 +13,77 @@ type run struct {
 	from, to int32
 	// split is the widest level at which it differs from the run before it.
 	split int32
+	index int32 // among all runs, in the order of the batch
 }
 
 type runs struct {
+	// offsets has where each run begins in the batch, and where the last one ends.
+	offsets, ofLevel, merged []uint32
+	// sorted has the runs that have a label at each level, in the order of their paths.
 	sorted, spare []run
 	starts        []int32
 }
 
-// find returns the runs that have a label at each level, in the order of their paths.
-func (rs *runs) find(orders [][]uint32, n int) []run {
-	rs.sorted = rs.sorted[:0]
-	for from, to := 0, n; from < n; from, to = to, n {
-		labeled := true
-		for level := len(orders) - 1; level >= 0; level-- {
-			to, labeled = from+sameAsFirst(orders[level][from:to]), labeled && orders[level][from] != sdk.Missing
-		}
-		if labeled {
-			rs.sorted = append(rs.sorted, run{from: int32(from), to: int32(to)})
-		}
+func (rs *runs) find(orders [][]uint32, n int) {
+	rs.offsets = append(rs.offsets[:0], 0, uint32(n))
+	for _, order := range orders {
+		rs.ofLevel = vec.Runs(rs.ofLevel, order)
+		rs.offsets, rs.merged = union(rs.merged[:0], rs.offsets, rs.ofLevel), rs.offsets
+	}
+	offsets := rs.offsets
+	all := sdk.Zeroed(rs.sorted, len(offsets)-1)
+	for i := range all {
+		all[i].from, all[i].to, all[i].index = int32(offsets[i]), int32(offsets[i+1]), int32(i)
+	}
+	for _, order := range orders {
+		all = labeled(all, order)
+	}
+	if rs.sorted = all; noteSplits(all, orders) {
+		return
 	}
 	for _, order := range slices.Backward(orders) {
 		rs.sortBy(order)
 	}
-	for j := 1; j < len(rs.sorted); j++ {
-		before, r := rs.sorted[j-1].from, &rs.sorted[j]
-		for int(r.split) < len(orders) && orders[r.split][before] == orders[r.split][r.from] {
-			r.split++
-		}
-	}
-	return rs.sorted
+	rs.sorted[0].split = 0
+	noteSplits(rs.sorted, orders)
 }
 
-// sameAsFirst looks only so far, or a narrow label that never changes would be
-// scanned to its end for each run.
-func sameAsFirst(ranks []uint32) int {
-	const longest = 64
-	first := ranks[0]
-	for i, rank := range ranks[:min(len(ranks), longest)] {
-		if rank != first {
-			return i
+// union merges two ascending lists that end with the same number.
+func union(dst, xs, ys []uint32) []uint32 {
+	i := 0
+	for _, y := range ys {
+		for ; xs[i] < y; i++ {
+			dst = append(dst, xs[i])
+		}
+		if dst = append(dst, y); xs[i] == y {
+			i++
 		}
 	}
-	return min(len(ranks), longest)
+	return dst
+}
+
+func labeled(all []run, order []uint32) []run {
+	for i := range all {
+		if order[all[i].from] == sdk.Missing {
+			return slices.DeleteFunc(all, func(r run) bool { return order[r.from] == sdk.Missing })
+		}
+	}
+	return all
+}
+
+// noteSplits stops, and reports false, at a run that is not in the order of the paths.
+func noteSplits(all []run, orders [][]uint32) (sorted bool) {
+	for j := 1; j < len(all); j++ {
+		before, from, split := all[j-1].from, all[j].from, 0
+		for split < len(orders) && orders[split][before] == orders[split][from] {
+			split++
+		}
+		if split < len(orders) && orders[split][before] > orders[split][from] {
+			return false
+		}
+		all[j].split = int32(split)
+	}
+	return true
 }
 
 // sortBy is one stable pass of a radix sort, as comparing is dear in a guest.

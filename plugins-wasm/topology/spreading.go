@@ -65,6 +65,7 @@ func (l level) tightest(among []share, need int64) int {
 type divider struct {
 	algorithm algorithm
 	swapper   swapper
+	sorter    sorter
 }
 
 // divide shares slices out among domains that together hold them, and returns
@@ -72,9 +73,9 @@ type divider struct {
 func (d *divider) divide(l level, among []share, need int64) []share {
 	among = slices.DeleteFunc(among, func(s share) bool { return l[s.domain].slots == 0 })
 	if d.algorithm == leastFreeCapacity {
-		slices.SortFunc(among, l.smallFirst)
+		d.sorter.smallFirst(l, among)
 	} else {
-		slices.SortFunc(among, l.bigFirst)
+		d.sorter.bigFirst(l, among)
 	}
 	if d.algorithm == tightest {
 		if chosen := d.swapper.tighten(l, among, need); chosen != nil {
@@ -101,7 +102,7 @@ func (d *divider) handOut(l level, children []share, members int64) []share {
 		return d.divide(l, children, members)
 	}
 	children = slices.DeleteFunc(children, func(s share) bool { return l[s.domain].room == 0 }) // only a leader fits there
-	slices.SortFunc(children, l.leastRoomFirst)
+	d.sorter.leastRoomFirst(l, children)
 	used := 0
 	for ; members > 0; used++ {
 		children[used].amount = min(l[children[used].domain].room, members)

@@ -15,6 +15,7 @@ import (
 	"slices"
 
 	"github.com/berth-scheduler/berth/sdk"
+	"github.com/berth-scheduler/berth/sdk/parsed"
 )
 
 // Plugin returns the plugin.
@@ -31,9 +32,9 @@ func Plugin() sdk.Plugin {
 const maxLevels = 16
 
 type config struct {
-	Levels    []string  `json:"levels"`
-	Algorithm algorithm `json:"algorithm"`
-	UseScores bool      `json:"use_scores"`
+	Levels    []string
+	Algorithm algorithm
+	UseScores bool
 }
 
 func (c *config) check() error {
@@ -53,20 +54,26 @@ type picker struct {
 	config     config
 	spec       sdk.Spec[spec]
 	tree       tree
+	focus      focus
 	placer     placer
 	leader     leader
 	rolePlacer rolePlacer
 }
 
 func (p *picker) Configure(c sdk.Config) error {
-	if err := c.Decode(&p.config); err != nil {
+	err := c.Read(
+		parsed.Key("levels", &p.config.Levels, parsed.List(parsed.Value.Text)),
+		parsed.Key("algorithm", (*string)(&p.config.Algorithm), parsed.Value.Text),
+		parsed.Key("use_scores", &p.config.UseScores, parsed.Value.Bool),
+	)
+	if err != nil {
 		return err
 	}
 	return p.config.check()
 }
 
 func (p *picker) Pick(b *sdk.Batch, picks *sdk.Picks) error {
-	s, err := p.spec.Read(b, "topology")
+	s, err := p.spec.Parse(b, "topology", readSpec)
 	if err != nil {
 		return err
 	}
@@ -78,27 +85,46 @@ func (p *picker) Pick(b *sdk.Batch, picks *sdk.Picks) error {
 	if g.sliced && len(roles) > 0 && !sdk.HasLeader(roles) {
 		return sdk.BadRequest("spec.topology: slice_level and slice_size are for members that are alike, with at most one leader; these roles cannot have slices")
 	}
-	if err := p.tree.build(b, &p.config, &g); err != nil {
-		return err
-	}
+	p.tree.read(b, &p.config)
 	p.placer.tree, p.placer.gang, p.placer.leader = &p.tree, g, nil
-	if len(roles) == 0 {
-		return p.placer.place(picks)
+	if sdk.HasLeader(roles) {
+		p.leader.tree, p.leader.gang = &p.tree, &p.placer.gang
+		p.leader.room, p.leader.workersBeside = b.RoomFor(roles[leaderRole].Name), b.RoomBesideLeader()
+		p.placer.leader = &p.leader
 	}
-	err = p.placeRoles(b, roles, picks)
-	if err != nil && g.mode != required && !g.sliced && b.RoomMayGrow() {
+	alike := len(roles) == 0 || sdk.HasLeader(roles)
+	if !alike || !p.buildTightestDomain() {
+		if err := p.tree.build(&p.config, &p.placer.gang); err != nil {
+			return err
+		}
+	}
+	if alike {
+		err = p.placer.place(picks)
+	} else {
+		p.rolePlacer.tree, p.rolePlacer.gang = &p.tree, p.placer.gang
+		err = p.rolePlacer.place(picks)
+	}
+	if err != nil && len(roles) > 0 && g.mode != required && !g.sliced && b.RoomMayGrow() {
 		return sdk.ErrAbstain // the host then brings one role at a time, and each may take several rounds
 	}
 	return err
 }
 
-func (p *picker) placeRoles(b *sdk.Batch, roles []sdk.Role, picks *sdk.Picks) error {
-	if !sdk.HasLeader(roles) {
-		p.rolePlacer.tree, p.rolePlacer.gang = &p.tree, p.placer.gang
-		return p.rolePlacer.place(picks)
+// buildTightestDomain builds a tree of just the one domain that the gang goes to, if that is quickly found.
+func (p *picker) buildTightestDomain() (built bool) {
+	const tries = 6 // a domain that holds the workers may have no room for their leader
+	g := &p.placer.gang
+	if !g.chosenByRoom(&p.config) {
+		return false
 	}
-	p.leader.tree, p.leader.gang = &p.tree, &p.placer.gang
-	p.leader.room, p.leader.workersBeside = b.RoomFor(roles[leaderRole].Name), b.RoomBesideLeader()
-	p.placer.leader = &p.leader
-	return p.placer.place(picks)
+	p.placer.at = p.focus.find(&p.tree, g)
+	for range min(len(p.focus.holders), tries) {
+		if h := p.focus.next(); !p.tree.buildOver(p.tree.runs.sorted[h.from:h.to], g) {
+			return false
+		}
+		if p.placer.chosen = p.tree.everyDomain(p.placer.chosen, p.placer.at); p.placer.tightest() >= 0 {
+			return true
+		}
+	}
+	return false
 }

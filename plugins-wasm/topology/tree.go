@@ -34,14 +34,32 @@ type tree struct {
 
 func (t *tree) narrowest() int { return len(t.levels) - 1 }
 
-func (t *tree) build(b *sdk.Batch, c *config, g *gang) error {
+// read begins a call. It finds the runs, from which a tree can then be built.
+func (t *tree) read(b *sdk.Batch, c *config) {
 	t.batch, t.labels, t.orders = b, c.Levels, t.orders[:0]
 	for _, label := range c.Levels {
 		t.orders = append(t.orders, b.Label(label).Order())
 	}
-	if shared := t.link(); shared {
+	t.runs.find(t.orders[:len(t.orders)-1], b.Len())
+}
+
+// buildOver makes a tree of only some runs. It fails if candidates in those share a whole path.
+func (t *tree) buildOver(some []run, g *gang) (built bool) {
+	if shared := t.link(some); shared {
+		return false
+	}
+	g.sliceLevel = t.narrowest()
+	t.addUp(g)
+	return true
+}
+
+// build makes the tree of all candidates.
+func (t *tree) build(c *config, g *gang) error {
+	b := t.batch
+	if shared := t.link(t.runs.sorted); shared {
+		t.runs.find(t.orders, b.Len())
 		t.orders = append(t.orders, b.IDs().Order())
-		t.link()
+		t.link(t.runs.sorted)
 	}
 	if len(t.levels[t.narrowest()]) == 0 {
 		return sdk.Refuse("no candidate that fits has all of the labels %s", strings.Join(c.Levels, ", "))
@@ -57,7 +75,7 @@ func (t *tree) build(b *sdk.Batch, c *config, g *gang) error {
 }
 
 // link makes the domains, and reports whether some candidates share a whole path.
-func (t *tree) link() (shared bool) {
+func (t *tree) link(sorted []run) (shared bool) {
 	t.levels = slices.Grow(t.levels[:0], len(t.orders))[:len(t.orders)]
 	narrowest := t.narrowest()
 	for level := range t.levels {
@@ -65,7 +83,7 @@ func (t *tree) link() (shared bool) {
 	}
 	t.levels[narrowest], t.parentOf = slices.Grow(t.levels[narrowest], t.batch.Len()), t.parentOf[:0]
 	room, parent, split := t.batch.Room(), int32(1), 0
-	for _, r := range t.runs.find(t.orders[:narrowest], t.batch.Len()) {
+	for _, r := range sorted {
 		if split = min(split, int(r.split)); split < narrowest {
 			parent++
 		}
