@@ -116,7 +116,11 @@ func configure(ctx context.Context, e *engine.Engine, config Config, profiles ma
 		return err
 	}
 	e.SetMetricsTTL(config.MetricsTTL)
-	e.SetResultCache(cmp.Or(config.ResultCache, engine.DefaultResultCache))
+	if config.ResultCache == 0 {
+		e.ResetResultCache()
+	} else {
+		e.SetResultCache(config.ResultCache)
+	}
 	return nil
 }
 

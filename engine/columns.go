@@ -5,6 +5,7 @@ import (
 
 	"github.com/berth-scheduler/berth/abi"
 	"github.com/berth-scheduler/berth/engine/internal/buffer"
+	"github.com/berth-scheduler/berth/engine/internal/table"
 )
 
 // These methods of a source serve the columns of its batch.
@@ -20,7 +21,7 @@ func (src *source) Float64s(c abi.Column, name string, dst []float64) bool {
 		src.view.Taken(name, rows, dst)
 	case c == abi.ColumnMetric:
 		ttl := src.step.engine.metricsTTL.Load()
-		src.read.Metrics = true
+		src.read.Metrics |= table.MetricNamed(name)
 		src.read.uncacheable = src.read.uncacheable || ttl > 0 // the metric may grow too old
 		src.view.Metric(name, src.now, ttl, rows, dst)
 	case c == abi.ColumnTotal && src.lineup != nil:

@@ -29,7 +29,7 @@ func (a answer) liftedBy(s *step) Lift {
 	if a.read.Load {
 		lift |= LiftLoad
 	}
-	if a.read.Metrics {
+	if a.read.Metrics != 0 {
 		lift |= LiftMetrics
 	}
 	return lift
@@ -38,6 +38,10 @@ func (a answer) liftedBy(s *step) Lift {
 // consult puts a question to a plugin, and applies the step's on_error. An error ends the attempt.
 func (c *cycle) consult(q *question, run hookCall) (a answer, err error) {
 	s := q.step
+	if s.idleFor(c.request) {
+		return answer{}, nil
+	}
+	q.spotCheck = q.spotCheck || c.recording == allRowsAsACheck
 	if s.skippable && (slices.Contains(c.skipped, s) || c.skipIfResting(s, false)) { // a gang pays for a failure only once
 		return answer{}, nil
 	}
@@ -62,6 +66,10 @@ func (c *cycle) consultInSlot(slot pool.Slot, q *question, run hookCall) (answer
 	}
 	a, err := c.interpret(s, c.source.call(c.ctx, slot, q, run))
 	a.read = c.source.read
+	c.read.add(a.read)
+	if q.hook == abi.HookFilter {
+		c.readByFilters.add(a.read)
+	}
 	if q.hook == abi.HookFilter || q.hook == abi.HookAllocate {
 		c.premises.add(a.read, c.source.domains)
 		if s.plugin.stateful && !s.pure() {
@@ -130,7 +138,7 @@ func malformed(format string, args ...any) error {
 // cacheEntry returns where a step's results for this request are kept, or nil if they are not to be.
 // Results that rest on tentative room are true for no other cycle, so they stay out of the cache.
 func (c *cycle) cacheEntry(s *step, b batch) *cache.Entry {
-	if !s.pure() || c.placed() > 0 || c.view.AssumesLoad() || c.rows != nil {
+	if !s.pure() || c.placed() > 0 || c.view.AssumesLoad() || c.rows != nil || c.recording != notRecording || s.idleFor(c.request) {
 		return nil
 	}
 	return c.cache.Entry(&s.cacheUser, len(b.rows), c.allRows)

@@ -7,7 +7,7 @@ import (
 
 // This file is the cycle, from top to bottom. The details of each step are in the file
 // that is named after it. schedule.go starts a cycle, and repeats it if it loses a race.
-// arrange.go runs the rounds for a request with several roles.
+// arrange.go runs the rounds for a request with several roles, and incremental.go runs a round on only the rows that have changed.
 
 // A batch is the candidates that are still in the running. A step takes a batch, and returns it with
 // candidates dropped, or with limits or totals added. It may reuse the memory of the batch that it was given.
@@ -42,8 +42,9 @@ func (c *cycle) attempt() (err error) {
 
 // placeRole places the members that are alike, in as many rounds as it takes.
 func (c *cycle) placeRole() error {
+	defer c.returnLeaderboard()
 	for ; c.remaining > 0; c.round++ {
-		survivors, err := c.evaluate()
+		survivors, err := c.contenders()
 		if err != nil {
 			return err
 		}
@@ -62,11 +63,13 @@ func (c *cycle) placeRole() error {
 }
 
 // evaluate returns the candidates that could take a member, with their totals.
-func (c *cycle) evaluate() (b batch, err error) {
+func (c *cycle) evaluate() (batch, error) { return c.assess(c.openCandidates()) }
+
+func (c *cycle) assess(open batch) (b batch, err error) {
 	if err := c.ctx.Err(); err != nil {
 		return b, err
 	}
-	if b, err = c.fit(); err != nil {
+	if b, err = c.fit(open); err != nil {
 		return b, err
 	}
 	if b, err = c.filter(b); err != nil {
@@ -79,14 +82,14 @@ func (c *cycle) evaluate() (b batch, err error) {
 	return b, nil
 }
 
-// fit begins a round with the candidates that the request allows, and that have room for one member.
-func (c *cycle) fit() (batch, error) {
-	b := c.dropPromised(c.openCandidates())
+// fit keeps the candidates that have room for one member.
+func (c *cycle) fit(open batch) (batch, error) {
+	b := c.dropPromised(open)
 	for _, demand := range c.demands {
 		b = c.keepWithRoom(b, demand.Name, demand.Value)
 	}
 	b = c.keepUnderLimits(b)
-	if c.round == 1 && c.begun() { // before a gang's second round, check that the rest can fit at all
+	if c.round == 1 && c.begun() && c.recording != changedRows { // before a gang's second round, check that the rest can fit at all
 		return b, c.checkTotalRoom(b)
 	}
 	return b, nil
@@ -132,11 +135,6 @@ func (c *cycle) score(b batch) (batch, error) {
 		if scores == nil { // it abstained, or was skipped
 			continue
 		}
-		if s.needsNoScaling() && !c.explainingRound() { // the usual case has nothing to clamp
-			if added := totals.addIfInRange(scores, s.weight); added {
-				continue
-			}
-		}
 		usable, err := c.clamp(s, scores)
 		if err != nil {
 			return b, err
@@ -149,18 +147,23 @@ func (c *cycle) score(b batch) (batch, error) {
 	return b, nil
 }
 
-// pick returns at least one pick, each within its candidate's room. Without a
-// picker, or if the picker gives no answer, one member goes to the highest total.
-func (c *cycle) pick(b batch) (*sdk.Picks, error) {
+// pick returns at least one pick, each within its candidate's room. A picker that needs only the best
+// candidates gets just those. Without a picker, or if the picker gives no answer, one member goes to the highest total.
+func (c *cycle) pick(all batch) (picks *sdk.Picks, err error) {
+	b := c.shortened(all)
 	if s := c.profile.picker; s != nil {
-		picks, err := c.askPicker(s, b)
-		if picks != nil || err != nil {
-			return picks, err
-		}
+		picks, err = c.askPicker(s, b)
 	}
-	c.picks.Reset()
-	c.picks.Place(c.highestTotal(b), 1)
-	return &c.picks, c.checkPicks(b, &c.picks)
+	if picks == nil && err == nil {
+		picks = &c.picks
+		picks.Reset()
+		picks.Place(c.highestTotal(c.treeOver(b.totals)), 1)
+		err = c.checkPicks(b, picks)
+	}
+	if err == nil && len(b.rows) < len(all.rows) {
+		c.pointPicksAtBatch()
+	}
+	return picks, err
 }
 
 // allocate grants the picked members their room, with what the allocators add to each. If one member is

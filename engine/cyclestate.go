@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 
+	"github.com/berth-scheduler/berth/engine/internal/buffer"
 	"github.com/berth-scheduler/berth/engine/internal/cache"
 	"github.com/berth-scheduler/berth/engine/internal/table"
 	"github.com/berth-scheduler/berth/sdk"
@@ -21,28 +22,35 @@ type cycle struct {
 	search        roleSearch
 	refusedPicks  int
 	premises      premises
+	loan          loan
 
 	// The round under way.
 	allRows    int
 	rejections rejections
 	hopeful    bool     // see survey
-	scored     []scored // only while explaining
+	scored     []scored // only if the round is kept
+	recording  recording
+	// What the round's calls have read. It is cleared only for a recording.
+	read, readByFilters reads
 
 	// Parts that keep buffers of their own.
-	ownView  table.View
-	source   source
-	cache    cache.Session
-	totals   weightedSum
-	verdicts sdk.Verdicts
-	picks    sdk.Picks
-	lineup   lineup
-	arranger sdk.Arranger
-	buffers  struct {
-		unplaced                        []table.Part
-		rows, limits, dropped, withFull []uint32
-		standings                       []table.Standing
-		scores, rawScores               []float64
-		picked                          []bool
+	ownView   table.View
+	source    source
+	cache     cache.Session
+	totals    weightedSum
+	verdicts  sdk.Verdicts
+	picks     sdk.Picks
+	lineup    lineup
+	arranger  sdk.Arranger
+	shortlist shortlist
+	buffers   struct {
+		unplaced                                 []table.Part
+		rows, limits, dropped, withFull, removed []uint32
+		clamped                                  []int
+		sorter                                   buffer.Sorter
+		standings                                []table.Standing
+		scores, rawScores                        []float64
+		picked                                   []bool
 	}
 }
 
@@ -87,7 +95,7 @@ func (e *Engine) withCycle(ctx context.Context, r *Request, use func(*cycle)) {
 }
 
 func (e *Engine) recycle(c *cycle) {
-	c.requestState = requestState{}
+	c.requestState, c.recording = requestState{}, notRecording
 	for i := range c.roles {
 		c.roles[i].forget()
 	}

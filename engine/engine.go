@@ -62,7 +62,7 @@ func New(o Options) *Engine {
 	e.notifier = notifier{engine: e, attached: map[*Plugin]bool{}}
 	e.profiles.Store(new(profileSet))
 	e.cycles.New = func() any { return new(cycle) }
-	e.SetResultCache(DefaultResultCache)
+	e.ResetResultCache()
 	if o.Journal != nil {
 		e.subscribeJournal(o.Journal)
 	}
@@ -73,7 +73,19 @@ func New(o Options) *Engine {
 func (e *Engine) SetMetricsTTL(ttl time.Duration) { e.metricsTTL.Store(int64(ttl)) }
 
 // DefaultResultCache is the default bound on the cached results of pure plugins, in bytes.
+// A large fleet gets more: 384 bytes for each candidate, which is enough for about 40 shapes of request.
 const DefaultResultCache = 32 << 20
+
+// ResetResultCache takes back [Engine.SetResultCache].
+func (e *Engine) ResetResultCache() { e.cacheBytes.Store(-1) }
+
+func (e *Engine) resultCacheBytes() int64 {
+	const bytesPerCandidate = 384
+	if set := e.cacheBytes.Load(); set >= 0 {
+		return set
+	}
+	return max(DefaultResultCache, bytesPerCandidate*e.table.Candidates())
+}
 
 // SetResultCache bounds the bytes kept of pure plugins' results. With 0, none are kept.
 // The cache changes no decision as long as those plugins are as pure as they say.

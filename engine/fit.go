@@ -9,10 +9,22 @@ import (
 // openCandidates begins a round's batch with the candidates that are not cordoned, and that the request doesn't rule out.
 func (c *cycle) openCandidates() batch {
 	rows, standings := c.view.Rows(c.buffers.rows, c.buffers.standings, c.request.Only, c.request.Exclude)
-	c.buffers.rows, c.buffers.standings, c.allRows = rows, standings, len(rows)
+	c.buffers.rows, c.allRows = rows, len(rows)
+	return c.keepOpen(rows, standings)
+}
+
+// openAmong is [cycle.openCandidates] for some rows only. The request must rule out none.
+func (c *cycle) openAmong(rows []uint32) batch {
+	c.buffers.rows = append(c.buffers.rows[:0], rows...)
+	return c.keepOpen(c.buffers.rows, c.view.Standings(rows, c.buffers.standings))
+}
+
+// keepOpen takes a standing for each row, or none if all are open.
+func (c *cycle) keepOpen(rows []uint32, standings []table.Standing) batch {
+	c.buffers.standings, c.buffers.removed = standings, c.buffers.removed[:0]
 	c.search.rowsSeen += len(rows) + rowsLikeARound
 	r := &c.rejections
-	r.reset(len(rows), c.explainingRound())
+	r.reset(len(rows), c.keepsRound())
 	if len(standings) == 0 {
 		return batch{rows: rows}
 	}
@@ -23,18 +35,21 @@ func (c *cycle) openCandidates() batch {
 		table.RowUnlisted: r.index(cause{by: RejectedByRequest, text: "not listed in only"}),
 		table.RowExcluded: r.index(cause{by: RejectedByRequest, text: "excluded"}),
 	}
-	rows = rows[:0]
-	for row, standing := range standings {
-		switch {
+	open := rows[:0]
+	for i, row := range rows[:len(standings)] {
+		switch standing := standings[i]; {
 		case c.isOpen(standing):
-			rows = append(rows, uint32(row))
+			open = append(open, row)
 		case standing == table.RowRemoved:
 			r.candidates--
+			if c.recording == changedRows {
+				c.buffers.removed = append(c.buffers.removed, row)
+			}
 		default:
-			r.reject(uint32(row), causes[standing])
+			r.reject(row, causes[standing])
 		}
 	}
-	return batch{rows: rows}
+	return batch{rows: open}
 }
 
 // keepWithRoom keeps the candidates that have an amount of a resource free.

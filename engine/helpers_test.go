@@ -57,6 +57,8 @@ func plugin(t require.TestingT, name string, hooks ...any) *engine.Plugin {
 			m.Hooks = append(m.Hooks, abi.HookPlaced, abi.HookReleased)
 		case abi.Class:
 			m.Class = f
+		case abi.Manifest:
+			m.Shortlist = f.Shortlist
 		case abi.Range:
 			m.Range = &f
 		default:

@@ -140,8 +140,9 @@ func (l *lineup) roomBesideLeader(dst []uint32) {
 		}
 		l.free = buffer.Resized(l.free, len(l.rows))
 		c.view.Free(need.Name, l.rows, l.free)
+		each := table.NewDivisor(need.Value)
 		for i, free := range l.free {
-			dst[i] = uint32(min(uint64(max(free-taken, 0))/uint64(need.Value), uint64(dst[i])))
+			dst[i] = each.Into(max(free-taken, 0), dst[i])
 		}
 	}
 	for row, room := range c.search.besideLeader {

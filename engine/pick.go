@@ -2,7 +2,6 @@ package engine
 
 import (
 	"errors"
-	"slices"
 
 	"github.com/berth-scheduler/berth/abi"
 	"github.com/berth-scheduler/berth/engine/internal/buffer"
@@ -36,7 +35,7 @@ func (c *cycle) consultPicker(q *question, check func(*sdk.Picks) error) (given 
 		}
 		return err
 	})
-	c.premises.metrics = c.premises.metrics || a.read.Metrics
+	c.premises.metrics = c.premises.metrics || a.read.Metrics != 0
 	refusal := Cause{By: q.step.Plugin, Reason: a.reason, LiftedBy: liftAnything}
 	switch {
 	case lostRace:
@@ -47,26 +46,6 @@ func (c *cycle) consultPicker(q *question, check func(*sdk.Picks) error) (given 
 		return false, c.refuse(c.placed(), refusal)
 	}
 	return a.given, err
-}
-
-// highestTotal returns the index of the best candidate. It breaks ties at random, so that equal candidates share the load.
-func (c *cycle) highestTotal(b batch) int {
-	best, ties := slices.Max(b.totals), 0
-	for _, total := range b.totals {
-		if total == best {
-			ties++
-		}
-	}
-	tiesToSkip := c.seed(c.engine.options.Seed, "", abi.HookPick) % uint64(ties)
-	for i, total := range b.totals {
-		if total == best {
-			if tiesToSkip == 0 {
-				return i
-			}
-			tiesToSkip--
-		}
-	}
-	panic("the highest total is not among the totals")
 }
 
 // checkPicks trusts nothing of a picker. It also drops the fallbacks that repeat an earlier pick or fallback.

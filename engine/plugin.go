@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -24,9 +25,10 @@ type Plugin struct {
 	stateful bool
 	impurity atomic.Pointer[string] // the evidence that it is not as pure as it says
 
-	name     string
-	manifest abi.Manifest
-	listener listener // used only by a stateful plugin
+	name      string
+	manifest  abi.Manifest
+	shortlist int
+	listener  listener // used only by a stateful plugin
 }
 
 // NewPlugin starts a plugin's first instance, which checks the configuration.
@@ -45,11 +47,11 @@ func NewPlugin(ctx context.Context, name string, definition sdk.Plugin, config s
 	if err != nil {
 		return nil, err
 	}
-	if err := checkConfigKeys(config, definition.Manifest.ConfigKeys); err != nil {
+	m := definition.Manifest
+	if err := cmp.Or(checkConfigKeys(config, m.ConfigKeys), abi.ValidateShortlist(instances.Shortlist())); err != nil {
 		return nil, errors.Join(err, instances.Close())
 	}
-	m := definition.Manifest
-	return &Plugin{name: name, manifest: m, pool: instances, stateful: m.Class == abi.Stateful}, nil
+	return &Plugin{name: name, manifest: m, pool: instances, shortlist: instances.Shortlist(), stateful: m.Class == abi.Stateful}, nil
 }
 
 func checkConfigKeys(config sdk.Config, declared []string) error {

@@ -2,8 +2,10 @@ package engine
 
 import (
 	"cmp"
+	"math"
 	"slices"
 
+	"github.com/berth-scheduler/berth/engine/internal/buffer"
 	"github.com/berth-scheduler/berth/engine/internal/table"
 )
 
@@ -23,17 +25,18 @@ type Ranking struct {
 	byRole   map[string]*Ranking // only for a request with several roles
 }
 
-// scored is one scorer's answer, kept for a ranking.
+// scored is one scorer's answer, kept for a ranking or a leaderboard.
 type scored struct {
 	scorer      *scorer
 	raw, scores []float64
+	clamped     []int // the indices of the scores that were out of range
 }
 
 // appendCopy appends a copy. It reuses the memory of the element that it overwrites, if there is one.
 func appendCopy(all []scored, s scored) []scored {
-	all = slices.Grow(all, 1)[:len(all)+1]
+	all = buffer.Extended(all)
 	last := &all[len(all)-1]
-	*last = scored{s.scorer, append(last.raw[:0], s.raw...), append(last.scores[:0], s.scores...)}
+	*last = scored{s.scorer, append(last.raw[:0], s.raw...), append(last.scores[:0], s.scores...), append(last.clamped[:0], s.clamped...)}
 	return all
 }
 
@@ -41,6 +44,9 @@ func appendCopy(all []scored, s scored) []scored {
 func (c *cycle) explainingRound() bool {
 	return (c.options.explaining || c.options.ranking != nil) && !c.begun()
 }
+
+// keepsRound reports whether the round has to leave each row's cause of rejection, and each scorer's scores.
+func (c *cycle) keepsRound() bool { return c.recording != notRecording || c.explainingRound() }
 
 // explain keeps the round for a caller who asked for it.
 func (c *cycle) explain(survivors batch) {
@@ -137,7 +143,7 @@ func (r *Ranking) Verdict(id string) (v Verdict, seen bool) {
 func (r *Ranking) survivor(i int) Verdict {
 	v := Verdict{Total: new(r.totals[i]), Scores: make(map[string]Score, len(r.scored))}
 	for _, s := range r.scored {
-		score := Score{Score: s.scores[i], Weight: s.scorer.weight}
+		score := Score{Score: math.Abs(s.scores[i]), Weight: s.scorer.weight} // never −0
 		if table.IsFinite(s.raw[i]) {
 			score.Raw = new(s.raw[i])
 		}

@@ -11,7 +11,7 @@ import (
 type rejections struct {
 	candidates int // that the round began with
 	causes     []cause
-	// byRow is filled only if listing is set, which is while the round is being explained.
+	// byRow is filled only if listing is set, which is for a round that is kept.
 	byRow   []rejection
 	listing bool
 }
@@ -33,6 +33,10 @@ type rejection struct {
 func (k cause) withText(text string) cause {
 	k.text = text
 	return k
+}
+
+func (k cause) sameAs(other cause) bool {
+	return k.resource == other.resource && k.text == other.text && k.by == other.by && k.liftedBy == other.liftedBy
 }
 
 func (k cause) reason() string {
@@ -58,8 +62,7 @@ func (r *rejections) reset(candidates int, listing bool) {
 func (r *rejections) index(k cause) int {
 	const recent = 16 // equal causes are merged in the end, so a short search is enough
 	for i := len(r.causes) - 1; i >= max(len(r.causes)-recent, 0); i-- {
-		k.count = r.causes[i].count
-		if r.causes[i] == k {
+		if r.causes[i].sameAs(k) {
 			return i
 		}
 	}

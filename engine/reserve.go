@@ -33,7 +33,7 @@ func (p *premises) reset() {
 }
 
 func (p *premises) add(read reads, domains []abi.MemberQuery) {
-	p.Load, p.metrics, p.details = p.Load || read.Load, p.metrics || read.Metrics, p.details || read.details
+	p.Load, p.metrics, p.details = p.Load || read.Load, p.metrics || read.Metrics != 0, p.details || read.details
 	for _, q := range domains {
 		p.Domains = withDomain(p.Domains, q)
 	}

@@ -56,7 +56,7 @@ func (c *cycle) prepareRoles() {
 func (c *cycle) turnTo(r *role) {
 	c.role, c.round = r, 0
 	c.cache.Begin(
-		cache.Settings{Cache: &c.profiles.cache, View: c.view, MaxBytes: c.engine.cacheBytes.Load(), MetricsExpire: c.engine.metricsTTL.Load() > 0},
+		cache.Settings{Cache: &c.profiles.cache, View: c.view, MaxBytes: c.engine.resultCacheBytes(), MetricsExpire: c.engine.metricsTTL.Load() > 0},
 		cache.Request{Count: r.request.Members(), Demands: r.demands, Labels: r.request.Labels, Spec: r.request.Spec},
 	)
 }

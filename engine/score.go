@@ -7,13 +7,14 @@ import (
 	"github.com/berth-scheduler/berth/engine/internal/buffer"
 	"github.com/berth-scheduler/berth/engine/internal/cache"
 	"github.com/berth-scheduler/berth/sdk"
+	"github.com/berth-scheduler/berth/sdk/vec"
 )
 
 // normalizedScoresOf returns a scorer's scores after its own normalize hook, or nil if it gave none.
 // They last until the next scorer is asked.
 func (c *cycle) normalizedScoresOf(s *scorer, b batch) ([]float64, error) {
 	scores, err := c.rawScoresOf(s, b)
-	if scores != nil && c.explainingRound() {
+	if scores != nil && c.keepsRound() {
 		c.buffers.rawScores = append(c.buffers.rawScores[:0], scores...)
 	}
 	if scores == nil || !s.normalizeHook {
@@ -61,51 +62,48 @@ func (c *cycle) askScorer(q *question) ([]float64, answer, error) {
 
 // A weightedSum adds up the scores of a batch.
 type weightedSum struct {
-	sums, spare []float64
-	weights     float64
+	sums    []float64
+	weights float64
 }
 
 func (w *weightedSum) reset(candidates int) *weightedSum {
 	w.sums, w.weights = buffer.Resized(w.sums, candidates), 0
-	clear(w.sums)
 	return w
 }
 
-func (w *weightedSum) add(scores []float64, weight float64) {
-	weigh(w.sums, w.sums, scores, weight)
-	w.weights += weight
+// Multiplying is left out where the weight is 1, and takes the place of dividing where that gives the same bits.
+var (
+	plusWeighted = vec.Compile(vec.Column(0).Add(vec.Number(0).Mul(vec.Column(1))))
+	plus         = vec.Compile(vec.Column(0).Add(vec.Column(1)))
+	multiplied   = vec.Compile(vec.Number(0).Mul(vec.Column(1)).Abs()) // never −0
+	divided      = vec.Compile(vec.Column(1).Div(vec.Number(0)))
+)
+
+func (w *weightedSum) apply(f *vec.Formula, column []float64, number float64) {
+	f.Eval(w.sums, &vec.Inputs{Columns: [][]float64{w.sums, column}, Numbers: []float64{number}})
 }
 
-// addIfInRange adds the scores only if all lie in [0, 1]. That is the usual case, and it takes one pass in place of two.
-func (w *weightedSum) addIfInRange(scores []float64, weight float64) (added bool) {
-	w.spare = buffer.Resized(w.spare, len(w.sums))
-	if !weigh(w.spare, w.sums, scores, weight) {
-		return false
+func (w *weightedSum) add(scores []float64, weight float64) {
+	switch {
+	case w.weights == 0:
+		w.apply(multiplied, scores, weight)
+	case weight == 1:
+		w.apply(plus, scores, weight)
+	default:
+		w.apply(plusWeighted, scores, weight)
 	}
-	w.sums, w.spare = w.spare, w.sums
 	w.weights += weight
-	return true
 }
 
 func (w *weightedSum) mean() []float64 {
-	sums, weights := w.sums, w.weights
-	if weights > 0 && weights != 1 {
-		for i := range sums {
-			sums[i] /= weights
-		}
+	switch fraction, _ := math.Frexp(w.weights); {
+	case w.weights == 0:
+		clear(w.sums)
+	case w.weights == 1:
+	case fraction == 0.5 && w.weights > 1: // a power of 2
+		w.apply(multiplied, w.sums, 1/w.weights)
+	default:
+		w.apply(divided, w.sums, w.weights)
 	}
-	return sums
-}
-
-// weigh writes sums plus weighted scores into dst, and reports whether all scores lie in [0, 1].
-func weigh(dst, sums, scores []float64, weight float64) (inRange bool) {
-	const one = 0x3ff << 52
-	dst, sums = dst[:len(scores)], sums[:len(scores)]
-	// Read as integers, floats are in order from +0 up, and negative numbers and NaN come above them all.
-	var beyond uint64
-	for i, score := range scores {
-		beyond |= math.Float64bits(score) | (one - math.Float64bits(score))
-		dst[i] = sums[i] + float64(weight*score) // not fused, so that every processor agrees
-	}
-	return beyond>>63 == 0
+	return w.sums
 }

@@ -66,6 +66,14 @@ type reads struct {
 	details bool
 	// comparesAll is the full candidates too.
 	comparesAll bool
+	// count is the number of members that are still to be placed.
+	count bool
+}
+
+func (r *reads) add(more reads) {
+	r.Changes, r.domains = r.With(more.Changes), r.domains || more.domains
+	r.elsewhere, r.uncacheable, r.details = r.elsewhere || more.elsewhere, r.uncacheable || more.uncacheable, r.details || more.details
+	r.comparesAll, r.count = r.comparesAll || more.comparesAll, r.count || more.count
 }
 
 func (src *source) readElsewhere() { src.read.elsewhere, src.read.uncacheable = true, true }
@@ -116,6 +124,7 @@ func (src *source) AppendField(dst []byte, f abi.Field, name string) ([]byte, bo
 		src.read.uncacheable = true
 		return append(dst, src.request.ID...), true
 	case abi.FieldCount:
+		src.read.count = true
 		return le.AppendUint32(dst, uint32(src.remaining)), true
 	case abi.FieldDemands:
 		return appendAmounts(dst, src.demands), true

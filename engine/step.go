@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"slices"
+	"sync/atomic"
 
 	"github.com/berth-scheduler/berth/abi"
 	"github.com/berth-scheduler/berth/engine/internal/cache"
@@ -26,6 +27,10 @@ type profile struct {
 	picker                         *step // nil to pick the highest total
 	specKeys                       specKeys
 	strictSpec                     bool
+
+	cacheUser cache.User // of its leaderboards
+	// misjudged is set once a leaderboard was found to be wrong, because a plugin has broken a promise of its manifest.
+	misjudged atomic.Bool
 }
 
 // A step is a plugin in one duty of one profile.
@@ -97,6 +102,15 @@ func (p Profile) compile(e *Engine, name string) *profile {
 
 // pure reports whether the plugin has promised to be pure in this duty, and has not been found to be otherwise.
 func (s *step) pure() bool { return s.promisedPure && s.plugin.impurity.Load() == nil }
+
+// idleFor reports whether the manifest says that the step would abstain for a request.
+func (s *step) idleFor(r *Request) bool {
+	m := &s.plugin.manifest
+	if !m.NeedsSpec || s.duty != dutyFilter && s.duty != dutyScorer {
+		return false
+	}
+	return !slices.ContainsFunc(m.SpecKeys, func(key string) bool { return r.Spec[key] != nil })
+}
 
 // A step is the pool's caller. It passes on to the observer what happens to its plugin.
 

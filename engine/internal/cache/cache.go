@@ -33,7 +33,7 @@ type key struct {
 	shape string
 }
 
-// A User is one plugin in one role. The zero value has not used the cache yet.
+// A User is one plugin in one role, or a whole profile. The zero value has not used the cache yet.
 type User struct {
 	uses atomic.Uint64 // of cached results
 	// poorUses counts the uses in a row that saved little, and then the uses that the pause has skipped.
@@ -54,8 +54,9 @@ func (u *User) paused() bool {
 	return true
 }
 
-func (u *User) noteUse(missing, rows int) {
-	if 2*missing > rows {
+// NoteUse notes whether a use of the cache has saved much.
+func (u *User) NoteUse(savedMuch bool) {
+	if !savedMuch {
 		u.poorUses.Add(1)
 	} else if u.poorUses.Load() != 0 {
 		u.poorUses.Store(0)
@@ -90,7 +91,7 @@ func (c *Cache) find(user *User, shape []byte, size, limit int64) *Entry {
 		found = &Entry{user: user}
 		c.entries[k], c.keys = found, append(c.keys, k)
 	}
-	size += found.reasonBytes.Load()
+	size = size*max(found.copies.Load(), 1) + found.reasonBytes.Load()
 	if size > found.size {
 		c.bytes, found.size = c.bytes+size-found.size, size
 	}

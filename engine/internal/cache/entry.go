@@ -18,7 +18,8 @@ type Entry struct {
 	reasonBytes atomic.Int64
 	// useless is set once the plugin has abstained for this shape, or read something that the cache cannot follow.
 	useless     atomic.Bool
-	readDetails atomic.Bool // in any call
+	readDetails atomic.Bool  // in any call
+	copies      atomic.Int64 // of what it lends
 
 	mu sync.Mutex
 	// values has, by row, the bits of a raw score, or a verdict with its room above its reason.
@@ -26,6 +27,7 @@ type Entry struct {
 	reasons []string
 	read    table.Changes // what the plugin has read of the candidates, in any call
 	validAt table.Position
+	idle    []any // the values of loans that have ended
 }
 
 // unknown is a NaN that arithmetic doesn't make, and it is no verdict either.
@@ -50,12 +52,12 @@ func (e *Entry) recall(view *table.View, rows []uint32, values []float64, missin
 
 // forgetChanged forgets the rows in which something that the plugin read has changed.
 func (e *Entry) forgetChanged(view *table.View, metricsExpire bool) {
-	now, complete := view.ChangedRows(e.validAt, e.read, func(row uint32) {
+	now, complete := view.ChangedRows(e.validAt, e.read, len(e.values), func(row uint32) {
 		if int(row) < len(e.values) {
 			e.values[row] = unknown
 		}
 	})
-	if !complete || e.read.Metrics && metricsExpire { // metrics_ttl may have been set since they were read
+	if !complete || e.read.Metrics != 0 && metricsExpire { // metrics_ttl may have been set since they were read
 		e.values = e.values[:0]
 	}
 	known := len(e.values)
@@ -74,7 +76,7 @@ func (e *Entry) remember(began table.Position, rows []uint32, values []uint64, r
 	for i, row := range rows {
 		e.values[row] = values[i]
 	}
-	e.read = table.Changes{Load: e.read.Load || read.Load, Metrics: e.read.Metrics || read.Metrics}
+	e.read = e.read.With(read)
 	// Other cycles may have moved on meanwhile. What changed since the call began must be forgotten again.
 	e.validAt = e.validAt.Earliest(began)
 }

@@ -44,24 +44,26 @@ func (s *Session) End() { s.Cache, s.request = nil, Request{} }
 // Entry returns the place for a user's results on a batch of rows, or nil if they are not worth keeping.
 // AllRows is the number of rows in the view.
 func (s *Session) Entry(user *User, rows, allRows int) *Entry {
-	const (
-		minRows  = 32  // below this, calling a plugin is as quick as not calling it
-		overhead = 256 // bytes for each entry
-	)
-	if rows < minRows || s.MaxBytes == 0 || user.paused() {
-		return nil
-	}
-	if !s.shapeKnown {
-		s.shape, s.shapeKnown = s.appendShape(s.shape[:0]), true
-		s.shapeRepeats = s.Cache.seenBefore(s.shape)
-	}
-	if !s.shapeRepeats || len(s.shape) > maxShapeBytes {
+	const minRows = 32 // below this, calling a plugin is as quick as not calling it
+	if rows < minRows || s.MaxBytes == 0 || user.paused() || !s.worthKeeping(false) {
 		return nil
 	}
 	if e := s.Cache.find(user, s.shape, int64(8*allRows+len(s.shape)+overhead), s.MaxBytes); e != nil && !e.useless.Load() {
 		return e
 	}
 	return nil
+}
+
+// overhead is the bytes of an entry besides its shape and its rows.
+const overhead = 256
+
+// worthKeeping reports whether the shape is small enough, and has come before or is sure to come again.
+func (s *Session) worthKeeping(willRepeat bool) bool {
+	if !s.shapeKnown {
+		s.shape, s.shapeKnown = s.appendShape(s.shape[:0]), true
+		s.shapeRepeats = s.Cache.seenBefore(s.shape)
+	}
+	return (s.shapeRepeats || willRepeat) && len(s.shape) <= maxShapeBytes
 }
 
 // An Ask calls the plugin about some rows. CheckOnly is set if the call is a spot check.
@@ -114,7 +116,7 @@ func (s *Session) serve(e *Entry, rows []uint32, ask Ask) (outcome Outcome, err 
 	var began table.Position
 	s.values = buffer.Resized(s.values, len(rows))
 	s.missing, began, outcome.Read = e.recall(s.View, rows, s.values, s.missing[:0], s.MetricsExpire)
-	e.user.noteUse(len(s.missing), len(rows))
+	e.user.NoteUse(2*len(s.missing) <= len(rows))
 
 	if len(s.missing) > 0 {
 		s.subset = s.subset[:0]
@@ -133,11 +135,11 @@ func (s *Session) serve(e *Entry, rows []uint32, ask Ask) (outcome Outcome, err 
 		for k, i := range s.missing {
 			s.values[i] = math.Float64frombits(s.fresh[k])
 		}
-		outcome.Read = table.Changes{Load: outcome.Read.Load || answer.Read.Load, Metrics: outcome.Read.Metrics || answer.Read.Metrics}
+		outcome.Read = outcome.Read.With(answer.Read)
 	}
 
 	outcome.Served, outcome.ReadDetails = true, e.readDetails.Load()
-	if len(s.missing) < len(rows) && e.user.dueForCheck() {
+	if len(s.missing) < len(rows) && e.user.DueForCheck(len(rows)) {
 		outcome.Served, outcome.Impurity, err = s.spotCheck(e, rows, began, ask)
 	}
 	return outcome, err

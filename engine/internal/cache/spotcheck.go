@@ -12,12 +12,19 @@ import (
 // The cache takes a plugin's word that a candidate's result doesn't depend on the
 // rest of the batch. Spot checks test that word, often at first and then seldom.
 
-// dueForCheck counts a use of cached results. A check is due on uses 1, 2, 4 and so on, and from 256 on every 256th.
-func (u *User) dueForCheck() bool {
-	const every = 256
+// DueForCheck counts a use of cached results. A check is due on uses 1, 2, 4 and so on up to 256. A check takes
+// time for each row, so later ones come at every 256th use for up to 4,096 rows, and as much more seldom as there are more.
+func (u *User) DueForCheck(rows int) bool {
+	const early, rowsPerUse = 256, 16
 	uses := u.uses.Add(1)
-	return uses%every == 0 || uses < every && bits.OnesCount64(uses) == 1
+	if uses <= early {
+		return bits.OnesCount64(uses) == 1
+	}
+	return uses%max(early, uint64(1)<<bits.Len(uint(rows-1))/rowsPerUse) == 0
 }
+
+// Uses returns how many uses have been counted.
+func (u *User) Uses() uint64 { return u.uses.Load() }
 
 // spotCheck asks the plugin about the whole batch, and then about one row alone.
 // It reports whether s.values, which were recalled at a position, may be used.
@@ -42,8 +49,8 @@ func (s *Session) spotCheck(e *Entry, rows []uint32, recalledAt table.Position, 
 
 // contradiction describes a row that has not changed, and whose fresh result is not the cached one.
 func (s *Session) contradiction(rows []uint32, cached []float64, recalledAt table.Position, describe func(uint64) string) (evidence string) {
-	changed := map[uint32]bool{}
-	if _, complete := s.View.ChangedRows(recalledAt, table.Changes{Load: true, Metrics: true}, func(row uint32) { changed[row] = true }); !complete {
+	changed, complete := s.View.ChangedSince(recalledAt)
+	if !complete {
 		return ""
 	}
 	for i, row := range rows {

@@ -4,6 +4,7 @@
 package pool
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"runtime"
@@ -20,6 +21,7 @@ var ErrClosed = errors.New("the scheduler is closed")
 type Pool struct {
 	definition sdk.Plugin
 	config     sdk.Config
+	shortlist  int
 
 	// slots has a token for each caller that may use an instance now, and so bounds the pool.
 	slots     chan struct{}
@@ -46,9 +48,12 @@ func New(ctx context.Context, definition sdk.Plugin, config sdk.Config) (*Pool, 
 	if err != nil {
 		return nil, err
 	}
-	p.idle = append(p.idle, first)
+	p.idle, p.shortlist = append(p.idle, first), *cmp.Or(first.Shortlist, &definition.Manifest.Shortlist)
 	return p, nil
 }
+
+// Shortlist returns how many of the best candidates the plugin needs as a picker, with its settings. 0 stands for all.
+func (p *Pool) Shortlist() int { return p.shortlist }
 
 // Close waits for the calls under way, and ends every instance.
 func (p *Pool) Close() (err error) {

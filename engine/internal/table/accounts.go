@@ -94,6 +94,9 @@ func (tx *Tx) SetAccounts(accounts map[string]Account) (busy string) {
 
 // KindOf returns the name under which a resource is charged: "gpu" for "gpu/0".
 func KindOf(resource string) string {
+	if resource == "" || resource[len(resource)-1] > '9' { // the usual case, and much quicker to tell
+		return resource
+	}
 	if rest := strings.TrimRight(resource, "0123456789"); len(rest) < len(resource) && len(rest) > 1 && strings.HasSuffix(rest, "/") {
 		return rest[:len(rest)-1]
 	}

@@ -68,10 +68,14 @@ func (tx *Tx) ReplaceMetrics(id string, metrics Metrics, now int64) {
 	r.metrics = metrics
 	tx.table.grid.changes[aspectMetrics].add(r.row)
 	for _, m := range metrics {
+		if !before.has(m.Name, m.Value.value) {
+			tx.table.grid.noteMetric(m.Name)
+		}
 		tx.table.grid.storeOne(columnKey{kindMetric, m.Name}, r)
 	}
 	for _, m := range before {
 		if _, stays := list[reading](metrics).find(m.Name); !stays {
+			tx.table.grid.noteMetric(m.Name)
 			tx.table.grid.storeOne(columnKey{kindMetric, m.Name}, r)
 		}
 	}
@@ -97,6 +101,9 @@ func (tx *Tx) SetMetrics(id string, values map[string]float64, now int64, limit 
 	if len(values) > 0 {
 		tx.table.grid.changes[aspectMetrics].add(r.row)
 		for name, value := range values {
+			if !r.metrics.has(name, value) {
+				tx.table.grid.noteMetric(name)
+			}
 			r.metrics.set(name, reading{value, now})
 			tx.table.grid.storeOne(columnKey{kindMetric, name}, r)
 		}

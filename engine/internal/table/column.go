@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
+
+	"github.com/berth-scheduler/berth/engine/internal/buffer"
 )
 
 // A column holds one fact of each row of a grid, laid out for gathering.
@@ -30,16 +32,20 @@ type columnKey struct {
 	name string
 }
 
-func newColumn(key columnKey) column {
+// newColumn returns an empty column with memory for so many rows. Growing to that size would leave several times as much garbage.
+func newColumn(key columnKey, rows int) column {
 	switch key.kind {
 	case kindResource:
-		return &resourceColumn{name: key.name}
+		return &resourceColumn{
+			name: key.name, leastFree: math.MaxInt64,
+			capacity: make([]int64, 0, rows), taken: make([]int64, 0, rows), floatCapacity: make([]float64, 0, rows), floatTaken: make([]float64, 0, rows),
+		}
 	case kindMetric:
-		return &metricColumn{name: key.name}
+		return &metricColumn{name: key.name, values: make([]float64, 0, rows), at: make([]int64, 0, rows)}
 	case kindSet:
-		return &setColumn{name: key.name}
+		return &setColumn{name: key.name, sets: make([][]uint32, 0, rows)}
 	default:
-		return &labelColumn{key: key}
+		return &labelColumn{key: key, codes: make([]uint32, 0, rows)}
 	}
 }
 
@@ -56,10 +62,13 @@ type resourceColumn struct {
 	name                      string
 	capacity, taken           []int64
 	floatCapacity, floatTaken []float64
+	// leastFree is the least that any row has ever had free. A demand within it fits everywhere.
+	leastFree int64
 }
 
 func (c *resourceColumn) store(row uint32, r *record) {
 	capacity, taken := r.capacity.Get(c.name), r.taken(c.name)
+	c.leastFree = min(c.leastFree, capacity-taken)
 	store(&c.capacity, row, capacity)
 	store(&c.taken, row, taken)
 	store(&c.floatCapacity, row, float64(capacity)/1000)
@@ -90,6 +99,8 @@ type labelColumn struct {
 	dictionary
 	key   columnKey
 	codes []uint32
+	// ranked has each row's rank. It is empty until someone asks, and again whenever there is a new text.
+	ranked []uint32
 }
 
 func (c *labelColumn) store(row uint32, r *record) {
@@ -100,6 +111,24 @@ func (c *labelColumn) store(row uint32, r *record) {
 		code = c.add(r.labels[i].Value)
 	}
 	store(&c.codes, row, code)
+	if len(c.ranked) > 0 && len(c.rankOf) == len(c.texts)+1 {
+		store(&c.ranked, row, c.rankOf[code])
+	} else {
+		c.ranked = c.ranked[:0]
+	}
+}
+
+func (c *labelColumn) ranksByRow() []uint32 {
+	c.sorting.Lock()
+	defer c.sorting.Unlock()
+	if len(c.ranked) == 0 {
+		ranks := c.ranks()
+		c.ranked = buffer.Resized(c.ranked, len(c.codes))
+		for row, code := range c.codes {
+			c.ranked[row] = ranks[code]
+		}
+	}
+	return c.ranked
 }
 
 func (c *labelColumn) bloated() bool { return c.outgrows(len(c.codes)) }
@@ -132,7 +161,7 @@ type dictionary struct {
 	texts  []string
 	codeOf map[string]uint32
 
-	sorting sync.Mutex // guards the next two, which readers of the table fill in
+	sorting sync.Mutex // guards the next two and a column's ranks, which readers of the table fill in
 	sorted  []uint32
 	rankOf  []uint32
 }
@@ -152,10 +181,8 @@ func (d *dictionary) add(text string) uint32 {
 
 func (d *dictionary) outgrows(cells int) bool { return len(d.texts) > 2*cells+64 }
 
-// ranks gives each code its place in the order of the texts, and 0 to code 0.
+// ranks gives each code its place in the order of the texts, and 0 to code 0. The caller must have locked sorting.
 func (d *dictionary) ranks() []uint32 {
-	d.sorting.Lock()
-	defer d.sorting.Unlock()
 	if len(d.rankOf) == len(d.texts)+1 {
 		return d.rankOf
 	}

@@ -3,7 +3,9 @@ package table
 import (
 	"math"
 	"slices"
+	"sync/atomic"
 
+	"github.com/berth-scheduler/berth/engine/internal/splitmix"
 	"github.com/berth-scheduler/berth/sdk"
 )
 
@@ -31,10 +33,31 @@ func NewFacts(d Description) *Facts {
 	return &Facts{
 		labels:   listOf(d.Labels, unchanged),
 		sets:     listOf(d.Sets, sortedSet),
-		capacity: Amounts(listOf(d.Capacity, sdk.Amount.Milli)),
+		capacity: sharedCapacity(d.Capacity),
 		used:     Amounts(listOf(d.Used, sdk.Amount.Milli)),
 		cordoned: d.Cordoned, lost: d.Lost && d.TTL > 0, ttl: d.TTL,
 	}
+}
+
+// recentCapacities lets candidates share their lists. A fleet has few kinds of machine, and a list never changes.
+var recentCapacities [256]atomic.Pointer[Amounts]
+
+func sharedCapacity(capacity map[string]sdk.Amount) Amounts {
+	var hash uint64 // the same in any order of the entries
+	for name, amount := range capacity {
+		hash += splitmix.Mix(uint64(amount.Milli()) + uint64(len(name)))
+	}
+	recent := &recentCapacities[hash%uint64(len(recentCapacities))]
+	differs := func(entry named[int64]) bool {
+		amount, listed := capacity[entry.Name]
+		return !listed || amount.Milli() != entry.Value
+	}
+	if known := recent.Load(); known != nil && len(*known) == len(capacity) && !slices.ContainsFunc(*known, differs) {
+		return *known
+	}
+	amounts := Amounts(listOf(capacity, sdk.Amount.Milli))
+	recent.Store(&amounts)
+	return amounts
 }
 
 // Description returns a copy of the facts.
@@ -92,6 +115,11 @@ func NewMetrics(values map[string]float64, now int64) Metrics {
 // Values returns a copy of the values, or nil if there are none.
 func (m Metrics) Values() map[string]float64 {
 	return mapOf(m, func(r reading) float64 { return r.value })
+}
+
+func (m Metrics) has(name string, value float64) bool {
+	i, exists := list[reading](m).find(name)
+	return exists && math.Float64bits(m[i].Value.value) == math.Float64bits(value)
 }
 
 // set deletes the metric if the value is not finite.

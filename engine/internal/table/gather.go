@@ -2,6 +2,7 @@ package table
 
 import (
 	"math"
+	"unsafe"
 
 	"github.com/berth-scheduler/berth/abi"
 )
@@ -14,6 +15,14 @@ func gather[T any](dst, column []T, rows []uint32) {
 		return
 	}
 	dst = dst[:len(rows)]
+	// This is the engine's hottest loop. The rows ascend, so one check of the last spares a check of each.
+	_ = column[rows[len(rows)-1]]
+	base, size := unsafe.Pointer(unsafe.SliceData(column)), unsafe.Sizeof(column[0])
+	at := func(row uint32) T { return *(*T)(unsafe.Add(base, uintptr(row)*size)) }
+	for ; len(rows) >= 8 && len(dst) >= 8; rows, dst = rows[8:], dst[8:] {
+		dst[0], dst[1], dst[2], dst[3] = at(rows[0]), at(rows[1]), at(rows[2]), at(rows[3])
+		dst[4], dst[5], dst[6], dst[7] = at(rows[4]), at(rows[5]), at(rows[6]), at(rows[7])
+	}
 	for i, row := range rows {
 		dst[i] = column[row]
 	}
@@ -180,12 +189,10 @@ func (v *View) Text(c abi.Column, name string, code uint32) (text string, known 
 // Codes gathers the codes of a label or of the ids. For ColumnLabelOrder and ColumnIDOrder, it gathers the texts' ranks.
 func (v *View) Codes(c abi.Column, name string, rows, dst []uint32) {
 	v.readLabels(c, name, func(labels *labelColumn) {
-		gather(dst, labels.codes, rows)
 		if c == abi.ColumnLabelOrder || c == abi.ColumnIDOrder {
-			ranks := labels.ranks()
-			for i, code := range dst[:len(rows)] {
-				dst[i] = ranks[code]
-			}
+			gather(dst, labels.ranksByRow(), rows)
+		} else {
+			gather(dst, labels.codes, rows)
 		}
 	})
 }

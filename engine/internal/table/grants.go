@@ -10,7 +10,7 @@ type grants struct {
 
 	roles []roleGrants
 	// The patches need the resources that have ever been granted, and a log of the rows whose grants changed.
-	resources map[string]bool
+	resources []string
 	touched   []uint32
 }
 
@@ -37,7 +37,7 @@ type rowGrant struct {
 func (gs *grants) reset() {
 	const worthKeeping = 1024 // clearing a map takes time in proportion to its largest size
 	if gs.index == nil || len(gs.index) > worthKeeping {
-		gs.index, gs.resources = map[uint32]int{}, map[string]bool{}
+		gs.index = map[uint32]int{}
 	}
 	for i, of := range gs.roles {
 		for _, g := range gs.all {
@@ -47,7 +47,7 @@ func (gs *grants) reset() {
 		}
 		gs.roles[i].role = nil
 	}
-	clear(gs.resources)
+	gs.resources = gs.resources[:0]
 	clear(gs.index)
 	gs.all, gs.roles, gs.touched = gs.all[:0], gs.roles[:0], gs.touched[:0]
 }
@@ -91,6 +91,7 @@ func (v *View) Grant(row uint32, members int, role *Role, extra Amounts) {
 	of := gs.of(role)
 	of.members = append(of.members, make([]uint32, max(int(row)+1-len(of.members), 0))...)
 	of.members[row] += uint32(members)
+	gs.touched = append(gs.touched, row)
 	gs.take(g, role.Demands, members)
 	gs.take(g, extra, members)
 	gs.dropIfEmpty(g)
@@ -105,8 +106,10 @@ func (v *View) WhileTaken(row uint32, amounts Amounts, during func()) {
 	gs := &v.grants
 	g := gs.open(row)
 	gs.take(g, amounts, +1)
+	gs.touched = append(gs.touched, row)
 	during()
 	gs.take(g, amounts, -1)
+	gs.touched = append(gs.touched, row)
 	gs.dropIfEmpty(g)
 }
 
@@ -122,14 +125,12 @@ func (gs *grants) open(row uint32) *rowGrant {
 }
 
 func (gs *grants) take(g *rowGrant, each Amounts, times int) {
-	if len(each) == 0 {
-		return
-	}
 	g.takes.add(each, times)
 	for _, resource := range each {
-		gs.resources[resource.Name] = true
+		if !slices.Contains(gs.resources, resource.Name) {
+			gs.resources = append(gs.resources, resource.Name)
+		}
 	}
-	gs.touched = append(gs.touched, g.row)
 }
 
 // dropIfEmpty relies on grants being taken back in reverse, so that one that is emptied is the last.

@@ -20,7 +20,9 @@ type grid struct {
 	notOpen    int // how many rows have another standing than RowOpen
 	generation uint64
 	changes    [aspects]changeLog
-	columns    map[columnKey]*keptColumn
+	// metricChangedAt has, for each bit of a MetricSet, the count of the metrics' log after the latest new value.
+	metricChangedAt [64]uint64
+	columns         map[columnKey]*keptColumn
 }
 
 // A keptColumn is dropped once keeping it up to date has cost more than building it again would.
@@ -47,6 +49,9 @@ func (g *grid) store(r *record) {
 	}
 	if now != RowOpen {
 		g.notOpen++
+	}
+	for a := range g.changes {
+		g.changes[a].fit(len(g.records))
 	}
 	g.changes[aspectDescription].add(r.row)
 	store(&g.records, r.row, r)
@@ -92,7 +97,7 @@ func (g *grid) column(key columnKey, mayBuild bool) column {
 		}
 		delete(g.columns, victim)
 	}
-	c := newColumn(key)
+	c := newColumn(key, len(g.records))
 	for row, r := range g.records {
 		c.store(uint32(row), r)
 	}

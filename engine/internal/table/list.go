@@ -49,6 +49,14 @@ func (l list[V]) sort() {
 }
 
 func (l list[V]) find(name string) (int, bool) {
+	const short = 8 // most lists are, and a test for equality is much quicker than one for order
+	if len(l) <= short {
+		for i := range l {
+			if l[i].Name == name {
+				return i, true
+			}
+		}
+	}
 	return slices.BinarySearchFunc(l, name, func(entry named[V], name string) int { return strings.Compare(entry.Name, name) })
 }
 

@@ -75,7 +75,13 @@ func (v *View) Lacks(row uint32, demands Amounts, members int) (resource string,
 // KeepWithRoom keeps, in place, the rows that have an amount of a resource free.
 // If dropped is not nil, the other rows are written to it.
 func (v *View) KeepWithRoom(rows []uint32, resource string, amount int64, dropped *[]uint32) (kept []uint32) {
+	if dropped != nil {
+		*dropped = (*dropped)[:0]
+	}
 	v.readResource(resource, func(column *resourceColumn) {
+		if kept = rows; amount <= column.leastFree {
+			return
+		}
 		if dropped != nil {
 			*dropped = column.without(amount, rows, buffer.Resized(*dropped, len(rows)))
 		}
@@ -118,9 +124,27 @@ func (v *View) MembersThatFit(rows []uint32, demands Amounts, dst []uint32) {
 }
 
 func (c *resourceColumn) lowerTo(members, rows []uint32, amount int64) {
-	capacity, taken, members := c.capacity, c.taken[:len(c.capacity)], members[:len(rows)]
+	capacity, taken, members, each := c.capacity, c.taken[:len(c.capacity)], members[:len(rows)], NewDivisor(amount)
 	for i, row := range rows {
-		free := max(capacity[row]-taken[row], amount)
-		members[i] = uint32(min(uint64(free)/uint64(amount), uint64(members[i])))
+		members[i] = each.Into(max(capacity[row]-taken[row], amount), members[i])
 	}
+}
+
+// A Divisor is an amount above 0. It divides by way of floats, which is quicker, and then corrects the result.
+type Divisor struct {
+	amount int64
+	// inverse is a little too low, so that a quotient that fits a uint32 comes out right or 1 too low.
+	inverse float64
+}
+
+// NewDivisor returns the divisor of an amount.
+func NewDivisor(amount int64) Divisor { return Divisor{amount, (1 - 0x1p-40) / float64(amount)} }
+
+// Into returns how often the amount goes into free room that is 0 or more, up to a limit.
+func (d Divisor) Into(free int64, limit uint32) uint32 {
+	quotient := int64(float64(free) * d.inverse)
+	if quotient >= int64(limit) {
+		return limit
+	}
+	return uint32(quotient - (d.amount-1-(free-quotient*d.amount))>>63)
 }

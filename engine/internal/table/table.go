@@ -32,7 +32,8 @@ type Table struct {
 	leases       leases
 	groups       map[string]*groupIndex // by label
 
-	heartbeats leases // of the candidates that have a ttl
+	candidates atomic.Int64 // len(records), for reading without the lock
+	heartbeats leases       // of the candidates that have a ttl
 	promises   []Promise
 	tree       atomic.Pointer[Tree] // replaced under the lock, and read without it
 
@@ -62,6 +63,9 @@ func New(serialsAfter int64) *Table {
 	return t
 }
 
+// Candidates returns the number of candidates. It takes no lock.
+func (t *Table) Candidates() int64 { return t.candidates.Load() }
+
 func (t *Table) tick() stamp {
 	t.clock++
 	return t.clock
@@ -90,6 +94,7 @@ func (t *Table) endUpdate() {
 	if cap(t.tx.changes) > worthKeeping {
 		t.tx.changes = nil
 	}
+	t.candidates.Store(int64(len(t.records)))
 	// This comes last, so that rows keep their numbers throughout an update.
 	if len(t.grid.records) > 2*len(t.records) {
 		t.grid = t.grid.compacted()

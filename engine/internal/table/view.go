@@ -51,10 +51,11 @@ type View struct {
 
 	whatIf WhatIf
 	// assumed has, by row, a copy of each record that the what-if changes, made when the view was opened.
-	assumed map[uint32]*record
-	kept    map[uint32]Amounts // by row, the part of an assumed load that is kept for promises
-	grants  grants
-	patches map[string]*patchedColumn // by resource
+	assumed  map[uint32]*record
+	kept     map[uint32]Amounts // by row, the part of an assumed load that is kept for promises
+	grants   grants
+	patches  map[string]*patchedColumn // by resource
+	openings uint64
 
 	pinned   []pin
 	byDomain []uint32 // scratch for counting members
@@ -86,18 +87,39 @@ func (v *View) Open(t *Table, w WhatIf, binding func(Reader) []Promise) {
 // AssumesLoad reports whether the view sees another load than the table has, apart from its grants.
 func (v *View) AssumesLoad() bool { return len(v.assumed) > 0 || !v.whatIf.IsEmpty() }
 
+// AssumedRows returns the number of rows that the what-if and the promises change.
+func (v *View) AssumedRows() int { return len(v.assumed) }
+
+// Touches says how much of a view's tentative room a caller has seen. The zero value has seen none.
+type Touches struct {
+	assumed bool
+	grants  int
+}
+
+// TentativeRows visits the rows whose tentative room a caller has not seen yet, and returns what it has seen then.
+func (v *View) TentativeRows(seen Touches, visit func(row uint32)) Touches {
+	if !seen.assumed && len(v.assumed) > 0 {
+		for row := range v.assumed {
+			visit(row)
+		}
+	}
+	for _, row := range v.grants.touched[seen.grants:] {
+		visit(row)
+	}
+	return Touches{true, len(v.grants.touched)}
+}
+
 // OpenAt starts the view afresh on an earlier layout, to read rows that were noted then.
 func (v *View) OpenAt(l Layout) {
 	v.Layout, v.whatIf, v.assumed, v.kept = l, WhatIf{}, nil, nil
 	v.grants.reset()
-	clear(v.patches)
+	v.openings++
 	v.BeginCall()
 }
 
 // Close lets go of the table.
 func (v *View) Close() {
 	v.Layout, v.whatIf, v.assumed, v.kept = Layout{}, WhatIf{}, nil, nil
-	clear(v.patches)
 	v.BeginCall()
 }
 
@@ -149,6 +171,26 @@ func (v *View) Rows(rows []uint32, standings []Standing, only, exclude []string)
 		}
 	}
 	return rows, standings
+}
+
+// RowCount returns the number of rows, with those of removed candidates.
+func (v *View) RowCount() int {
+	v.table.mu.RLock()
+	defer v.table.mu.RUnlock()
+	return len(v.grid.records)
+}
+
+// Standings writes the standing of each of some rows into a buffer. It leaves that empty if all rows are open.
+func (v *View) Standings(rows []uint32, standings []Standing) []Standing {
+	v.table.mu.RLock()
+	defer v.table.mu.RUnlock()
+	standings = standings[:0]
+	if v.grid.notOpen > 0 {
+		for _, row := range rows {
+			standings = append(standings, v.grid.standings[row])
+		}
+	}
+	return standings
 }
 
 // Resources returns, sorted, the resources with a prefix that the capacity of some candidate lists.
