@@ -91,26 +91,25 @@ func readAll[T any](r io.Reader, parse func([]byte) (T, error), id func(*T) stri
 	if array {
 		_, _ = decoder.ReadToken() // cannot fail: PeekKind has seen the bracket
 	}
-	var records []T
-	lines := map[string]int{}
+	all := collector[T]{parse: parse, id: id, lines: map[string]int{}}
 	for !array || decoder.PeekKind() != ']' {
 		value, err := decoder.ReadValue()
 		if errors.Is(err, io.EOF) && !array {
-			return records, nil
+			return all.finish()
 		}
 		if err != nil {
-			return nil, text.errorAtLine(err)
+			_, earlier := all.finish()
+			return nil, cmp.Or(earlier, text.errorAtLine(err))
 		}
 		line := text.advance(decoder.InputOffset() - int64(len(value)))
 		text.advance(decoder.InputOffset())
-		record, err := parse(value)
-		if err != nil {
-			return nil, &lineError{line + linesBefore(value, err), err}
+		if err := all.add(value, line); err != nil {
+			return nil, err
 		}
-		if first, repeated := lines[id(&record)]; repeated {
-			return nil, &lineError{line, fmt.Errorf("the id %.100q is already on line %d; give each its own", id(&record), first)}
-		}
-		lines[id(&record)], records = line, append(records, record)
+	}
+	records, err := all.finish()
+	if err != nil {
+		return nil, err
 	}
 	_, _ = decoder.ReadToken()
 	text.advance(decoder.InputOffset())

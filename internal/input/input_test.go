@@ -1,6 +1,7 @@
 package input_test
 
 import (
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -110,4 +111,25 @@ func TestConfigurationSavedAsUTF16(t *testing.T) {
 
 	_, err = berth.ReadConfig(path)
 	assert.ErrorContains(t, err, "UTF-16")
+}
+
+func TestALongFileKeepsItsOrderAndReportsItsFirstMistake(t *testing.T) {
+	lines := make([]string, 10_000)
+	for i := range lines {
+		lines[i] = fmt.Sprintf(`{"id": "%d", "spec": {"n": %[1]d}}`, i)
+	}
+	requests, err := input.Requests(strings.NewReader(strings.Join(lines, "\n")))
+	require.NoError(t, err)
+	require.Len(t, requests, len(lines))
+	for i, r := range requests {
+		require.Equal(t, []string{fmt.Sprint(i), fmt.Sprint(i)}, []string{r.ID, string(r.Spec["n"])})
+	}
+	for _, c := range []struct {
+		line       int
+		text, want string
+	}{{8100, `{`, "line 8100: "}, {8000, `{"id": 1}`, "line 8000: id: found a number"}, {4200, `{"id": "7"}`, "line 4200: the id \"7\" is already on line 8"}} {
+		lines[c.line-1] = c.text
+		_, err := input.Requests(strings.NewReader(strings.Join(lines, "\n")))
+		assert.ErrorContains(t, err, c.want)
+	}
 }
