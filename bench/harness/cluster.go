@@ -3,6 +3,7 @@ package harness
 import (
 	"fmt"
 	"iter"
+	"math/rand/v2"
 	"strconv"
 	"testing"
 
@@ -38,16 +39,22 @@ func (n Node) Candidate() berth.Candidate {
 	return berth.Candidate{ID: n.Name, Capacity: n.Capacity.resources(PodsPerNode), Used: n.Used.resources(1)}
 }
 
+// WithOtherUse returns the node with 5% to 95% of each resource used.
+func (n Node) WithOtherUse(random *rand.Rand) Node {
+	part := func(whole int64) int64 { return int64(float64(whole) * (0.05 + 0.9*random.Float64())) }
+	n.Used = Size{part(n.Capacity.MilliCPU), part(n.Capacity.Memory)}
+	return n
+}
+
 // Nodes yields n nodes of 16 to 128 cores and 2 to 8 GiB a core. Each resource
 // is 5% to 95% used, so a large pod finds some of them full.
 func Nodes(n int) iter.Seq[Node] {
 	return func(yield func(Node) bool) {
 		random := Rand(0)
-		part := func(whole int64) int64 { return int64(float64(whole) * (0.05 + 0.9*random.Float64())) }
 		for i := range n {
 			cores := int64(16) << random.IntN(4)
 			capacity := Size{cores * 1000, cores * 2 * gibibyte << random.IntN(3)}
-			if !yield(Node{fmt.Sprintf("node-%06d", i), capacity, Size{part(capacity.MilliCPU), part(capacity.Memory)}}) {
+			if !yield(Node{Name: fmt.Sprintf("node-%06d", i), Capacity: capacity}.WithOtherUse(random)) {
 				return
 			}
 		}

@@ -12,8 +12,9 @@ import (
 
 var poolSizes = []int{8, 100, 1000, 5000}
 
+const warmUp = 50
+
 func BenchmarkInference(b *testing.B) {
-	const warmUp = 50
 	for _, n := range poolSizes {
 		b.Run(fmt.Sprintf("endpoints=%d/side=peer", n), func(b *testing.B) {
 			harness.Measure(b, newPeer(b.Context(), n, 1), warmUp)

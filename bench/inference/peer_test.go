@@ -63,9 +63,13 @@ func (p *peer) Prepare() error {
 		metrics := e.GetMetrics()
 		metrics.WaitingQueueSize, metrics.KVCacheUsagePercent = p.traffic.load()
 	}
+	p.drawRequest()
+	return nil
+}
+
+func (p *peer) drawRequest() {
 	id, model := p.traffic.request()
 	p.request = &framework.LLMRequest{RequestId: id, TargetModel: model}
-	return nil
 }
 
 func (p *peer) Decide() error {

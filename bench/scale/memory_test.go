@@ -17,17 +17,25 @@ func BenchmarkMemory(b *testing.B) {
 		b.Skip("the peak is read from /proc")
 	}
 	harness.Open(b, harness.ClusterProfile()) // keeps the compiler's memory out of the probe
-	forEachMix(b, func(b *testing.B, mix harness.Mix) { reportProbe(b, "memory/"+mix.Name, "peak-RSS-MB") })
+	forEachMix(b, func(b *testing.B, mix harness.Mix) {
+		for _, nodes := range memorySizes {
+			b.Run(fmt.Sprint("candidates=", nodes), func(b *testing.B) { reportProbe(b, memoryProbe(mix, nodes), "peak-RSS-MB") })
+		}
+	})
 }
 
-// peakMemory loads the large cluster and decides on it, and returns megabytes.
-func peakMemory(ctx context.Context, mix harness.Mix) (float64, error) {
+var memorySizes = []int{large, 1_000_000}
+
+func memoryProbe(mix harness.Mix, nodes int) string { return fmt.Sprint("memory/", mix.Name, "/", nodes) }
+
+// peakMemory loads a cluster and decides on it, and returns megabytes.
+func peakMemory(ctx context.Context, mix harness.Mix, nodes int) (float64, error) {
 	s, err := berth.New(ctx, harness.Config(harness.ClusterProfile()))
 	if err != nil {
 		return 0, err
 	}
 	defer s.Close()
-	if err := harness.PutNodes(s, large); err != nil {
+	if err := harness.PutNodes(s, nodes); err != nil {
 		return 0, err
 	}
 	if _, err := harness.Run(harness.NewStream(ctx, s, harness.HeldPods, mix.Requests()), 2*harness.HeldPods); err != nil {

@@ -15,11 +15,15 @@ import (
 const probeVariable = "BERTH_BENCH_PROBE"
 
 // probes take the figures that a process's earlier work would spoil.
-var probes = map[string]func(context.Context) (float64, error){
-	"start":                           timeStart,
-	"memory/" + harness.Distinct.Name: func(ctx context.Context) (float64, error) { return peakMemory(ctx, harness.Distinct) },
-	"memory/" + harness.Replicas.Name: func(ctx context.Context) (float64, error) { return peakMemory(ctx, harness.Replicas) },
-}
+var probes = func() map[string]func(context.Context) (float64, error) {
+	all := map[string]func(context.Context) (float64, error){"start": timeStart}
+	for _, mix := range harness.Mixes {
+		for _, nodes := range memorySizes {
+			all[memoryProbe(mix, nodes)] = func(ctx context.Context) (float64, error) { return peakMemory(ctx, mix, nodes) }
+		}
+	}
+	return all
+}()
 
 func TestMain(m *testing.M) {
 	probe, ok := probes[os.Getenv(probeVariable)]
