@@ -23,7 +23,8 @@ type Config struct {
 	// MetricsTTL, if set, is the age past which a metric counts as missing.
 	MetricsTTL time.Duration
 	// ResultCache is the size, in bytes, of the cache that lets a repeated request reuse the
-	// results of pure plugins; default: 32 MiB. A negative value turns the cache off.
+	// results of pure plugins; default: [engine.DefaultResultCache], which grows with a large fleet.
+	// A negative value turns the cache off.
 	ResultCache int64
 	// Limits applies to every entry that does not set its own.
 	Limits   Limits
