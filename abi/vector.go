@@ -49,5 +49,5 @@ const (
 	VectorRunStarts VectorOp = 5
 	VectorHolding   VectorOp = 6
 	VectorLookUp    VectorOp = 7
-	VectorOrder VectorOp = 8
+	VectorOrder     VectorOp = 8
 )

@@ -188,3 +188,18 @@ func TestTheCacheKeepsToItsBound(t *testing.T) {
 	assert.Less(t, heapAfter(500), before+2<<20, "500 shapes kept would take 8 MB")
 	runtime.KeepAlive(r)
 }
+
+func TestABusyPluginOnASmallFleetIsNotAskedAgain(t *testing.T) {
+	r, asked := countingRig(t, 8, scorers(engine.Scorer{Plugin: started(t, "kv", kvcache.Plugin(), "")}))
+	ask := func(times int, metrics map[string]float64) int64 {
+		asked.Store(0)
+		for range times {
+			require.NoError(t, r.SetMetrics("3", metrics))
+			r.place(engine.Request{ID: "r"}, engine.DryRun())
+		}
+		return asked.Load()
+	}
+	assert.EqualValues(t, 8*1001, ask(1001, map[string]float64{"kv_cache_usage": 0.5}))
+	assert.Zero(t, ask(10, map[string]float64{"kv_cache_usage": 0.5, "other": 1}), "the metric that it reads has the same value")
+	assert.EqualValues(t, 1, ask(10, map[string]float64{"kv_cache_usage": 0.25}))
+}

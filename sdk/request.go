@@ -2,6 +2,7 @@ package sdk
 
 import (
 	"encoding/binary"
+	"math"
 
 	"github.com/berth-scheduler/berth/abi"
 )
@@ -82,6 +83,11 @@ func (r *Request) Spec(key string) []byte {
 
 // number reads a field of four or eight bytes; 0 if it is absent.
 func (r *Request) number(f abi.Field, name string) uint64 {
+	if s := r.fields.expected(uint32(f), name); s != nil {
+		if s.size = int(r.fields.orders.List[r.fields.used-1].Result); s.size == 8 {
+			return math.Float64bits(s.memory[0])
+		}
+	}
 	before := len(r.fetched)
 	data, _ := r.field(f, name)
 	r.fetched = r.fetched[:before]

@@ -47,7 +47,8 @@ func (v *Verdicts) RejectFor(i int, r Reason) {
 
 // RejectUnless rejects each candidate whose label has none of some values. It works on the whole column at once.
 func (v *Verdicts) RejectUnless(label Labels, values []string, r Reason) {
-	table := append(v.table[:0], uint32(r)) // by code; the last entry stands for all higher codes
+	table := resized(v.table, 1) // by code; the last entry stands for all higher codes
+	table[0] = uint32(r)
 	for _, value := range values {
 		if code := label.Code(value); code != Unknown {
 			for len(table) < int(code)+2 {

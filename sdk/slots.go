@@ -42,7 +42,6 @@ type slots struct {
 	// served is how many of them a guest's host has filled ahead of the call, as its orders tell.
 	served int
 	orders *abi.Orders
-	pause  int // the calls that are yet to go without orders
 }
 
 // add returns the next slot, which the caller must fill.

@@ -33,23 +33,31 @@ func begin(n uint32) *Batch {
 // end must follow each call that has begun, because the orders point into the slots.
 func end(err error) uint32 {
 	if b := &guest.batch; err != nil || b.columns.used != b.columns.served || b.request.fields.used != b.request.fields.served {
-		b.columns.order(b.n)
-		b.request.fields.order(0)
+		b.columns.order(!pausing(b))
+		b.request.fields.order(true)
 		return finish(err)
 	}
 	return uint32(abi.StatusOK)
 }
 
-// order asks for what the call has read. A long column that goes unused costs more than the
-// order could save. So after a large call that did not read what was served, it asks for nothing for a while.
-func (ss *slots) order(rows int) {
+// pausedCalls is how many calls are yet to order no columns.
+var pausedCalls int
+
+// pausing reports whether to order no columns. A long column that goes unused costs more than
+// the order could save. So orders pause after a large call that did not read what was served.
+func pausing(b *Batch) bool {
 	const large, pause = 512, 64
-	orders := ss.orders
-	if rows > large && orders.Served > 0 && ss.used != ss.served {
-		ss.pause = pause
+	if b.n > large && tray.Columns.Served > 0 && b.columns.used != b.columns.served {
+		pausedCalls = pause
 	}
-	ss.pause = max(ss.pause-1, 0)
-	if orders.Asked = 0; orders.Served < 0 || ss.pause > 0 {
+	pausedCalls = max(pausedCalls-1, 0)
+	return pausedCalls > 0
+}
+
+// order asks for what the call has read, or for nothing.
+func (ss *slots) order(wanted bool) {
+	orders := ss.orders
+	if orders.Asked = 0; orders.Served < 0 || !wanted {
 		return
 	}
 	for i := range ss.all[:min(ss.used, abi.MaxOrders)] {

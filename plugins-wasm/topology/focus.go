@@ -1,6 +1,8 @@
 package topology
 
 import (
+	"slices"
+
 	"github.com/berth-scheduler/berth/sdk"
 	"github.com/berth-scheduler/berth/sdk/vec"
 )
@@ -64,6 +66,6 @@ func (f *focus) next() holder {
 		}
 	}
 	taken := holders[best]
-	f.holders = append(holders[:best], holders[best+1:]...)
+	f.holders = slices.Delete(holders, best, best+1)
 	return taken
 }

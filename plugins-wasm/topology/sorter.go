@@ -32,8 +32,8 @@ func (s *sorter) sort(l level, among []share, bySlots, byRoom int64) {
 		d, row := &l[among[i].domain], (*[width]int64)(keys[width*i:])
 		row[3], row[2], row[1], row[0] = d.rank, -byRoom*d.score, byRoom*d.room, bySlots*d.slots
 	}
-	before := append(s.before[:0], among...)
-	s.keys, s.before, s.order = keys, before, vec.Order(s.order, keys, width)
+	s.keys, s.before, s.order = keys, append(s.before[:0], among...), vec.Order(s.order, keys, width)
+	before := s.before
 	for i, from := range s.order {
 		among[i] = before[from]
 	}

@@ -116,7 +116,7 @@ func TestReadingAnObject(t *testing.T) {
 	}
 	for text, want := range map[string]string{
 		`[]`:                        "config: found array; want an object",
-		`{"nmae": 1}`:               `config: unknown key "nmae"; want name, limit, weights, sizes`,
+		`{"title": 1}`:              `config: unknown key "title"; want name, limit, weights, sizes`,
 		`{"name": 1}`:               "config.name: found number; want a string",
 		`{"limit": 1.5}`:            "config.limit: found number 1.5; want a whole number",
 		`{"weights": {"a": 1e999}}`: "config.weights: found number 1e999; want a number",

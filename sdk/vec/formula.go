@@ -101,7 +101,7 @@ func (x Expr) AtLeast(y Expr) Condition { return y.AtMost(x) }
 func (x Expr) Equal(y Expr) Condition { return Condition{abi.OpIfEqual, x, y} }
 
 // Known holds where x is not NaN, as a metric is if it is neither missing nor stale.
-func (x Expr) Known() Condition { return x.Equal(x) }
+func (x Expr) Known() Condition { return Condition{abi.OpIfEqual, x, x} }
 
 // If is one value where a condition holds, and another elsewhere.
 func If(c Condition, then, otherwise Expr) Expr {

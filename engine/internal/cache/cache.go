@@ -37,7 +37,15 @@ type key struct {
 type User struct {
 	uses atomic.Uint64 // of cached results
 	// poorUses counts the uses in a row that saved little, and then the uses that the pause has skipped.
-	poorUses atomic.Int64
+	poorUses   atomic.Int64
+	smallCalls atomic.Int64
+}
+
+// worthCaching is false for most small batches. With those the cache saves only the few microseconds that any call
+// of a guest takes. That counts for a busy plugin on a small fleet, where an entry is small too.
+func (u *User) worthCaching(rows, allRows int) bool {
+	const smallBatch, smallFleet, busy = 32, 128, 1000
+	return rows >= smallBatch || allRows < smallFleet && (u.smallCalls.Load() >= busy || u.smallCalls.Add(1) >= busy)
 }
 
 // After so many uses in a row that saved little, a user goes without the cache for so many more.

@@ -44,8 +44,7 @@ func (s *Session) End() { s.Cache, s.request = nil, Request{} }
 // Entry returns the place for a user's results on a batch of rows, or nil if they are not worth keeping.
 // AllRows is the number of rows in the view.
 func (s *Session) Entry(user *User, rows, allRows int) *Entry {
-	const minRows = 32 // below this, calling a plugin is as quick as not calling it
-	if rows < minRows || s.MaxBytes == 0 || user.paused() || !s.worthKeeping(false) {
+	if s.MaxBytes == 0 || !user.worthCaching(rows, allRows) || user.paused() || !s.worthKeeping(false) {
 		return nil
 	}
 	if e := s.Cache.find(user, s.shape, int64(8*allRows+len(s.shape)+overhead), s.MaxBytes); e != nil && !e.useless.Load() {

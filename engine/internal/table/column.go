@@ -25,6 +25,7 @@ const (
 	kindLabel
 	kindID
 	kindSet
+	columnKinds
 )
 
 type columnKey struct {

@@ -22,7 +22,7 @@ type grid struct {
 	changes    [aspects]changeLog
 	// metricChangedAt has, for each bit of a MetricSet, the count of the metrics' log after the latest new value.
 	metricChangedAt [64]uint64
-	columns         map[columnKey]*keptColumn
+	columns         [columnKinds]map[string]*keptColumn // by name; such a small map is searched without hashing
 }
 
 // A keptColumn is dropped once keeping it up to date has cost more than building it again would.
@@ -31,7 +31,13 @@ type keptColumn struct {
 	storesSinceRead atomic.Int64
 }
 
-func newGrid() *grid { return &grid{columns: map[columnKey]*keptColumn{}} }
+func newGrid() *grid {
+	g := new(grid)
+	for kind := range g.columns {
+		g.columns[kind] = map[string]*keptColumn{}
+	}
+	return g
+}
 
 // store brings a record's row up to date, or appends it.
 func (g *grid) store(r *record) {
@@ -58,21 +64,23 @@ func (g *grid) store(r *record) {
 	store(&g.rows, r.row, r.row)
 	store(&g.standings, r.row, now)
 	store(&g.members, r.row, uint32(r.members))
-	for key, c := range g.columns {
-		g.storeIn(key, c, r)
+	for kind, columns := range g.columns {
+		for name, c := range columns {
+			g.storeIn(columnKey{columnKind(kind), name}, c, r)
+		}
 	}
 }
 
 func (g *grid) storeIn(key columnKey, c *keptColumn, r *record) {
 	c.store(r.row, r)
 	if c.bloated() || c.storesSinceRead.Add(1) > int64(2*len(g.records)+64) {
-		delete(g.columns, key)
+		delete(g.columns[key.kind], key.name)
 	}
 }
 
 // storeOne brings one fact of a record up to date.
 func (g *grid) storeOne(key columnKey, r *record) {
-	if c := g.columns[key]; c != nil {
+	if c := g.columns[key.kind][key.name]; c != nil {
 		g.storeIn(key, c, r)
 	}
 }
@@ -81,7 +89,7 @@ func (g *grid) storeOne(key columnKey, r *record) {
 // Requests choose the names of columns, so the number that are kept is bounded.
 func (g *grid) column(key columnKey, mayBuild bool) column {
 	const minColumns, maxColumns, maxCells = 64, 1024, 2 << 20
-	if c := g.columns[key]; c != nil {
+	if c := g.columns[key.kind][key.name]; c != nil {
 		if c.storesSinceRead.Load() != 0 { // a needless write would slow down readers on other cores
 			c.storesSinceRead.Store(0)
 		}
@@ -90,19 +98,32 @@ func (g *grid) column(key columnKey, mayBuild bool) column {
 	if !mayBuild {
 		return nil
 	}
-	limit := min(max(maxCells/(len(g.records)+1), minColumns), maxColumns)
-	for victim := range g.columns { // in a map's random order
-		if len(g.columns) < limit {
-			break
-		}
-		delete(g.columns, victim)
-	}
+	g.dropColumnsDownTo(min(max(maxCells/(len(g.records)+1), minColumns), maxColumns) - 1)
 	c := newColumn(key, len(g.records))
 	for row, r := range g.records {
 		c.store(uint32(row), r)
 	}
-	g.columns[key] = &keptColumn{column: c}
+	g.columns[key.kind][key.name] = &keptColumn{column: c}
 	return c
+}
+
+// dropColumnsDownTo drops columns at random from the kind that has the most.
+func (g *grid) dropColumnsDownTo(limit int) {
+	for {
+		count, most := 0, g.columns[0]
+		for _, columns := range g.columns {
+			if count += len(columns); len(columns) > len(most) {
+				most = columns
+			}
+		}
+		if count <= limit {
+			return
+		}
+		for victim := range most {
+			delete(most, victim)
+			break
+		}
+	}
 }
 
 // rowOf finds a record in this grid, which need not be the present one.
