@@ -16,6 +16,7 @@ type Tray struct {
 type Orders struct {
 	// The guest sets Asked. Before each call of a hook, the host sets Served to how many of those it has
 	// served, from the first on. It sets [Unsupported] if it would serve none in a call like this one.
+	// The guest lowers Served to how many it has used.
 	Asked  uint32
 	Served int32
 	List   [MaxOrders]Order
@@ -25,4 +26,14 @@ type Orders struct {
 type Order struct {
 	Kind, Name, NameSize, Buffer, BufferSize uint32
 	Result                                   int32
+}
+
+// An OrderSource is a [Source] that follows what a call reads. A host serves orders before it knows whether
+// the guest will use them. It numbers them from 0, the columns' first, and the fields' from [MaxOrders].
+type OrderSource interface {
+	Source
+	// SetAside says that all that was read since the last such call was for an order, and doesn't count yet.
+	SetAside(order int)
+	// CountAsRead says that the guest has used an order.
+	CountAsRead(order int)
 }

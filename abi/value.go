@@ -25,8 +25,9 @@ const (
 // follows, and the offsets in the JSON at which the value begins and ends.
 const ValueHeader = 16
 
-// MaxParsed is the most bytes of JSON that can be parsed at once.
-const MaxParsed = 16 << 20
+// MaxParsed is the most bytes of JSON that can be parsed at once. One long string is a single
+// token, so this also bounds how long the host works without a look at the deadline.
+const MaxParsed = 4 << 20
 
 // ParseValue is the host's side of the import parse. It returns the length of the parsed value, or
 // [Absent] for what is not JSON within the limit. If the length is over len(dst), dst is undefined.

@@ -66,10 +66,7 @@ func (c *cycle) consultInSlot(slot pool.Slot, q *question, run hookCall) (answer
 	}
 	a, err := c.interpret(s, c.source.call(c.ctx, slot, q, run))
 	a.read = c.source.read
-	c.read.add(a.read)
-	if q.hook == abi.HookFilter {
-		c.readByFilters.add(a.read)
-	}
+	c.noteReads(s, a.read)
 	if q.hook == abi.HookFilter || q.hook == abi.HookAllocate {
 		c.premises.add(a.read, c.source.domains)
 		if s.plugin.stateful && !s.pure() {
@@ -138,7 +135,7 @@ func malformed(format string, args ...any) error {
 // cacheEntry returns where a step's results for this request are kept, or nil if they are not to be.
 // Results that rest on tentative room are true for no other cycle, so they stay out of the cache.
 func (c *cycle) cacheEntry(s *step, b batch) *cache.Entry {
-	if !s.pure() || c.placed() > 0 || c.view.AssumesLoad() || c.rows != nil || c.recording != notRecording || s.idleFor(c.request) {
+	if !s.pure() || c.placed() > 0 || c.view.AssumesLoad() || c.rows != nil || c.recording != notRecording && c.recording != allRowsAgain || s.idleFor(c.request) {
 		return nil
 	}
 	return c.cache.Entry(&s.cacheUser, len(b.rows), c.allRows)
@@ -146,13 +143,22 @@ func (c *cycle) cacheEntry(s *step, b batch) *cache.Entry {
 
 // forCache tells the cache how a call went. The caller adds the results.
 func (c *cycle) forCache(s *step, a answer) cache.Answer {
-	return cache.Answer{Skipped: slices.Contains(c.skipped, s), Read: a.read.Changes, ReadMore: a.read.uncacheable, ReadDetails: a.read.details}
+	return cache.Answer{Skipped: slices.Contains(c.skipped, s), Read: a.read.Changes, ReadMore: a.read.uncacheable, ReadDetails: a.read.details, ReadCount: a.read.count}
 }
 
 // fromCache makes an answer of a use of the cache. If none is given, the plugin has to be asked after all.
-func fromCache(s *step, outcome cache.Outcome) answer {
+func (c *cycle) fromCache(s *step, outcome cache.Outcome) answer {
 	if outcome.Impurity != "" {
 		s.foundImpure(outcome.Impurity)
 	}
-	return answer{given: outcome.Served, read: reads{Changes: outcome.Read, details: outcome.ReadDetails}}
+	a := answer{given: outcome.Served, read: reads{Changes: outcome.Read, details: outcome.ReadDetails, count: outcome.ReadCount}}
+	c.noteReads(s, a.read)
+	return a
+}
+
+func (c *cycle) noteReads(s *step, read reads) {
+	c.read.add(read)
+	if s.duty == dutyFilter {
+		c.readByFilters.add(read)
+	}
 }

@@ -24,7 +24,7 @@ func (c *cycle) verdictsOf(s *step, b batch) (*sdk.Verdicts, answer, error) {
 		}
 		return result, err
 	}, &c.verdicts)
-	a := fromCache(s, outcome)
+	a := c.fromCache(s, outcome)
 	if !a.given && err == nil {
 		return c.askFilter(&question{step: s, batch: b})
 	}

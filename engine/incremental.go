@@ -19,6 +19,9 @@ const (
 	notRecording recording = iota
 	changedRows
 	allRows
+	// allRowsAgain is for a leaderboard that could not be kept up to date. That may well happen again, so
+	// the plugins' own results are kept too. For example, a filter on labels is not asked again when a metric moves a bound.
+	allRowsAgain
 	allRowsAsACheck
 )
 
@@ -84,7 +87,10 @@ func (c *cycle) fromLeaderboard(l *leaderboard) (b batch, served bool, err error
 	if checking { // so that there is at least one outcome from a small batch
 		l.stale = append(l.stale, uint32(splitmix.Mix(user.Uses())%uint64(l.validAt.Rows)))
 	}
-	if err := c.updateLeaderboard(l); err != nil || l.useless || len(c.skipped) > 0 {
+	if l.ready {
+		l.ready, err = c.updateLeaderboard(l)
+	}
+	if err != nil || l.useless || len(c.skipped) > 0 {
 		return b, false, err
 	}
 	user.NoteUse(l.ready)
@@ -120,29 +126,25 @@ func (c *cycle) fromLeaderboard(l *leaderboard) (b batch, served bool, err error
 	return b, true, nil
 }
 
-// updateLeaderboard runs a round on the rows that have changed. If that is not enough, it leaves the leaderboard not ready.
-func (c *cycle) updateLeaderboard(l *leaderboard) error {
-	if l.ready = l.ready && c.collectChanges(l); !l.ready || len(l.stale) == 0 {
-		return nil
+// updateLeaderboard runs a round on the rows that have changed. It reports false if the leaderboard has to be built again.
+func (c *cycle) updateLeaderboard(l *leaderboard) (ready bool, err error) {
+	if few := c.collectChanges(l); !few || len(l.stale) == 0 {
+		return few, nil
 	}
-	rows := l.stale
-	b, err := c.record(l, changedRows, rows)
-	if err != nil || !l.ready {
-		return err
+	b, lasting, err := c.record(l, changedRows, l.stale)
+	if err != nil || !lasting {
+		return lasting, err // after an error the rows are still stale, and the next cycle tries them again
 	}
-	for _, row := range rows {
+	for _, row := range l.stale {
 		l.uncount(row)
 	}
 	switch {
-	case l.survivors == 0:
+	case l.survivors == 0: // the round had all that there are
 		l.adopt(c.scored)
-	case len(b.rows) == 0: // no row at a bound is left, if there is a bound
-		l.ready = !slices.ContainsFunc(l.scorers, func(r scorerRecord) bool { return r.isNormalized() && r.low <= r.high })
-	default:
-		l.ready = l.agreesWith(c.scored)
-	}
-	if !l.ready {
-		return nil
+	case len(b.rows) == 0 && l.hasBounds(): // the rows that had the bounds were in the round, and none has survived
+		return false, nil
+	case len(b.rows) > 0 && !l.agreesWith(c.scored):
+		return false, nil
 	}
 	for _, row := range c.buffers.removed {
 		l.outcomes.Set(int(row), tournament.Out)
@@ -150,7 +152,7 @@ func (c *cycle) updateLeaderboard(l *leaderboard) error {
 	l.useless = !l.enter(b, &c.rejections, func(row uint32, outcome float64) { l.outcomes.Set(int(row), outcome) })
 	l.mark(b.rows, c.scored)
 	l.stale = l.stale[:0]
-	return nil
+	return true, nil
 }
 
 // collectChanges leaves in l.stale, ascending, the rows that a round has to run on. It reports false if that is most rows.
@@ -174,16 +176,17 @@ func (c *cycle) collectChanges(l *leaderboard) (few bool) {
 
 // rebuildLeaderboard runs a round on all rows. If the leaderboard was ready, the round checks it too.
 func (c *cycle) rebuildLeaderboard(l *leaderboard) (batch, error) {
-	kind := allRows
+	kind, before := allRows, l.validAt
 	if l.ready {
 		kind = allRowsAsACheck
+	} else if before.Rows > 0 {
+		kind = allRowsAgain
 	}
-	before := l.validAt
-	l.validAt, l.ready, l.stale, l.tentative = c.view.Position(), true, l.stale[:0], l.tentative[:0]
+	l.validAt, l.stale, l.tentative = c.view.Position(), l.stale[:0], l.tentative[:0]
 	c.loan.touchesSeen = c.view.TentativeRows(table.Touches{}, func(row uint32) { l.tentative = append(l.tentative, row) })
-	b, err := c.record(l, kind, nil)
-	if err != nil || !l.ready {
-		l.ready = false
+	b, lasting, err := c.record(l, kind, nil)
+	l.ready = lasting && err == nil
+	if !l.ready {
 		return b, err
 	}
 	if kind == allRowsAsACheck && c.contradicts(l, b, before) {
@@ -215,8 +218,8 @@ func (c *cycle) contradicts(l *leaderboard, b batch, since table.Position) bool 
 }
 
 // record runs a round whose outcomes are to be kept, and notes what its plugins read.
-// It leaves the leaderboard not ready if those outcomes would hold for no other round.
-func (c *cycle) record(l *leaderboard, kind recording, rows []uint32) (b batch, err error) {
+// It reports whether those outcomes would hold for another round too.
+func (c *cycle) record(l *leaderboard, kind recording, rows []uint32) (b batch, lasting bool, err error) {
 	c.recording, c.read, c.readByFilters = kind, reads{}, reads{}
 	if kind == changedRows {
 		b, err = c.assess(c.openAmong(rows))
@@ -228,6 +231,5 @@ func (c *cycle) record(l *leaderboard, kind recording, rows []uint32) (b batch, 
 	l.readByFilters.add(c.readByFilters)
 	l.gaveRoom = l.gaveRoom || len(b.limits) > 0
 	l.useless = l.read.uncacheable
-	l.ready = l.ready && !l.useless && len(c.skipped) == 0 && (!l.read.count || !c.begun())
-	return b, err
+	return b, !l.useless && len(c.skipped) == 0 && (!l.read.count || !c.begun()), err
 }

@@ -285,3 +285,23 @@ func TestALeaderboardNoticesThatAMetricHasAged(t *testing.T) {
 	require.NoError(t, r.SetMetrics("9", map[string]float64{"kv_cache_usage": 9.0 / fleet}))
 	assert.Equal(t, "9", winner())
 }
+
+func TestAMovingBoundDoesNotAskAFilterOnLabelsAgain(t *testing.T) {
+	var filtered int
+	profile := filters(started(t, "selector", labelselector.Plugin(), `{"selector": {"zone": "a"}}`))
+	profile.Scorers = []engine.Scorer{{Plugin: started(t, "kv", kvcache.Plugin(), ""), Scoring: engine.Scoring{Normalize: abi.NormalizeMinMax}}}
+	r := newRig(t, engine.Options{Observer: engine.Observer{Called: func(e engine.CallEvent) {
+		if e.Hook == abi.HookFilter {
+			filtered += e.Candidates
+		}
+	}}}, profile)
+	for i := range fleet {
+		require.NoError(t, r.Put(zoned(fmt.Sprint(i), "a", 1)))
+	}
+	require.NoError(t, r.SetMetrics("1", map[string]float64{"kv_cache_usage": 1}))
+	for i := range 100 {
+		require.NoError(t, r.SetMetrics("0", map[string]float64{"kv_cache_usage": float64(i/2) / 100}))
+		r.place(engine.Request{ID: "r"}, engine.DryRun())
+	}
+	assert.Less(t, filtered, 4*fleet)
+}

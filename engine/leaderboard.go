@@ -17,7 +17,7 @@ type leaderboard struct {
 	// useless is set once a plugin has read something that the change logs don't follow.
 	useless bool
 
-	// outcomes has each survivor's total. A rejected row has −1 less the index of its cause, and any other is tournament.Out.
+	// outcomes has each survivor's total. A rejected row has the outcome of its cause, and any other has tournament.Out.
 	outcomes  tournament.Tree
 	survivors int
 	causes    []cause
@@ -32,6 +32,12 @@ type leaderboard struct {
 	// tentative has the rows whose outcome rests on the borrower's own tentative room.
 	tentative []uint32
 }
+
+// The causes have the outcomes −1, −2 and so on, which are below every total.
+
+func outcomeOfCause(index int) float64 { return float64(-1 - index) }
+
+func causeOfOutcome(outcome float64) (index int) { return int(-1 - outcome) }
 
 // bytesPerRow is what a leaderboard takes for each row, with its tree and the scorers' marks.
 const bytesPerRow = 9
@@ -81,7 +87,7 @@ func (l *leaderboard) uncount(row uint32) {
 			r.clamped.remove(row)
 		}
 	case outcome != tournament.Out:
-		l.causes[int(-1-outcome)].count--
+		l.causes[causeOfOutcome(outcome)].count--
 	}
 }
 
@@ -102,7 +108,7 @@ func (l *leaderboard) enter(survivors batch, rejected *rejections, set func(row 
 		places = append(places, place)
 	}
 	for _, r := range rejected.byRow {
-		set(r.row, float64(-1-places[r.cause]))
+		set(r.row, outcomeOfCause(places[r.cause]))
 	}
 	for i, row := range survivors.rows {
 		set(row, survivors.totals[i])
@@ -123,6 +129,10 @@ func (l *leaderboard) adopt(all []scored) {
 		r.atHigh.clear()
 		r.clamped.clear()
 	}
+}
+
+func (l *leaderboard) hasBounds() bool {
+	return slices.ContainsFunc(l.scorers, func(r scorerRecord) bool { return r.isNormalized() && r.low <= r.high })
 }
 
 // agreesWith reports whether a round's totals can be compared with those that are kept.

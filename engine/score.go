@@ -40,7 +40,7 @@ func (c *cycle) rawScoresOf(s *scorer, b batch) ([]float64, error) {
 		if err != nil {
 			return nil, err
 		}
-		if fromCache(s.step, outcome).given {
+		if c.fromCache(s.step, outcome).given {
 			return scores, nil
 		}
 	}

@@ -24,10 +24,15 @@ type source struct {
 	ctx     context.Context
 	sdk     sdk.Batch
 	read    reads
-	domains []abi.MemberQuery // the counts by domain that it has read
+	domains []abi.MemberQuery        // the counts by domain that it has read
+	ordered [2 * abi.MaxOrders]reads // what was served ahead of it
 }
 
-var _ abi.Source = (*source)(nil)
+var _ abi.OrderSource = (*source)(nil)
+
+func (src *source) SetAside(order int) { src.ordered[order], src.read = src.read, reads{} }
+
+func (src *source) CountAsRead(order int) { src.read.add(src.ordered[order]) }
 
 // A subject is the members that calls are about, and the view that they see them in.
 type subject struct {

@@ -80,6 +80,9 @@ type call struct {
 	waited, lastWait time.Duration // for its turn, after yielding
 	hostCalls        int
 	aborted          error
+	// These are for a guest with a tray.
+	orderSource                 abi.OrderSource
+	columnsServed, fieldsServed int
 	answers
 }
 
@@ -203,7 +206,7 @@ func (in *instance) runWithTray(function api.Function) error {
 	if err := in.besideGuest((*hostCall).serveOrders); err != nil {
 		return err
 	}
-	if err := in.run(function); err != nil || abi.Status(in.params[0]) != abi.StatusOK {
+	if err := in.run(function); err != nil {
 		return err
 	}
 	return in.besideGuest((*hostCall).takeFromTray)

@@ -22,50 +22,48 @@ func (c *hostCall) serveOrders() {
 	tray, again := c.tray(), c.hook == c.lastHook
 	c.lastHook, tray.Answer = c.hook, 0
 	tray.Columns.Served, tray.Fields.Served = abi.Unsupported, abi.Unsupported
-	if !again || c.hook != abi.HookFilter && c.hook != abi.HookScore && c.hook != abi.HookPick {
-		return
+	c.orderSource, _ = c.source.(abi.OrderSource)
+	if again && c.orderSource != nil {
+		c.columnsServed, c.fieldsServed = c.serve(&tray.Columns, 0), c.serve(&tray.Fields, abi.MaxOrders)
 	}
-	// What a filter reads of load and metrics decides whether the cycle can lose a race, and what wakes a refused request.
-	// So it is served only what has no such effect.
-	filtering := c.hook == abi.HookFilter
-	c.serve(&tray.Columns, func(kind uint32, name string, buffer []byte) (int32, bool) {
-		if filtering && !abi.Column(kind).Coded() {
-			return 0, false
-		}
-		return c.readColumn(abi.Column(kind), name, buffer), true
-	})
-	c.serve(&tray.Fields, func(kind uint32, name string, buffer []byte) (int32, bool) {
-		if filtering && abi.Field(kind) != abi.FieldSpec {
-			return 0, false
-		}
-		return c.readField(abi.Field(kind), name, buffer), true
-	})
 }
 
-// serve stops at the first order that it may not serve, or whose buffer is too small.
-func (c *hostCall) serve(orders *abi.Orders, read func(kind uint32, name string, buffer []byte) (result int32, allowed bool)) {
-	served := int32(0)
-	for i := range min(orders.Asked, abi.MaxOrders) {
-		o := &orders.List[i]
-		buffer := c.span(o.Buffer, uint64(o.BufferSize))
-		result, allowed := read(o.Kind, c.intern(c.span(o.Name, uint64(o.NameSize))), buffer)
-		if !allowed || int(result) > len(buffer) {
+// serve stops at the first order whose buffer is too small. It returns how many it has served.
+func (c *hostCall) serve(orders *abi.Orders, first int) (served int) {
+	for asked := int(min(orders.Asked, abi.MaxOrders)); served < asked; served++ {
+		o := &orders.List[served]
+		name, buffer := c.intern(c.span(o.Name, uint64(o.NameSize))), c.span(o.Buffer, uint64(o.BufferSize))
+		var result int32
+		if first == 0 {
+			result = c.readColumn(abi.Column(o.Kind), name, buffer)
+		} else {
+			result = c.readField(abi.Field(o.Kind), name, buffer)
+		}
+		c.orderSource.SetAside(first + served)
+		if o.Result = result; int(result) > len(buffer) {
 			break
 		}
-		o.Result = result
-		served++
 	}
-	orders.Served = served
+	orders.Served = int32(served)
+	return served
 }
 
 // takeFromTray runs after a hook.
 func (c *hostCall) takeFromTray() {
-	if tray := c.tray(); tray.Answer != 0 {
+	tray := c.tray()
+	for order := range min(int(tray.Columns.Served), c.columnsServed) {
+		c.orderSource.CountAsRead(order)
+	}
+	for order := range min(int(tray.Fields.Served), c.fieldsServed) {
+		c.orderSource.CountAsRead(abi.MaxOrders + order)
+	}
+	if tray.Answer != 0 && abi.Status(c.params[0]) == abi.StatusOK {
 		c.answer(tray.Answer, c.span(tray.AnswerData, uint64(tray.AnswerSize)))
 	}
 }
 
 // besideGuest runs a function that may abort while the guest is not running, when wazero is not there to recover.
+// Any other panic is a mistake of the host's own, and goes on to the engine.
 func (in *instance) besideGuest(run func(*hostCall)) (err error) {
 	defer func() {
 		if err = in.aborted; err != nil {

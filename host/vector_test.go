@@ -158,16 +158,16 @@ func TestTheHostsOperationsKeepToTheDeadline(t *testing.T) {
 	}
 }
 
-// trayGuest is a plugin whose hook orders the metric "mark" into address 4096, and leaves that buffer as its answer.
-func trayGuest(t *testing.T, hook string, buffer, answer int, check string) []byte {
-	const tray, answerAt = 2048, 2048 + 2*(8+8*24)
-	return plugintest.Guest(t, `"hooks": ["configure", "`+hook+`"]`, newImports+`
+// trayGuest is a scorer that orders the metric "mark" into a buffer, and leaves what is at address 4096 as its answer.
+func trayGuest(t *testing.T, buffer, answer int) []byte {
+	const tray, answerAt = 2048, 2048 + 400
+	return plugintest.Guest(t, `"hooks": ["configure", "score"]`, newImports+`
 		(func (export "berth_configure") (result i32) (call $tray (i32.const 2048)))
-		(func (export "berth_`+hook+`") (param i32) (result i32) `+check+storing(tray, 1)+storing(tray+8, 5, 0, 4, buffer, 16)+storing(answerAt, answer, 4096, 16)+` (i32.const 0))`)
+		(func (export "berth_score") (param i32) (result i32) `+storing(tray, 1)+storing(tray+8, 5, 0, 4, buffer, 16)+storing(answerAt, answer, 4096, 16)+` (i32.const 0))`)
 }
 
 func TestTheHostFillsATrayAheadOfTheNextCall(t *testing.T) {
-	r := run(t, trayGuest(t, "score", 4096, 6, ""), host.Limits{})
+	r := run(t, trayGuest(t, 4096, 6), host.Limits{})
 	require.NoError(t, r.SetMetrics("b", map[string]float64{"mark": 0.25}))
 	var best []float64
 	for range 3 { // the first call is not served, because nothing of its hook came before it
@@ -176,19 +176,31 @@ func TestTheHostFillsATrayAheadOfTheNextCall(t *testing.T) {
 		best = append(best, d.Placements[0].Score)
 	}
 	assert.Equal(t, []float64{0, 0.25, 0.25}, best)
-
-	r = run(t, trayGuest(t, "filter", 4096, 0, "(if (i32.gt_s (i32.load (i32.const 2052)) (i32.const 0)) (then (unreachable)))"), host.Limits{})
-	for range 3 {
-		assert.NoError(t, r.plain(), "a filter is not served metrics")
-	}
 }
 
 func TestABadTrayEndsTheInstance(t *testing.T) {
-	r := run(t, trayGuest(t, "score", 65530, 6, ""), host.Limits{})
+	r := run(t, trayGuest(t, 65530, 6), host.Limits{})
 	require.NoError(t, r.plain())
 	assert.Contains(t, requireFault(t, r.plain(), sdk.FaultMalformed).Message, "16 bytes at address 65530")
 	assert.NoError(t, r.plain())
 
-	r = run(t, trayGuest(t, "score", 4096, 7, ""), host.Limits{})
+	r = run(t, trayGuest(t, 4096, 7), host.Limits{})
 	assert.Contains(t, requireFault(t, r.plain(), sdk.FaultMalformed).Message, "answer 7, which belongs to another hook")
+}
+
+func TestAnOrderThatGoesUnusedDoesNotCountAsRead(t *testing.T) {
+	guest := load(t, host.New(host.Options{CacheDir: plugintest.CacheDir()}), plugintest.Go(t, "internal/testkit/plugintest/vectors/wasm"), host.Limits{Timeout: plugintest.Patience}).Plugin()
+	guest.Manifest.Class = sdk.Pure
+	asked := 0
+	e := engine.New(engine.Options{Observer: engine.Observer{Called: func(e engine.CallEvent) { asked += e.Candidates }}})
+	require.NoError(t, e.SetProfiles(map[string]engine.Profile{"default": engine.Alone(start(t, guest, ""))}))
+	for i := range 200 {
+		require.NoError(t, e.Put(engine.Candidate{ID: fmt.Sprint(i)}))
+	}
+	for i := range 22 { // the last is no spot check
+		asked = 0
+		_, err := e.Schedule(t.Context(), engine.Request{ID: "r", Labels: map[string]string{"op": []string{"uncacheable", "known"}[i%2]}}, engine.DryRun())
+		require.NoError(t, err)
+	}
+	assert.Zero(t, asked)
 }

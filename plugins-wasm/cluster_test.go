@@ -4,12 +4,15 @@ import (
 	"fmt"
 	"maps"
 	"math"
+	"math/rand/v2"
 	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/berth-scheduler/berth"
+	"github.com/berth-scheduler/berth/internal/testkit/plugintest"
 )
 
 func filterAndScorer(plugin string) string {
@@ -124,4 +127,24 @@ func TestSpread(t *testing.T) {
 	r.refusesSpec(`{"spread": {"by": "app", "max_per_domain": 0}}`, "spec.spread: max_per_domain is 0")
 
 	assert.Zero(t, wasm.open(t, `scorers = [{ plugin = "spread" }]`).over(nodes).totals(of("r", "web", 1, zones))["nowhere"])
+}
+
+func TestResourceScorersGiveTheSameBitsInBothFormsOfTheirFormulas(t *testing.T) {
+	random := rand.New(rand.NewPCG(plugintest.Seed(t), 0))
+	var candidates []berth.Candidate
+	for i := range 1100 {
+		amounts := func(least int64) berth.Resources {
+			return berth.Resources{"cpu": berth.Milli(least + random.Int64N(9000)), "memory": berth.Milli(least + random.Int64N(1<<40))}
+		}
+		candidates = append(candidates, berth.Candidate{ID: fmt.Sprint(i), Capacity: amounts(1), Used: amounts(0)})
+	}
+	const config = `config = { resources = { cpu = 3, memory = 0.7 } }`
+	r := wasm.open(t, `scorers = [{ plugin = "least-allocated", `+config+` }, { plugin = "most-allocated", `+config+` }, { plugin = "balanced-allocation", `+config+` }]`).with(candidates...)
+	complete, err := r.Evaluate(t.Context(), berth.Request{ID: "r"})
+	require.NoError(t, err)
+	require.NoError(t, r.Put(berth.Candidate{ID: "bare"}))
+	withBare, err := r.Evaluate(t.Context(), berth.Request{ID: "r", Labels: map[string]string{"another": "shape"}})
+	require.NoError(t, err)
+	assert.Equal(t, complete.Candidates, withBare.Candidates[:len(candidates)])
+	assert.Equal(t, new(0.0), withBare.Candidates[len(candidates)].Total)
 }

@@ -244,6 +244,11 @@ func TestTopologyChoosesAlikeFromOneDomainAndFromTheWholeTree(t *testing.T) {
 		topology := fmt.Sprintf(`"mode": %q, "level": %q`, []string{"required", "preferred"}[random.IntN(2)], []string{"block", "rack"}[random.IntN(2)])
 		members, algorithm := 1+random.IntN(1<<random.IntN(8)), []string{"best-fit", "least-free-capacity", "tightest"}[random.IntN(3)]
 		request := []string{gang(members, topology), ledGang(`{"cpu": 5, "gpu": 2}`, members, topology)}[random.IntN(2)]
+		if !strings.Contains(request, "roles") && random.IntN(2) == 0 { // beside a leader, two candidates on one host add a division to the whole tree
+			twin := candidates[0]
+			twin.ID = "twin"
+			candidates = append(candidates, twin)
+		}
 		var decisions []berth.Decision
 		for _, scores := range []bool{false, true} {
 			profile := fmt.Sprintf(`picker = { plugin = "topology", config = { levels = ["block", "rack", "host"], algorithm = %q, use_scores = %v } }`, algorithm, scores)

@@ -49,10 +49,18 @@ func (ss *slots) add(kind uint32, name string) *slot {
 	if ss.used == len(ss.all) {
 		ss.all = append(ss.all, slot{})
 	}
+	ss.giveUpServed()
 	s := &ss.all[ss.used]
-	ss.used, ss.served = ss.used+1, 0
+	ss.used++
 	s.kind, s.name = kind, name
 	return s
+}
+
+// giveUpServed tells the host that the call uses no further slot of those that it has served.
+func (ss *slots) giveUpServed() {
+	if ss.served > 0 {
+		ss.orders.Served, ss.served = int32(ss.used), 0
+	}
 }
 
 // expected returns the next slot that was served, if it is the one that is wanted. It leaves the slot's size to the caller.

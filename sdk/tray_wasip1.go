@@ -31,6 +31,9 @@ func begin(n uint32) *Batch {
 }
 
 // end must follow each call that has begun, because the orders point into the slots.
+//
+// The orders stand if the call has used just the slots that were served. After any other read, used is
+// above served, which is then 0. In a call that the host doesn't serve at all, served is negative.
 func end(err error) uint32 {
 	if b := &guest.batch; err != nil || b.columns.used != b.columns.served || b.request.fields.used != b.request.fields.served {
 		b.columns.order(!pausing(b))
@@ -47,7 +50,7 @@ var pausedCalls int
 // the order could save. So orders pause after a large call that did not read what was served.
 func pausing(b *Batch) bool {
 	const large, pause = 512, 64
-	if b.n > large && tray.Columns.Served > 0 && b.columns.used != b.columns.served {
+	if b.n > large && tray.Columns.Asked > 0 && tray.Columns.Served >= 0 && b.columns.used != b.columns.served {
 		pausedCalls = pause
 	}
 	pausedCalls = max(pausedCalls-1, 0)
@@ -56,6 +59,7 @@ func pausing(b *Batch) bool {
 
 // order asks for what the call has read, or for nothing.
 func (ss *slots) order(wanted bool) {
+	ss.giveUpServed()
 	orders := ss.orders
 	if orders.Asked = 0; orders.Served < 0 || !wanted {
 		return

@@ -61,7 +61,7 @@ func (s *scorer) Score(b *sdk.Batch, scores []float64) error {
 }
 
 // shareIfAny is −1 for a candidate that has none of the resource.
-var shareIfAny = vec.Compile(vec.If(usage.Has(0), usage.Share(0), vec.Const(-1)))
+var shareIfAny = vec.Compile(usage.IfAny(0, usage.Share(0), vec.Const(-1)))
 
 func accumulate(all []moments, shares []float64) {
 	for i, f := range shares[:len(all)] {
@@ -76,8 +76,8 @@ func accumulate(all []moments, shares []float64) {
 }
 
 // pair is the usual case. The deviation of two shares is half their distance.
-var pair = func() *vec.Formula {
+var pair = usage.Compile(func(guard usage.Guard) vec.Expr {
 	zero, one := vec.Const(0), vec.Const(1)
 	both := one.Sub(usage.Share(0).Sub(usage.Share(1)).Abs().Mul(vec.Const(0.5)))
-	return vec.Compile(vec.If(usage.Has(0), vec.If(usage.Has(1), both, one), vec.If(usage.Has(1), one, zero)))
-}()
+	return guard(0, guard(1, both, one), guard(1, one, zero))
+})

@@ -71,7 +71,7 @@ func TestAValueIsWhatEncodingJSONMakesOfTheText(t *testing.T) {
 func TestWhatIsNotJSONWithinTheLimitIsRefused(t *testing.T) {
 	for _, text := range []string{"", "{", "1 2", "[1,]", strings.Repeat("[", 20_000), `"` + strings.Repeat("a", abi.MaxParsed) + `"`} {
 		_, err := parsed.Parse([]byte(text))
-		assert.EqualError(t, err, "want JSON of at most 16 MiB")
+		assert.EqualError(t, err, "want JSON of at most 4 MiB")
 	}
 	dense, err := parsed.Parse([]byte("[" + strings.Repeat("1,", 999) + "1]")) // more than the first buffer holds
 	require.NoError(t, err)

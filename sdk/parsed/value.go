@@ -46,7 +46,7 @@ func Parse(text []byte) (Value, error) {
 	for size := 256 + 8*min(len(text), 1<<16); ; {
 		data := make([]byte, size)
 		if size = parse(data, text); size < 0 {
-			return Value{}, errors.New("want JSON of at most 16 MiB")
+			return Value{}, errors.New("want JSON of at most 4 MiB")
 		} else if size <= len(data) {
 			return Value{data[:size], text}, nil
 		}

@@ -17,9 +17,9 @@ type Entry struct {
 	size        int64 // guarded by the cache's mutex
 	reasonBytes atomic.Int64
 	// useless is set once the plugin has abstained for this shape, or read something that the cache cannot follow.
-	useless     atomic.Bool
-	readDetails atomic.Bool  // in any call
-	copies      atomic.Int64 // of what it lends
+	useless                atomic.Bool
+	readDetails, readCount atomic.Bool  // in any call
+	copies                 atomic.Int64 // of what it lends
 
 	mu sync.Mutex
 	// values has, by row, the bits of a raw score, or a verdict with its room above its reason.

@@ -79,8 +79,8 @@ type Answer struct {
 	Read table.Changes
 	// ReadMore means that it also read something that is neither in the request's shape nor a fact of the candidate itself.
 	ReadMore bool
-	// ReadDetails means that it read more of the request than its spec. The cache only passes this on.
-	ReadDetails bool
+	// ReadDetails means that it read more of the request than its spec, and ReadCount that it read the count. The cache only passes these on.
+	ReadDetails, ReadCount bool
 }
 
 // An Outcome tells how a use of the cache went.
@@ -88,8 +88,8 @@ type Outcome struct {
 	// Served is false if the caller has to ask the plugin about the whole batch itself.
 	Served bool
 	// Read is what the results depend on.
-	Read        table.Changes
-	ReadDetails bool
+	Read                   table.Changes
+	ReadDetails, ReadCount bool
 	// Impurity, if not empty, is evidence that the plugin is not pure.
 	Impurity string
 }
@@ -130,6 +130,9 @@ func (s *Session) serve(e *Entry, rows []uint32, ask Ask) (outcome Outcome, err 
 		if answer.ReadDetails {
 			e.readDetails.Store(true)
 		}
+		if answer.ReadCount {
+			e.readCount.Store(true)
+		}
 		e.remember(began, s.subset, s.fresh, answer.Read)
 		for k, i := range s.missing {
 			s.values[i] = math.Float64frombits(s.fresh[k])
@@ -137,7 +140,7 @@ func (s *Session) serve(e *Entry, rows []uint32, ask Ask) (outcome Outcome, err 
 		outcome.Read = outcome.Read.With(answer.Read)
 	}
 
-	outcome.Served, outcome.ReadDetails = true, e.readDetails.Load()
+	outcome.Served, outcome.ReadDetails, outcome.ReadCount = true, e.readDetails.Load(), e.readCount.Load()
 	if len(s.missing) < len(rows) && e.user.DueForCheck(len(rows)) {
 		outcome.Served, outcome.Impurity, err = s.spotCheck(e, rows, began, ask)
 	}

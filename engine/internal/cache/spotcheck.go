@@ -12,8 +12,8 @@ import (
 // The cache takes a plugin's word that a candidate's result doesn't depend on the
 // rest of the batch. Spot checks test that word, often at first and then seldom.
 
-// DueForCheck counts a use of cached results. A check is due on uses 1, 2, 4 and so on up to 256. A check takes
-// time for each row, so later ones come at every 256th use for up to 4,096 rows, and as much more seldom as there are more.
+// DueForCheck counts a use of cached results. A check is due on uses 1, 2, 4 and so on up to 256. After that it is
+// due on every 256th use, for up to 4,096 rows. A check takes time for each row, so with twice the rows it comes half as often.
 func (u *User) DueForCheck(rows int) bool {
 	const early, rowsPerUse = 256, 16
 	uses := u.uses.Add(1)

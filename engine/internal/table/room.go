@@ -146,5 +146,6 @@ func (d Divisor) Into(free int64, limit uint32) uint32 {
 	if quotient >= int64(limit) {
 		return limit
 	}
-	return uint32(quotient - (d.amount-1-(free-quotient*d.amount))>>63)
+	rest := free - quotient*d.amount
+	return uint32(quotient - (d.amount-1-rest)>>63) // this adds 1 if the rest holds another amount, without a branch
 }

@@ -20,12 +20,12 @@ type resource struct {
 type Meter struct {
 	configured, weighted []resource // the second is without those of weight 0
 	inputs               vec.Inputs
-	means                []*vec.Formula // by the number of resources
+	means                []Formula // by the number of resources
 }
 
 // Configure reads config.resources. It does without fmt and maps, which keeps these guests small.
 func (m *Meter) Configure(c sdk.Config) error {
-	const maxWeight = 1e15
+	const maxWeight, maxResources = 1e15, 2000 // more would not fit into one formula
 	var resources parsed.Value
 	if err := c.Read(parsed.Key("resources", &resources, weights)); err != nil {
 		return err
@@ -44,6 +44,9 @@ func (m *Meter) Configure(c sdk.Config) error {
 			copy(m.configured[at+1:], m.configured[at:])
 		}
 		m.configured[at] = resource{name, weight}
+		if len(m.configured) > maxResources {
+			return errors.New("config.resources has over 2000 resources, which is the limit")
+		}
 	}
 	m.weighted = slices.DeleteFunc(slices.Clone(m.configured), func(r resource) bool { return r.weight == 0 })
 	return nil
@@ -81,10 +84,38 @@ func (m *Meter) fetch(b *sdk.Batch, chosen []resource) *vec.Inputs {
 	return in
 }
 
-// Has holds for the candidates that have some of a resource, which is an index into [Meter.Inputs].
-func Has(r int) vec.Condition { return vec.Column(2 * r).Greater(vec.Const(0)) }
+// A Guard gives a value to the candidates that have some of a resource, and another to the rest.
+// The resource is an index into [Meter.Inputs].
+type Guard func(r int, has, lacks vec.Expr) vec.Expr
 
-// Share is how much of a resource would be in use, at most 1. It means nothing without [Has].
+// IfAny is the [Guard] for any batch.
+func IfAny(r int, has, lacks vec.Expr) vec.Expr {
+	return vec.If(vec.Column(2*r).Greater(vec.Const(0)), has, lacks)
+}
+
+// A Formula has a quicker form for the usual batch, in which every candidate has every resource.
+type Formula struct{ general, unguarded *vec.Formula }
+
+// Compile makes both forms.
+func Compile(define func(Guard) vec.Expr) Formula {
+	return Formula{vec.Compile(define(IfAny)), vec.Compile(define(func(_ int, has, _ vec.Expr) vec.Expr { return has }))}
+}
+
+// Eval gives the same scores in either form.
+func (f *Formula) Eval(scores []float64, in *vec.Inputs) {
+	const worthALook = 1024
+	complete := len(scores) >= worthALook
+	for r := 0; complete && r < len(in.Numbers); r++ {
+		complete = vec.Min(in.Columns[2*r]) > 0
+	}
+	if complete {
+		f.unguarded.Eval(scores, in)
+	} else {
+		f.general.Eval(scores, in)
+	}
+}
+
+// Share is how much of a resource would be in use, at most 1. It means nothing without a [Guard].
 func Share(r int) vec.Expr {
 	return vec.Column(2*r + 1).Add(vec.Number(r)).Div(vec.Column(2 * r)).Min(vec.Const(1))
 }
@@ -98,16 +129,17 @@ func (m *Meter) ScoreByMean(b *sdk.Batch, scores []float64, score func(mean vec.
 		return sdk.ErrAbstain
 	}
 	for len(m.means) <= resources {
-		m.means = append(m.means, nil)
+		m.means = append(m.means, Formula{})
 	}
-	if m.means[resources] == nil {
-		m.means[resources] = vec.Compile(vec.Const(0).Max(score(m.mean(resources)))) // 0 in place of NaN
+	f := &m.means[resources]
+	if f.general == nil {
+		*f = Compile(func(guard Guard) vec.Expr { return vec.Const(0).Max(score(m.mean(resources, guard))) }) // 0 in place of NaN
 	}
-	m.means[resources].Eval(scores, in)
+	f.Eval(scores, in)
 	return nil
 }
 
-func (m *Meter) mean(resources int) vec.Expr {
+func (m *Meter) mean(resources int, guard Guard) vec.Expr {
 	var sum, weights vec.Expr
 	for r := range resources {
 		share, weight := Share(r), vec.Const(1)
@@ -115,7 +147,7 @@ func (m *Meter) mean(resources int) vec.Expr {
 			weight = vec.Const(m.weighted[r].weight)
 			share = share.Mul(weight)
 		}
-		share, weight = vec.If(Has(r), share, vec.Const(0)), vec.If(Has(r), weight, vec.Const(0))
+		share, weight = guard(r, share, vec.Const(0)), guard(r, weight, vec.Const(0))
 		if r > 0 {
 			share, weight = sum.Add(share), weights.Add(weight)
 		}

@@ -56,6 +56,8 @@ func (*scorer) Score(b *sdk.Batch, scores []float64) error {
 			keys = append(keys, int64(zones[i]), int64(math.Floor(value)))
 		}
 		whole = vec.Order(nil, keys, 2)
+	case "uncacheable":
+		scores[0] = float64(len(b.Request().ID())) / float64(b.Room()[0])
 	case "short":
 		vec.Compile(x).Eval(scores, &vec.Inputs{Columns: [][]float64{nil}})
 	}
