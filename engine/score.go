@@ -48,12 +48,19 @@ func (c *cycle) rawScoresOf(s *scorer, b batch) ([]float64, error) {
 	return scores, err
 }
 
+// An overwriter is a scorer that writes every score, as the host does for a guest. Its scores need not start at 0.
+type overwriter interface{ WritesEveryScore() }
+
 func (c *cycle) askScorer(q *question) ([]float64, answer, error) {
 	scores := buffer.Resized(c.buffers.scores, len(q.batch.rows))
 	c.buffers.scores = scores
-	clear(scores)
 	q.hook = abi.HookScore
-	a, err := c.consult(q, func(in *sdk.Instance, b *sdk.Batch) error { return in.Scorer.Score(b, scores) })
+	a, err := c.consult(q, func(in *sdk.Instance, b *sdk.Batch) error {
+		if _, isGuest := in.Scorer.(overwriter); !isGuest {
+			clear(scores)
+		}
+		return in.Scorer.Score(b, scores)
+	})
 	if !a.given {
 		return nil, a, err
 	}

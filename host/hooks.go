@@ -66,6 +66,9 @@ func (in *instance) Score(b *sdk.Batch, scores []float64) error {
 	return in.invokeForScores(in.hooks.score, scores)
 }
 
+// WritesEveryScore spares the engine clearing the scores, because a guest's answer replaces all of them.
+func (*instance) WritesEveryScore() {}
+
 func (in *instance) Normalize(b *sdk.Batch, scores []float64) error {
 	in.begin(abi.HookNormalize, b)
 	return in.invokeForScores(in.hooks.normalize, scores)
