@@ -49,7 +49,7 @@ type cycle struct {
 		clamped                                  []int
 		sorter                                   buffer.Sorter
 		standings                                []table.Standing
-		scores, rawScores                        []float64
+		scores, rawScores, outcomes              []float64
 		picked                                   []bool
 	}
 }

@@ -135,9 +135,7 @@ func (c *cycle) updateLeaderboard(l *leaderboard) (ready bool, err error) {
 	if err != nil || !lasting {
 		return lasting, err // after an error the rows are still stale, and the next cycle tries them again
 	}
-	for _, row := range l.stale {
-		l.uncount(row)
-	}
+	c.buffers.outcomes = l.uncount(l.stale, c.buffers.outcomes)
 	switch {
 	case l.survivors == 0: // the round had all that there are
 		l.adopt(c.scored)

@@ -75,20 +75,27 @@ func (l *leaderboard) extend(rows int) {
 	}
 }
 
-// uncount takes a row out of the counts and the marks. Its outcome must be set next.
-func (l *leaderboard) uncount(row uint32) {
-	switch outcome := l.outcomes.Values()[row]; {
-	case outcome >= 0:
-		l.survivors--
-		for i := range l.scorers {
-			r := &l.scorers[i]
-			r.atLow.remove(row)
-			r.atHigh.remove(row)
-			r.clamped.remove(row)
-		}
-	case outcome != tournament.Out:
-		l.causes[causeOfOutcome(outcome)].count--
+// uncount takes rows out of the counts and the marks. Their outcomes must be set next. It takes a buffer, and returns it.
+func (l *leaderboard) uncount(rows []uint32, outcomes []float64) []float64 {
+	all := l.outcomes.Values()
+	outcomes = buffer.Resized(outcomes, len(rows))
+	for i, row := range rows { // in a loop of their own, these reads wait for memory together
+		outcomes[i] = all[row]
 	}
+	for i, outcome := range outcomes {
+		if outcome >= 0 {
+			l.survivors--
+			for k := range l.scorers {
+				r := &l.scorers[k]
+				r.atLow.remove(rows[i])
+				r.atHigh.remove(rows[i])
+				r.clamped.remove(rows[i])
+			}
+		} else if outcome != tournament.Out {
+			l.causes[causeOfOutcome(outcome)].count--
+		}
+	}
+	return outcomes
 }
 
 // enter counts the outcomes of a round, and passes each to a function. It fails if there are too many causes.

@@ -8,7 +8,7 @@
 package cache
 
 import (
-	"hash/crc32"
+	"encoding/binary"
 	"sync"
 	"sync/atomic"
 
@@ -71,9 +71,20 @@ func (u *User) NoteUse(savedMuch bool) {
 	}
 }
 
+// hashOf is the same in every run. It needs no table, which would seldom be in the processor's cache.
+func hashOf(shape []byte) uint64 {
+	hash := uint64(len(shape))
+	for len(shape) > 0 {
+		var word [8]byte
+		shape = shape[copy(word[:], shape):]
+		hash = splitmix.Mix(hash ^ binary.LittleEndian.Uint64(word[:]))
+	}
+	return hash
+}
+
 // seenBefore reports whether a shape has come recently, and notes that it has now.
 func (c *Cache) seenBefore(shape []byte) bool {
-	hash := splitmix.Mix(uint64(crc32.ChecksumIEEE(shape)))
+	hash := hashOf(shape)
 	first, second := &c.seen[hash%uint64(len(c.seen))], &c.seen[hash>>32%uint64(len(c.seen))]
 	if first.Load() == hash || second.Load() == hash {
 		return true

@@ -101,10 +101,9 @@ func (tx *Tx) SetMetrics(id string, values map[string]float64, now int64, limit 
 	if len(values) > 0 {
 		tx.table.grid.changes[aspectMetrics].add(r.row)
 		for name, value := range values {
-			if !r.metrics.has(name, value) {
+			if changed := r.metrics.set(name, reading{value, now}); changed {
 				tx.table.grid.noteMetric(name)
 			}
-			r.metrics.set(name, reading{value, now})
 			tx.table.grid.storeOne(columnKey{kindMetric, name}, r)
 		}
 		tx.note(Change{Kind: MetricsSet, CandidateID: id, setMetrics: values})

@@ -122,9 +122,10 @@ func (m Metrics) has(name string, value float64) bool {
 	return exists && math.Float64bits(m[i].Value.value) == math.Float64bits(value)
 }
 
-// set deletes the metric if the value is not finite.
-func (m *Metrics) set(name string, r reading) {
+// set deletes the metric if the value is not finite. It reports false if the metric had that very value.
+func (m *Metrics) set(name string, r reading) (changed bool) {
 	i, exists := list[reading](*m).find(name)
+	changed = !exists || math.Float64bits((*m)[i].Value.value) != math.Float64bits(r.value)
 	switch {
 	case exists && IsFinite(r.value):
 		(*m)[i].Value = r
@@ -133,6 +134,7 @@ func (m *Metrics) set(name string, r reading) {
 	case IsFinite(r.value):
 		*m = slices.Insert(*m, i, named[reading]{name, r})
 	}
+	return changed
 }
 
 // IsFinite reports whether a number is neither infinite nor NaN.
