@@ -156,8 +156,8 @@ func (m *Module) start(ctx context.Context, config sdk.Config) (_ *sdk.Instance,
 	if m.code.manifest.Has(abi.HookConfigure) {
 		in.hook, in.config = abi.HookConfigure, config
 		err = in.invoke(in.module.ExportedFunction(abi.HookConfigure.Export()))
-	} else {
-		err = config.Read()
+	} else if err = config.Read(); err != nil && len(m.code.manifest.ConfigKeys) > 0 {
+		err = fmt.Errorf("%w; the manifest has config_keys, but its hooks lack configure", err)
 	}
 	if err != nil {
 		return nil, errors.Join(err, in.Close())

@@ -107,7 +107,9 @@ fn named(name: &str) -> Vec<u8> {
 
 impl Source for Case<'_> {
     fn spec_value(&self, key: &str) -> Value {
-        self.spec_values.iter().find(|(name, _)| *name == key).map_or(Value::Null, |(_, value)| value.clone())
+        let parsed = self.spec_values.iter().find(|(name, _)| *name == key);
+        assert!(parsed.is_some() || find(self.spec, key).is_none(), "a test cannot parse JSON; give {key:?} in Case::spec_values");
+        parsed.map_or(Value::Null, |(_, value)| value.clone())
     }
 
     fn floats(&self, column: Column, name: &str) -> Vec<f64> {
