@@ -26,7 +26,9 @@ func BenchmarkMemory(b *testing.B) {
 
 var memorySizes = []int{large, 1_000_000}
 
-func memoryProbe(mix harness.Mix, nodes int) string { return fmt.Sprint("memory/", mix.Name, "/", nodes) }
+func memoryProbe(mix harness.Mix, nodes int) string {
+	return fmt.Sprint("memory/", mix.Name, "/", nodes)
+}
 
 // peakMemory loads a cluster and decides on it, and returns megabytes.
 func peakMemory(ctx context.Context, mix harness.Mix, nodes int) (float64, error) {
