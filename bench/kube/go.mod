@@ -3,6 +3,7 @@ module github.com/berth-scheduler/berth/bench/kube
 go 1.26.0
 
 require (
+	github.com/berth-scheduler/berth v0.0.0
 	github.com/berth-scheduler/berth/bench/harness v0.0.0
 	github.com/go-logr/logr v1.4.2
 	github.com/stretchr/testify v1.11.1
@@ -16,7 +17,6 @@ require (
 	github.com/BurntSushi/toml v1.6.0 // indirect
 	github.com/antlr4-go/antlr/v4 v4.13.0 // indirect
 	github.com/beorn7/perks v1.0.1 // indirect
-	github.com/berth-scheduler/berth v0.0.0 // indirect
 	github.com/blang/semver/v4 v4.0.0 // indirect
 	github.com/cespare/xxhash/v2 v2.3.0 // indirect
 	github.com/davecgh/go-spew v1.1.1 // indirect
