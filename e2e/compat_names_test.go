@@ -6,6 +6,7 @@ import (
 	"go/ast"
 	"go/parser"
 	"go/token"
+	"go/types"
 	"io/fs"
 	"path/filepath"
 	"reflect"
@@ -47,6 +48,9 @@ func (b build) jsonFields(t *testing.T) (public, all []string) {
 		for node := range ast.Preorder(file) {
 			if spec, ok := node.(*ast.TypeSpec); ok {
 				owner = spec.Name.Name
+			} else if call, ok := node.(*ast.CallExpr); ok && types.ExprString(call.Fun) == "parsed.Key" { // a plugin declares its keys so
+				name := strings.Trim(types.ExprString(call.Args[0]), `"`)
+				all, public = append(all, name), append(public, name)
 			} else if field, ok := node.(*ast.Field); ok && field.Tag != nil {
 				name, _, _ := strings.Cut(reflect.StructTag(strings.Trim(field.Tag.Value, "`")).Get("json"), ",")
 				if all = append(all, name, owner+"."+name); !internal && ast.IsExported(owner) {
