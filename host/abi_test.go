@@ -147,7 +147,8 @@ func TestAllocationsDoNotGrowWithTheCandidates(t *testing.T) {
 	h := host.New(host.Options{CacheDir: plugintest.CacheDir()})
 	allocations := func(candidates int) float64 {
 		e, least := cluster(t, h, candidates), 1e9
-		for range 20 { // the race detector drops pooled buffers at random
+		// The race detector drops a quarter of the buffers that go back to a pool, so few decisions lose none.
+		for range 400 {
 			least = min(least, testing.AllocsPerRun(1, func() { decide(t, e, 0) }))
 		}
 		return least
