@@ -21,6 +21,7 @@ import (
 	"github.com/berth-scheduler/berth/engine"
 	"github.com/berth-scheduler/berth/host"
 	"github.com/berth-scheduler/berth/internal/diagnostics/toslog"
+	"github.com/berth-scheduler/berth/queue"
 	"github.com/berth-scheduler/berth/sdk"
 )
 
@@ -43,9 +44,13 @@ type Scheduler struct {
 	profiles       map[string]engine.Profile
 	siblings       []*engine.Engine
 	policyProfiles map[string]engine.Profile
-	queue          *Queue // nil until it is opened
-	hasMachine     bool
 	plugins        atomic.Pointer[[]*plugin]
+
+	// queueing is taken after changing. It is a lock of its own so that a queue can open while a reload compiles.
+	queueing   sync.Mutex
+	queueRules queue.Config
+	queue      *Queue // nil unless one is open
+	hasMachine bool
 }
 
 // An Option changes how a [Scheduler] is made.
@@ -145,9 +150,9 @@ func (s *Scheduler) Close() error {
 	s.endOpen()
 	s.changing.Lock()
 	defer s.changing.Unlock()
-	if s.queue != nil {
-		s.queue.close()
-	}
+	s.queueing.Lock()
+	s.closeQueue()
+	s.queueing.Unlock()
 	for _, e := range append(s.engines(), s.policies) {
 		e.Close()
 	}

@@ -78,9 +78,11 @@ func (s *Scheduler) swapIn(ctx context.Context, config Config, profiles, policie
 		found.add("queues", err)
 		return found.err()
 	}
+	s.queueing.Lock()
+	defer s.queueing.Unlock()
 	rules := s.queueConfig(config)
 	if s.queue != nil {
-		if err := s.queue.checkConfig(rules, config.Profiles); err != nil {
+		if err := s.queue.checkConfig(rules, config.Profiles); err != nil && !errors.Is(err, ErrClosed) {
 			return inQueues(err)
 		}
 	}
@@ -90,13 +92,14 @@ func (s *Scheduler) swapIn(ctx context.Context, config Config, profiles, policie
 	var err error
 	if s.queue != nil {
 		err = s.queue.configure(rules) // it fails if work has entered a queue since the check
-	} else {
+	}
+	if s.queue == nil || errors.Is(err, ErrClosed) {
 		err = s.engine.SetQueues(rules.Limits())
 	}
 	if err != nil {
 		return errors.Join(inQueues(err), s.setProfiles(context.WithoutCancel(ctx), s.config, s.profiles, s.policyProfiles))
 	}
-	s.policyProfiles = policies
+	s.policyProfiles, s.queueRules = policies, rules
 	s.warnOfQueuesWithoutQuota(config.Queues)
 	return nil
 }

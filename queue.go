@@ -15,12 +15,14 @@ import (
 // A Queue lets requests wait for room. It runs a [queue.Machine] on the scheduler's clock, in a goroutine
 // of its own, and follows the scheduler's reloads. It is safe for concurrent use, and closes with its scheduler.
 type Queue struct {
-	engine *engine.Engine
-	now    func() time.Time
-	open   context.Context
-	wake   chan struct{}
-	ran    sync.WaitGroup
-	outbox outbox
+	scheduler *Scheduler
+	engine    *engine.Engine
+	now       func() time.Time
+	open      context.Context
+	endOpen   context.CancelFunc
+	wake      chan struct{}
+	ran       sync.WaitGroup
+	outbox    outbox
 
 	mu      sync.Mutex
 	machine *queue.Machine
@@ -31,35 +33,58 @@ type Queue struct {
 type QueueOptions struct {
 	// Saved is the state to go on from. Restore the candidates and the reservations first.
 	Saved queue.Saved
+	// Events may have the last events of that state, oldest first, so that readers can go on from any of them.
+	// Those before a gap in their numbers are left out.
+	Events []queue.Event
 	// Journal is given each step in order, with its number. It must be quick, and may call only [Queue.Confirm].
 	// No event is given out, and no call returns, before the step that it rests on is confirmed.
 	// A queue with a journal places nothing until [Queue.Resume] is called.
 	Journal func(number uint64, step queue.Step)
 }
 
-// OpenQueue starts the scheduler's queue. It can be called once.
+// OpenQueue starts the scheduler's queue. The error is [ErrConflict] if one is already open.
 func (s *Scheduler) OpenQueue(o QueueOptions) (_ *Queue, err error) {
-	s.changing.Lock()
-	defer s.changing.Unlock()
+	s.queueing.Lock()
+	defer s.queueing.Unlock()
 	if s.open.Err() != nil {
 		return nil, ErrClosed
 	}
-	q := &Queue{engine: s.engine, now: s.now, open: s.open, wake: make(chan struct{}, 1), paused: o.Journal != nil}
-	q.outbox.init(o.Journal, o.Saved.Seq)
+	q := &Queue{scheduler: s, engine: s.engine, now: s.now, wake: make(chan struct{}, 1), paused: o.Journal != nil}
+	q.outbox.init(o)
 	if q.machine, err = s.newMachine(queue.Options{Saved: o.Saved, Changed: q.signal}); err != nil {
 		return nil, err
 	}
+	q.open, q.endOpen = context.WithCancel(s.open)
 	s.queue = q
 	q.flush()
 	q.ran.Go(q.run)
 	return q, nil
 }
 
+// Close ends the queue, and forgets the requests that wait. Calls under way get [ErrClosed].
+// The reservations stay, and the scheduler can then open another queue.
+func (q *Queue) Close() {
+	q.endOpen() // first, because a reload may have the lock while it waits for the journal
+	s := q.scheduler
+	s.queueing.Lock()
+	defer s.queueing.Unlock()
+	if s.queue == q {
+		s.closeQueue()
+	}
+}
+
+func (s *Scheduler) closeQueue() {
+	if s.queue != nil {
+		s.queue.close()
+		s.queue, s.hasMachine = nil, false
+	}
+}
+
 // NewMachine is [Scheduler.OpenQueue] for a caller that drives the machine itself, as a simulation does.
 // The machine does not follow reloads.
 func (s *Scheduler) NewMachine(o queue.Options) (*queue.Machine, error) {
-	s.changing.Lock()
-	defer s.changing.Unlock()
+	s.queueing.Lock()
+	defer s.queueing.Unlock()
 	return s.newMachine(o)
 }
 
@@ -67,7 +92,7 @@ func (s *Scheduler) newMachine(o queue.Options) (*queue.Machine, error) {
 	if s.hasMachine {
 		return nil, fmt.Errorf("%w: the scheduler already has a queue", ErrConflict)
 	}
-	m, err := queue.New(s.engine, s.now(), s.queueConfig(s.config), o)
+	m, err := queue.New(s.engine, s.now(), s.queueRules, o)
 	s.hasMachine = err == nil
 	return m, err
 }

@@ -43,8 +43,15 @@ type pendingStep struct {
 	err  error
 }
 
-func (o *outbox) init(journal func(uint64, queue.Step), lastSeq uint64) {
-	o.journal, o.lastSeq, o.watches = journal, lastSeq, map[string]map[chan struct{}]bool{}
+func (o *outbox) init(options QueueOptions) {
+	o.journal, o.lastSeq, o.watches = options.Journal, options.Saved.Seq, map[string]map[chan struct{}]bool{}
+	first := len(options.Events)
+	for seq := o.lastSeq; first > 0 && options.Events[first-1].Seq == seq; seq-- {
+		first--
+	}
+	for _, e := range options.Events[first:] {
+		o.publish(e)
+	}
 }
 
 func (o *outbox) post(step queue.Step) {

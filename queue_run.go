@@ -127,7 +127,7 @@ func (q *Queue) await(ctx context.Context, done <-chan struct{}) error {
 
 // checkConfig goes by what is stored, because a queue that has just become empty gets its work back if a write fails.
 func (q *Queue) checkConfig(config queue.Config, profiles map[string]Profile) error {
-	return q.read(q.open, func() error {
+	return q.read(context.Background(), func() error {
 		for _, name := range q.machine.WaitingProfiles() {
 			if _, kept := profiles[name]; !kept {
 				return fmt.Errorf("waiting requests need the profile %.100q, so it cannot be removed; wait for them or cancel them, and then reload again", name)

@@ -105,6 +105,9 @@ func (s *Scheduler) Revert(events ...engine.Event) error { return s.engine.Rever
 // Restore books work that is already running. See [engine.Engine.Restore].
 func (s *Scheduler) Restore(r Reservation) error { return s.engine.Restore(r) }
 
+// RestoreLease gives a reservation its stored lease. See [engine.Engine.RestoreLease].
+func (s *Scheduler) RestoreLease(r Reservation) error { return s.engine.RestoreLease(r) }
+
 // Reservation returns a copy of a request's reservation.
 func (s *Scheduler) Reservation(request string) (Reservation, error) {
 	return s.engine.Reservation(request)

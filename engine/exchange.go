@@ -120,15 +120,10 @@ func checkExpected(t table.Reader, expected []Reservation) error {
 func withLeases(converted []*table.Reservation, originals []Reservation, now int64, keepExpired bool) []*table.Reservation {
 	live := converted[:0]
 	for i, res := range converted {
-		if r := &originals[i]; !r.Expires.IsZero() {
-			remaining := r.Expires.Sub(time.Unix(0, now))
-			if remaining <= 0 && !keepExpired {
-				continue
-			}
-			res.Lease = leaseFor(Duration(max(remaining, 1)), now)
-			res.Lease.RenewedFor = int64(r.RenewedFor)
+		if r := &originals[i]; keepExpired || r.Expires.IsZero() || r.Expires.After(time.Unix(0, now)) {
+			res.Lease = r.lease(now)
+			live = append(live, res)
 		}
-		live = append(live, res)
 	}
 	return live
 }

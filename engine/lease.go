@@ -34,6 +34,28 @@ func (e *Engine) Renew(request string, ttl time.Duration) (renewed Reservation, 
 	return renewed, err
 }
 
+// RestoreLease is [Engine.Restore] for a reservation that the engine already has, and of which only the lease
+// has changed. It takes the id, Expires and RenewedFor from r. Unlike a release and a restore, it tells no plugin.
+func (e *Engine) RestoreLease(r Reservation) error {
+	if err := r.validate(); err != nil {
+		return err
+	}
+	return e.changeReservation(r.Request.ID, func(tx *table.Tx, res *table.Reservation, now int64) error {
+		tx.Renew(res, r.lease(now))
+		return nil
+	})
+}
+
+// lease returns the reservation's lease in the table's form. One that has run out ends a moment from now.
+func (r *Reservation) lease(now int64) table.Lease {
+	if r.Expires.IsZero() {
+		return table.Lease{}
+	}
+	lease := leaseFor(Duration(max(r.Expires.Sub(time.Unix(0, now)), 1)), now)
+	lease.RenewedFor = int64(r.RenewedFor)
+	return lease
+}
+
 // leaseFor returns a lease that ends ttl from now. With a ttl of 0, it never ends.
 func leaseFor(ttl Duration, now int64) table.Lease {
 	if ttl == 0 {
