@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [kubernetes, compat]
+  build-tags: [kubernetes, compat, etcd]
 linters:
   default: standard
   enable:

@@ -4,7 +4,7 @@ GOLANGCI_LINT := $(CURDIR)/bin/golangci-lint
 # The packages that are compiled into guests.
 GUEST_PACKAGES := ./abi/... ./sdk/... ./plugins-wasm/...
 
-.PHONY: build demo demo-inference test race seeds compat e2e-kubernetes lint lint-bench fuzz bench bench-builds bench-kubernetes bench-release dist clean FORCE
+.PHONY: build demo demo-inference demo-replicas test race seeds compat e2e-kubernetes e2e-replicas lint lint-bench fuzz bench bench-builds bench-kubernetes bench-replicas bench-release dist clean FORCE
 
 build: bin/berth $(PLUGINS)
 
@@ -50,6 +50,25 @@ e2e-kubernetes: $(KUBERNETES_BIN)/kube-apiserver
 bench-kubernetes: $(KUBERNETES_BIN)/kube-apiserver
 	$(KUBERNETES_TEST) -run '^$$' -bench Kubernetes -benchtime 1x
 
+# A real etcd. Point ETCD_BIN at a folder with your own to install nothing.
+ETCD_BIN ?= $(CURDIR)/bin/etcd/bin
+ETCD_TEST := PATH="$(ETCD_BIN):$$PATH" go test -tags etcd -count=1 -timeout 30m
+
+$(ETCD_BIN)/etcd:
+	@command -v micromamba >/dev/null || { echo 'Install micromamba, or set ETCD_BIN to a folder with etcd, such as /usr/bin.' >&2; exit 1; }
+	micromamba create -q -y -p $(CURDIR)/bin/etcd -c conda-forge etcd
+
+demo-replicas: build $(ETCD_BIN)/etcd
+	PATH="$(ETCD_BIN):$$PATH" examples/replicas/run
+
+# The tests spend most of their time waiting for leases, so more run at once than there may be cores.
+e2e-replicas: $(ETCD_BIN)/etcd
+	$(ETCD_TEST) $(TEST_FLAGS) ./internal/state/etcd
+	$(ETCD_TEST) $(TEST_FLAGS) ./e2e -run Replicas -parallel 3 -v
+
+bench-replicas: $(ETCD_BIN)/etcd
+	$(ETCD_TEST) ./e2e -run '^$$' -bench Replicas -benchtime 5x
+
 # Today's code against each release in e2e/releases.txt.
 compat: $(KUBERNETES_BIN)/kube-apiserver bin/tools/apidiff
 	PATH="$(CURDIR)/bin/tools:$(KUBERNETES_BIN):$$PATH" CI=true go test -tags compat,kubernetes -count=1 -timeout 30m ./e2e -run Compat
@@ -61,7 +80,7 @@ bin/tools/apidiff:
 	GOBIN=$(CURDIR)/bin/tools go install golang.org/x/exp/cmd/apidiff@v0.0.0-20261121134650-e1094eeca1b5
 
 lint: bin/golangci-lint
-	go vet -tags kubernetes,compat ./...
+	go vet -tags kubernetes,compat,etcd ./...
 	GOOS=wasip1 GOARCH=wasm go vet $(GUEST_PACKAGES)
 	$(GOLANGCI_LINT) run ./...
 

@@ -36,6 +36,7 @@ type Config struct {
 	Server     ServerConfig
 	Gateway    *GatewayConfig
 	Kubernetes *KubernetesConfig
+	Etcd       *EtcdConfig
 
 	path string // the file that the configuration was read from, for error messages
 }

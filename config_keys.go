@@ -1,6 +1,7 @@
 package berth
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -13,13 +14,14 @@ import (
 
 func readConfig(t *table) Config {
 	defer t.finish()
+	server := t.table("server")
 	c := Config{
 		PluginDir:   t.path("plugin_dir", defaultPluginDir),
 		CacheDir:    t.path("cache_dir", ""),
 		MetricsTTL:  t.duration("metrics_ttl"),
 		ResultCache: t.sizeOrOff("result_cache"),
 		Limits:      readLimitsTable(t),
-		Server:      readServer(t.table("server")),
+		Server:      readServer(server),
 		Queueing:    readQueueing(t.table("queueing")),
 		Queues:      readQueues(t.table("queues")),
 		Profiles:    map[string]Profile{},
@@ -30,6 +32,13 @@ func readConfig(t *table) Config {
 	}
 	c.Gateway = readGateway(t.table("gateway"), c.Profiles)
 	c.Kubernetes = readKubernetes(t.table("kubernetes"), c.Profiles)
+	c.Etcd = readEtcd(t.table("etcd"))
+	if c.Etcd != nil && server.has("state_dir") {
+		t.found.add("server.state_dir", errors.New("[etcd] holds the state in place of a folder; remove one of the two. berth state export and import move the state between them"))
+	}
+	if c.Etcd != nil && c.Kubernetes != nil {
+		t.found.add("etcd", errors.New("it cannot be used with [kubernetes], whose replicas share their state through the cluster; remove one of the two"))
+	}
 	return c
 }
 

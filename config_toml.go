@@ -50,6 +50,11 @@ func (t *table) keyOf(name string) string {
 	return strings.TrimPrefix(t.key+"."+toml.Key{name}.String(), ".")
 }
 
+func (t *table) has(name string) bool {
+	_, present := t.values[name]
+	return present
+}
+
 func (t *table) wrong(name, want string) {
 	spelled, err := json.Marshal(t.values[name])
 	if err != nil {

@@ -64,6 +64,7 @@ func (s *Scheduler) reconfigure(ctx context.Context, config Config) (Reloaded, e
 	r.NeedsRestart = appendChangedKeys(r.NeedsRestart, "server", &s.first.Server, &config.Server)
 	r.NeedsRestart = appendChangedKeys(r.NeedsRestart, "gateway", s.first.Gateway, config.Gateway)
 	r.NeedsRestart = appendChangedKeys(r.NeedsRestart, "kubernetes", s.first.Kubernetes, config.Kubernetes)
+	r.NeedsRestart = appendChangedKeys(r.NeedsRestart, "etcd", s.first.Etcd, config.Etcd)
 	return r, nil
 }
 

@@ -22,17 +22,23 @@ func thousand(b *testing.B) *daemon { return thousandOf(b, plugintest.Root()) }
 // thousandOf runs what make build has made in a source tree.
 func thousandOf(b *testing.B, source string) *daemon {
 	dir := b.TempDir()
-	write(b, dir, "berth.toml", []byte(fmt.Sprintf("plugin_dir = %q\n", filepath.Join(source, "bin", "plugins"))+anyPort+`[profiles.default]
-		filters = [{ plugin = "label-selector" }]
-		scorers = [{ plugin = "least-allocated" }]
-		picker = { plugin = "max-score" }`))
+	write(b, dir, "berth.toml", []byte(fmt.Sprintf("plugin_dir = %q\n", filepath.Join(source, "bin", "plugins"))+anyPort+wasmProfile))
 	d := serveWith(b, filepath.Join(source, "bin", "berth"), dir)
+	d.putThousand()
+	return d
+}
+
+const wasmProfile = `[profiles.default]
+filters = [{ plugin = "label-selector" }]
+scorers = [{ plugin = "least-allocated" }]
+picker = { plugin = "max-score" }`
+
+func (d *daemon) putThousand() {
 	var candidates []string
 	for i := range 1000 {
 		candidates = append(candidates, fmt.Sprintf(`{"id": "node-%d", "labels": {"zone": "%c"}, "capacity": {"cpu": 640, "memory": "2Ti"}, "used": {"cpu": %d}}`, i, 'a'+i%4, i%97))
 	}
 	d.ok("POST /v1/candidates", "["+strings.Join(candidates, ",")+"]")
-	return d
 }
 
 func (d *daemon) must(route, body string) {

@@ -3,6 +3,7 @@ package e2e_test
 import (
 	"bufio"
 	"fmt"
+	"io"
 	"iter"
 	"net/http"
 	"os"
@@ -48,11 +49,15 @@ func (d *daemon) events(query string) (status int, events iter.Seq[queue.Event])
 		return 0, nil
 	}
 	d.t.Cleanup(func() { _ = response.Body.Close() })
-	lines := bufio.NewReader(response.Body)
-	return response.StatusCode, func(yield func(queue.Event) bool) {
+	return response.StatusCode, eventsIn(d.t, response.Body)
+}
+
+func eventsIn(t testing.TB, stream io.Reader) iter.Seq[queue.Event] {
+	lines := bufio.NewReader(stream)
+	return func(yield func(queue.Event) bool) {
 		for {
 			line, err := lines.ReadString('\n')
-			if data, found := strings.CutPrefix(line, "data: "); err != nil || found && !yield(parse[queue.Event](d.t, data)) {
+			if data, found := strings.CutPrefix(line, "data: "); err != nil || found && !yield(parse[queue.Event](t, data)) {
 				return
 			}
 		}

@@ -70,7 +70,7 @@ func rootCommand() *cobra.Command {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
 	root.PersistentFlags().Var(&logLevel{hclog.Info}, "log-level", "the least severe lines to log: debug, info, warn, error or off")
-	root.AddCommand(scheduleCommand(), simulateCommand(), traceCommand(), checkCommand(), serveCommand(), pluginCommand(), &cobra.Command{
+	root.AddCommand(scheduleCommand(), simulateCommand(), traceCommand(), checkCommand(), serveCommand(), stateCommand(), pluginCommand(), &cobra.Command{
 		Use:   "version",
 		Short: "Print the version, and that of the plugin ABI",
 		Args:  cobra.NoArgs,

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"net/http"
 	"os"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -21,10 +20,10 @@ import (
 	"github.com/berth-scheduler/berth"
 	"github.com/berth-scheduler/berth/internal/daemon/api"
 	"github.com/berth-scheduler/berth/internal/daemon/metrics"
+	"github.com/berth-scheduler/berth/internal/daemon/replica"
 	"github.com/berth-scheduler/berth/internal/daemon/watch"
 	"github.com/berth-scheduler/berth/internal/guard"
 	"github.com/berth-scheduler/berth/internal/input"
-	"github.com/berth-scheduler/berth/internal/state/decisionlog"
 	"github.com/berth-scheduler/berth/internal/state/durable"
 	"github.com/berth-scheduler/berth/internal/state/store"
 )
@@ -39,17 +38,21 @@ type Daemon struct {
 	logger     hclog.Logger
 	seededFrom [sha256.Size]byte
 
-	access     *guard.Access
+	seeds []input.Description
+
+	access    *guard.Access
+	services  []service
+	gateway   *gatewayServers // nil without a gateway
+	watcher   *watch.Watcher
+	metrics   *metrics.Metrics
+	scheduler *berth.Scheduler
+	closers   closers
+
+	// The state is in Kubernetes, in etcd, or in a store of the daemon's own. The fields of the other two are nil.
+	kubernetes *kubernetes // also set if only the gateway uses that table
+	replica    *replica.Replica
 	store      store.Store
-	services   []service
-	gateway    *gatewayServers // nil without a gateway
-	kubernetes *kubernetes     // nil without that table
-	watcher    *watch.Watcher
-	metrics    *metrics.Metrics
 	journal    *durable.Journal
-	log        *decisionlog.Recorder // nil without a decision_log
-	scheduler  *berth.Scheduler
-	closers    []func() error
 
 	reloader   reloader
 	stopping   chan struct{}   // closed when the daemon begins to stop
@@ -64,7 +67,7 @@ func Check(path string, config berth.Config) error {
 	_, _, err := readServerFiles(path, config.Server)
 	k, kubernetesErr := newKubernetes(path, config, true, hclog.NewNullLogger())
 	_, gatewayErr := newGatewayServers(path, config.Gateway, k, metrics.New(), hclog.NewNullLogger())
-	return errors.Join(err, kubernetesErr, gatewayErr, checkPorts(path, config))
+	return errors.Join(err, kubernetesErr, gatewayErr, checkEtcd(path, config), checkPorts(path, config))
 }
 
 // inTable says on each line of an error where it lies.
@@ -94,7 +97,7 @@ func Start(ctx context.Context, path string, logger hclog.Logger) (_ *Daemon, er
 	d.serving, d.endServing = context.WithCancel(context.Background())
 	defer func() {
 		if err != nil {
-			err = errors.Join(err, d.close())
+			err = errors.Join(err, d.closers.close())
 		}
 	}()
 	if d.watcher, err = watch.New(); err != nil {
@@ -105,13 +108,12 @@ func Start(ctx context.Context, path string, logger hclog.Logger) (_ *Daemon, er
 	if err != nil {
 		return nil, err
 	}
-	if err := checkPorts(path, config); err != nil {
+	if err := errors.Join(checkEtcd(path, config), checkPorts(path, config)); err != nil {
 		return nil, err
 	}
 	d.settings = config.Server
 	d.seededFrom = d.seedsDigest()
-	var seeds []input.Description
-	if d.access, seeds, err = readServerFiles(path, d.settings); err != nil {
+	if d.access, d.seeds, err = readServerFiles(path, d.settings); err != nil {
 		return nil, err
 	}
 	if d.kubernetes, err = newKubernetes(path, config, false, logger); err != nil {
@@ -121,15 +123,11 @@ func Start(ctx context.Context, path string, logger hclog.Logger) (_ *Daemon, er
 		return nil, err
 	}
 	d.noteSecrets()
-	if !d.kubernetes.holdsState() {
+	if !d.kubernetes.holdsState() && config.Etcd == nil {
 		if d.store, err = store.Open(d.settings.StateDir, logger); err != nil {
 			return nil, err
 		}
 		d.closers = append(d.closers, d.store.Close)
-		d.journal = durable.New(d.store, d.written)
-		if d.settings.DecisionLog != "" {
-			d.log = decisionlog.New(d.settings.DecisionLog, d.settings.DecisionLogSize, logger)
-		}
 	}
 	listener, err := d.bind(ctx, "server.listen", d.settings.Listen)
 	if err != nil {
@@ -139,51 +137,34 @@ func Start(ctx context.Context, path string, logger hclog.Logger) (_ *Daemon, er
 		return nil, err
 	}
 	d.closers = append(d.closers, d.scheduler.Close)
-	if err := d.startParts(ctx, config, seeds); err != nil {
+	if err := d.startParts(ctx, config); err != nil {
 		return nil, err
 	}
 	own := httpService(d.newHTTPServer(d.api(), d.access, d.settings.ReadTimeout))
 	own.key, own.listener = "server.listen", listener
 	d.services = append(d.services, own)
-	if d.journal != nil { // last, so that the start takes nothing from the time to renew a lease
-		d.journal.Start()
-		d.closers = append(d.closers, func() error { d.journal.Close(); return nil })
-	}
 	return d, nil
 }
 
-func (d *Daemon) startParts(ctx context.Context, config berth.Config, seeds []input.Description) error {
+func (d *Daemon) startParts(ctx context.Context, config berth.Config) error {
 	d.metrics.Watch(d.scheduler)
 	if d.kubernetes.holdsState() {
 		if err := d.startKubernetes(ctx, config.Profiles); err != nil {
 			return err
 		}
-	} else {
-		if err := d.journal.Restore(d.scheduler, seeds, d.logger); err != nil {
-			return fmt.Errorf("%s: %w", d.settings.StateDir, err)
-		}
-		candidates, reservations := d.scheduler.Size()
-		d.logger.Info("restored", "candidates", candidates, "reservations", reservations)
-		d.closers = append(d.closers, d.metrics.WatchQueue(d.journal.Queue()))
-	}
-	if d.log != nil {
-		if err := d.log.Start(d.scheduler); err != nil {
-			return fmt.Errorf("%s: server.decision_log: %w", d.path, err)
-		}
-		d.closers = append(d.closers, d.log.Close)
-		d.metrics.WatchLog(d.log.Lost)
 	}
 	if d.gateway != nil {
-		return d.startGateway(ctx)
+		if err := d.startGateway(ctx); err != nil {
+			return err
+		}
+	}
+	switch { // last, so that the start takes nothing from the time to renew a lease
+	case config.Etcd != nil:
+		return d.startReplica(ctx, config)
+	case d.store != nil:
+		return d.restore()
 	}
 	return nil
-}
-
-func (d *Daemon) close() (err error) {
-	for _, closer := range slices.Backward(d.closers) {
-		err = errors.Join(err, closer())
-	}
-	return err
 }
 
 // Run serves until the context ends, lets the requests under way finish, and
@@ -198,8 +179,6 @@ func (d *Daemon) Run(ctx context.Context, reloads <-chan os.Signal) error {
 	serving, stopServing := context.WithCancel(context.WithoutCancel(ctx))
 	if d.kubernetes.holdsState() {
 		tasks.Go(func() { d.kubernetes.cluster.Run(serving) })
-	} else {
-		tasks.Go(func() { d.reportLostCandidates(background) })
 	}
 
 	failed := make(chan error, len(d.services))
@@ -209,6 +188,9 @@ func (d *Daemon) Run(ctx context.Context, reloads <-chan os.Signal) error {
 	}
 	if warning := d.access.Warning(); warning != "" {
 		d.logger.Warn(warning)
+	}
+	if d.replica != nil {
+		d.replica.Join()
 	}
 
 	var err error
@@ -220,19 +202,22 @@ func (d *Daemon) Run(ctx context.Context, reloads <-chan os.Signal) error {
 	stopBackground()
 	stopServing()
 	tasks.Wait()
-	return errors.Join(err, d.close())
+	return errors.Join(err, d.closers.close())
 }
 
 func (d *Daemon) api() http.Handler {
 	backend := api.Backend{
-		Scheduler: d.scheduler, Journal: d.journal, Store: d.store, Access: d.access, Metrics: d.metrics, Settings: d.settings,
+		Scheduler: d.scheduler, Access: d.access, Metrics: d.metrics, Settings: d.settings,
 		Reload:     func() (api.Reload, error) { return d.reload("asked over HTTP").wait(d.stopping) },
 		LastReload: d.lastReload.Load,
 		Ready:      d.ready,
-		Serving:    d.serving,
+		State:      api.State{Journal: d.journal, Store: d.store, Serving: d.serving},
 	}
 	if d.journal != nil {
 		backend.Queue = d.journal.Queue()
+	}
+	if d.replica != nil {
+		backend.Replicas = d.replica
 	}
 	if d.gateway != nil {
 		backend.Endpoints = d.gateway.router.Endpoints
@@ -250,6 +235,8 @@ func (d *Daemon) ready() error {
 	switch {
 	case d.kubernetes.holdsState():
 		return d.kubernetes.cluster.Ready()
+	case d.replica != nil:
+		return d.replica.Ready()
 	case d.journal.Failing():
 		return errors.New("the last write to the store failed")
 	}
@@ -280,6 +267,9 @@ func (d *Daemon) drain() error {
 	}
 	time.Sleep(d.settings.DrainDelay)
 	d.endServing()
+	if d.replica != nil {
+		d.replica.Resign()
+	}
 	ctx, cancel := context.WithTimeout(context.Background(), stopTimeout)
 	defer cancel()
 	var stopping errgroup.Group
@@ -287,11 +277,4 @@ func (d *Daemon) drain() error {
 		stopping.Go(func() error { return s.shutdown(ctx) })
 	}
 	return stopping.Wait()
-}
-
-func (d *Daemon) written(w durable.Write) {
-	d.metrics.Written(w)
-	if w.Err != nil && w.Records > 0 {
-		d.failureLog.Do(func() { d.logger.Error("a write to the store failed; its changes were undone", "error", w.Err) })
-	}
 }

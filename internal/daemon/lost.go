@@ -3,6 +3,7 @@ package daemon
 import (
 	"context"
 
+	"github.com/berth-scheduler/berth"
 	"github.com/berth-scheduler/berth/engine"
 )
 
@@ -11,6 +12,7 @@ func (d *Daemon) reportLostCandidates(ctx context.Context) {
 	const pendingBytes = 16 << 20
 	watcher := d.scheduler.Watch(pendingBytes, engine.EventDescribed, engine.EventRemoved)
 	defer watcher.Close()
+	defer d.metrics.SetLost(0)
 	lost := d.lostCandidates()
 	for {
 		d.metrics.SetLost(len(lost))
@@ -38,9 +40,9 @@ func (d *Daemon) reportLostCandidates(ctx context.Context) {
 
 func (d *Daemon) lostCandidates() map[string]bool {
 	lost := map[string]bool{}
-	for id, c := range d.scheduler.Snapshot().Candidates {
+	for _, c := range d.scheduler.Candidates(berth.Page{}) {
 		if c.Lost {
-			lost[id] = true
+			lost[c.ID] = true
 		}
 	}
 	return lost

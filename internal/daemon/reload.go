@@ -148,6 +148,9 @@ func (d *Daemon) recordOutcome(a *reloadAttempt, reloaded berth.Reloaded, err er
 		if d.kubernetes.holdsState() {
 			d.kubernetes.cluster.Reloaded(a.config.Profiles)
 		}
+		if d.replica != nil {
+			d.replica.SetDigests(d.digests(a.config))
+		}
 		d.logger.Info("reloaded", "cause", a.cause, "started", outcome.Started)
 	}
 	if err == nil && d.seedsDigest() != d.seededFrom && !slices.Contains(outcome.NeedsRestart, "server.candidates") {

@@ -123,11 +123,11 @@ func (a *Access) readCertificate() error {
 	if a.settings.TLSCert == "" {
 		return nil
 	}
-	certificate, err := tls.LoadX509KeyPair(a.settings.TLSCert, a.settings.TLSKey)
+	certificate, err := input.KeyPair(a.settings.TLSCert, a.settings.TLSKey)
 	if err != nil {
-		return fmt.Errorf("tls_cert and tls_key: %w", err)
+		return err
 	}
-	a.certificate.Store(&certificate)
+	a.certificate.Store(certificate)
 	return nil
 }
 
@@ -135,13 +135,9 @@ func (a *Access) readClientCA() error {
 	if a.settings.ClientCA == "" {
 		return nil
 	}
-	text, err := input.Text(a.settings.ClientCA, 1<<20)
+	pool, err := input.Authorities("client_ca", a.settings.ClientCA)
 	if err != nil {
-		return fmt.Errorf("client_ca: %w", err)
-	}
-	pool := x509.NewCertPool()
-	if !pool.AppendCertsFromPEM([]byte(text)) {
-		return fmt.Errorf("client_ca: %s holds no certificate; want one in PEM", a.settings.ClientCA)
+		return err
 	}
 	a.clientCAs.Store(pool)
 	return nil

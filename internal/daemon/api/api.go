@@ -25,10 +25,10 @@ var openAPI []byte
 // Backend is what the handlers work on.
 type Backend struct {
 	Scheduler *berth.Scheduler
-	// Journal, Queue and Store are nil where Kubernetes holds the state, which can then only be read.
-	Queue    *berth.Queue
-	Journal  *durable.Journal
-	Store    store.Store
+	// State is empty with Replicas, which gives each call the state of the leader.
+	State
+	// Replicas is nil unless etcd holds the state.
+	Replicas Replicas
 	Access   *guard.Access
 	Metrics  *metrics.Metrics
 	Settings berth.ServerConfig
@@ -36,10 +36,18 @@ type Backend struct {
 	Reload     func() (Reload, error)
 	LastReload func() *Reload
 	Ready      func() error
-	// Serving ends when the calls that wait are to end.
-	Serving context.Context
 	// Endpoints is nil without a gateway.
 	Endpoints func(berth.Page) []engine.CandidateState
+}
+
+// State is what the daemon has for as long as it is the one that changes the state.
+type State struct {
+	// These are nil where Kubernetes holds the state, which can then only be read.
+	Queue   *berth.Queue
+	Journal *durable.Journal
+	Store   store.Store
+	// Serving ends when the calls that wait are to end.
+	Serving context.Context
 }
 
 // A Reload is the outcome of one.
@@ -52,11 +60,13 @@ type Reload struct {
 
 type server struct {
 	Backend
-	bodies guard.Bodies
+	bodies *guard.Bodies
 	// Each profile's decisions have a lane, and all other work shares one.
-	lanes guard.Lanes
+	lanes *guard.Lanes
 	// watchers counts the calls that wait for the queue, so that they take no room in those lanes.
-	watchers guard.Lanes
+	watchers *guard.Lanes
+	// relayed counts the calls that a replica has taken for the leader.
+	relayed *guard.Lanes
 }
 
 const maxWatchers = 10_000
@@ -77,6 +87,8 @@ type call struct {
 	w     http.ResponseWriter
 	query url.Values
 	body  []byte
+	// confirm is set if the answer must wait for [durable.Journal.ConfirmRead].
+	confirm func() error
 }
 
 type route struct {
@@ -84,7 +96,19 @@ type route struct {
 	handle     func(*server, call) error
 	parameters []string
 	kind       routeKind
+	state      stateUse
 }
+
+// A stateUse says what a route does with the state. Among replicas, only the leader answers a route that uses it.
+type stateUse int
+
+const (
+	unused stateUse = iota
+	// reads is for a route whose answer is read from memory, even if it commits something first.
+	reads
+	// commits is for a route whose answer is the outcome of a commit, which the journal has already confirmed.
+	commits
+)
 
 type routeKind int
 
@@ -97,36 +121,40 @@ const (
 )
 
 var routes = []route{
-	{"POST /v1/schedule", (*server).schedule, []string{"explain", "dry_run"}, decision},
-	{"POST /v1/requests", queued((*server).submit), nil, work},
-	{"GET /v1/requests", queued((*server).listRequests), []string{"state", "queue", "label", "limit", "after"}, work},
-	{"GET /v1/requests/{id}", queued((*server).getRequest), []string{"wait"}, watch},
-	{"DELETE /v1/requests/{id}", queued((*server).cancel), nil, work},
-	{"GET /v1/queues", queued((*server).listQueues), nil, work},
-	{"GET /v1/events", queued((*server).streamEvents), []string{"after"}, watch},
-	{"GET /v1/reservations", (*server).listReservations, []string{"candidate", "limit", "after"}, work},
-	{"GET /v1/reservations/{id}", (*server).getReservation, nil, work},
-	{"DELETE /v1/reservations/{id}", (*server).release, []string{"if_preempted"}, work},
-	{"POST /v1/reservations/{id}/renew", (*server).renew, nil, work},
-	{"GET /v1/candidates", (*server).listCandidates, []string{"limit", "after"}, work},
-	{"POST /v1/candidates", (*server).putCandidates, nil, work},
-	{"GET /v1/candidates/{id}", (*server).getCandidate, nil, work},
-	{"PUT /v1/candidates/{id}", (*server).putCandidate, nil, work},
-	{"PATCH /v1/candidates/{id}", (*server).patchCandidate, nil, work},
-	{"DELETE /v1/candidates/{id}", (*server).removeCandidate, nil, work},
-	{"GET /v1/endpoints", (*server).listEndpoints, []string{"limit", "after"}, work},
-	{"GET /v1/plugins", (*server).listPlugins, nil, view},
-	{"POST /v1/reload", (*server).reload, nil, work},
-	{"GET /v1/backup", (*server).backup, []string{"format"}, work},
-	{"GET /healthz", (*server).health, nil, probe},
-	{"GET /readyz", (*server).readiness, nil, probe},
-	{"GET /metrics", (*server).metrics, nil, view},
-	{"GET /openapi.json", (*server).document, nil, view},
+	{"POST /v1/schedule", (*server).schedule, []string{"explain", "dry_run"}, decision, commits},
+	{"POST /v1/requests", queued((*server).submit), nil, work, commits},
+	{"GET /v1/requests", queued((*server).listRequests), []string{"state", "queue", "label", "limit", "after"}, work, reads},
+	{"GET /v1/requests/{id}", queued((*server).getRequest), []string{"wait"}, watch, reads},
+	{"DELETE /v1/requests/{id}", queued((*server).cancel), nil, work, commits},
+	{"GET /v1/queues", queued((*server).listQueues), nil, work, reads},
+	{"GET /v1/events", queued((*server).streamEvents), []string{"after"}, watch, reads},
+	{"GET /v1/reservations", (*server).listReservations, []string{"candidate", "limit", "after"}, work, reads},
+	{"GET /v1/reservations/{id}", (*server).getReservation, nil, work, reads},
+	{"DELETE /v1/reservations/{id}", (*server).release, []string{"if_preempted"}, work, commits},
+	{"POST /v1/reservations/{id}/renew", (*server).renew, nil, work, commits},
+	{"GET /v1/candidates", (*server).listCandidates, []string{"limit", "after"}, work, reads},
+	{"POST /v1/candidates", (*server).putCandidates, nil, work, commits},
+	{"GET /v1/candidates/{id}", (*server).getCandidate, nil, work, reads},
+	{"PUT /v1/candidates/{id}", (*server).putCandidate, nil, work, reads},
+	{"PATCH /v1/candidates/{id}", (*server).patchCandidate, nil, work, reads},
+	{"DELETE /v1/candidates/{id}", (*server).removeCandidate, nil, work, commits},
+	{"GET /v1/endpoints", (*server).listEndpoints, []string{"limit", "after"}, work, unused},
+	{"GET /v1/cluster", (*server).cluster, nil, view, unused},
+	{"GET /v1/plugins", (*server).listPlugins, nil, view, unused},
+	{"POST /v1/reload", (*server).reload, nil, work, unused},
+	{"GET /v1/backup", (*server).backup, []string{"format"}, work, reads},
+	{"GET /healthz", (*server).health, nil, probe, unused},
+	{"GET /readyz", (*server).readiness, nil, probe, unused},
+	{"GET /metrics", (*server).metrics, nil, view, unused},
+	{"GET /openapi.json", (*server).document, nil, view, unused},
 }
 
 // New returns the handler of every route.
 func New(b Backend) http.Handler {
-	s := &server{Backend: b, bodies: guard.Bodies{Limit: b.Settings.MaxBody}, lanes: guard.Lanes{Width: b.Settings.MaxConcurrent}, watchers: guard.Lanes{Width: maxWatchers}}
+	s := &server{
+		Backend: b, bodies: &guard.Bodies{Limit: b.Settings.MaxBody},
+		lanes: &guard.Lanes{Width: b.Settings.MaxConcurrent}, watchers: &guard.Lanes{Width: maxWatchers}, relayed: &guard.Lanes{Width: 2 * maxWatchers},
+	}
 	mux, methods := http.NewServeMux(), map[string][]string{}
 	for _, r := range routes {
 		mux.Handle(r.pattern, s.handler(r))
@@ -149,10 +177,10 @@ func New(b Backend) http.Handler {
 func (s *server) handler(r route) http.HandlerFunc {
 	return func(w http.ResponseWriter, request *http.Request) {
 		recorded := &response{ResponseWriter: w}
+		defer func() { s.Metrics.Responded(r.pattern, recorded.status) }() // a forwarded answer that breaks off ends in a panic
 		if err := s.serve(r, call{Request: request, w: recorded}, w); err != nil {
 			writeProblem(recorded, err)
 		}
-		s.Metrics.Responded(r.pattern, recorded.status)
 	}
 }
 
@@ -175,6 +203,14 @@ func (s *server) serve(r route, c call, raw http.ResponseWriter) (err error) {
 			return err
 		}
 	}
+	if s.Replicas != nil && r.state != unused {
+		return s.serveAtLeader(r, c)
+	}
+	return s.answer(r, c)
+}
+
+// answer runs a route's handler in its lane.
+func (s *server) answer(r route, c call) error {
 	if r.kind == work {
 		if err := s.lanes.Enter(""); err != nil {
 			return err

@@ -12,6 +12,8 @@ import (
 	"github.com/berth-scheduler/berth/queue"
 )
 
+const eventStream = "text/event-stream"
+
 // keepAliveEvery is how long a stream may be silent. Proxies close a connection that seems idle.
 const keepAliveEvery = 15 * time.Second
 
@@ -27,7 +29,10 @@ func (s *server) streamEvents(c call) (err error) {
 	if err != nil {
 		return err
 	}
-	c.w.Header().Set("Content-Type", "text/event-stream")
+	if err := c.confirmed(); err != nil {
+		return err
+	}
+	c.w.Header().Set("Content-Type", eventStream)
 	c.w.Header().Set("Cache-Control", "no-store")
 	c.w.WriteHeader(http.StatusOK)
 	if given == "" { // so that a reader that reconnects before the first event misses none
@@ -41,7 +46,6 @@ func (s *server) streamEvents(c call) (err error) {
 func (s *server) keepSending(c call, after uint64, events []queue.Event) {
 	connection := http.NewResponseController(c.w)
 	for err := error(nil); err == nil && s.Serving.Err() == nil; events, err = s.nextEvents(c, after, keepAliveEvery) {
-		_ = connection.SetWriteDeadline(time.Now().Add(writeTimeout))
 		// Flush reports a write that has failed.
 		for _, e := range events {
 			_, _ = fmt.Fprintf(c.w, "id: %d\ndata: ", e.Seq)

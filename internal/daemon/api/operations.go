@@ -45,6 +45,9 @@ func (s *server) backup(c call) error {
 	if err := s.Store.Backup(&copied, format); err != nil {
 		return err
 	}
+	if err := c.confirmed(); err != nil {
+		return err
+	}
 	c.w.Header().Set("Content-Type", "application/octet-stream")
 	c.w.Header().Set("Content-Length", strconv.Itoa(copied.Len()))
 	_, _ = copied.WriteTo(c.w)

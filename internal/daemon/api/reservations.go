@@ -52,6 +52,9 @@ func (s *server) schedule(c call) error {
 	var d berth.Decision
 	if dryRun {
 		d, err = s.Scheduler.Schedule(ctx, request, append(options, berth.DryRun())...)
+		if s.Journal != nil { // a dry run commits nothing
+			c.confirm = s.Journal.ConfirmRead
+		}
 	} else {
 		err = s.commit(request.ID, func() (err error) {
 			if s.Queue.IsWaiting(request.ID) {

@@ -30,7 +30,7 @@ type response struct {
 
 func (r *response) WriteHeader(status int) {
 	r.status = status
-	_ = http.NewResponseController(r.ResponseWriter).SetWriteDeadline(time.Now().Add(writeTimeout))
+	r.extendDeadline()
 	r.Header().Set("X-Content-Type-Options", "nosniff")
 	r.ResponseWriter.WriteHeader(status)
 }
@@ -38,14 +38,23 @@ func (r *response) WriteHeader(status int) {
 func (r *response) Write(data []byte) (int, error) {
 	if r.status == 0 {
 		r.WriteHeader(http.StatusOK)
+	} else if r.Header().Get("Content-Type") == eventStream { // it has no end, so each part gets the time
+		r.extendDeadline()
 	}
 	return r.ResponseWriter.Write(data)
+}
+
+func (r *response) extendDeadline() {
+	_ = http.NewResponseController(r.ResponseWriter).SetWriteDeadline(time.Now().Add(writeTimeout))
 }
 
 // Unwrap lets an [http.ResponseController] reach the connection.
 func (r *response) Unwrap() http.ResponseWriter { return r.ResponseWriter }
 
 func reply[T any](c call, body T) error {
+	if err := c.confirmed(); err != nil {
+		return err
+	}
 	c.w.Header().Set("Content-Type", "application/json")
 	encode(c.w, body)
 	return nil
@@ -76,7 +85,7 @@ func statusOf(err error) int {
 		return refusal.Status
 	}
 	switch {
-	case errors.Is(err, durable.ErrNotStored), errors.Is(err, berth.ErrClosed), errors.Is(err, context.Canceled):
+	case errors.Is(err, durable.ErrNotStored), errors.Is(err, durable.ErrUnconfirmed), errors.Is(err, berth.ErrClosed), errors.Is(err, context.Canceled):
 		return http.StatusServiceUnavailable
 	case errors.Is(err, berth.ErrInvalid):
 		return http.StatusBadRequest

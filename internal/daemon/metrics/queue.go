@@ -49,7 +49,7 @@ func collectQueues(queues []queue.Summary, all chan<- prometheus.Metric) {
 	}
 }
 
-// queueCounters counts the queue's events.
+// queueCounters counts the queue's events, and collects those counts together with the queues' gauges.
 type queueCounters struct {
 	queue               *berth.Queue
 	waits               *prometheus.HistogramVec
@@ -57,7 +57,7 @@ type queueCounters struct {
 	tracked             []string
 }
 
-// WatchQueue exports the state of each queue, and counts events until stop is called.
+// WatchQueue exports the state of each queue, and counts events, until stop is called.
 func (m *Metrics) WatchQueue(q *berth.Queue) (stop func() error) {
 	c := &queueCounters{
 		queue: q,
@@ -67,7 +67,7 @@ func (m *Metrics) WatchQueue(q *berth.Queue) (stop func() error) {
 		preemptions: prometheus.NewCounterVec(prometheus.CounterOpts{Name: "berth_queue_preemptions_total", Help: "Requests of a queue that were preempted."}, []string{"queue"}),
 		losses:      prometheus.NewCounterVec(prometheus.CounterOpts{Name: "berth_queue_losses_total", Help: "Times that a request lost members with a candidate."}, []string{"queue"}),
 	}
-	m.registry.MustRegister(prometheus.CollectorFunc(func(all chan<- prometheus.Metric) { collectQueues(q.Queues(), all) }), c.waits, c.preemptions, c.losses)
+	m.registry.MustRegister(c)
 	c.track()
 	ctx, cancel := context.WithCancel(context.Background())
 	var counting sync.WaitGroup
@@ -76,7 +76,28 @@ func (m *Metrics) WatchQueue(q *berth.Queue) (stop func() error) {
 	return func() error {
 		cancel()
 		counting.Wait()
+		m.registry.Unregister(c)
 		return nil
+	}
+}
+
+func (c *queueCounters) counters() []prometheus.Collector {
+	return []prometheus.Collector{c.waits, c.preemptions, c.losses}
+}
+
+func (c *queueCounters) Describe(all chan<- *prometheus.Desc) {
+	for _, d := range []*prometheus.Desc{queueWaiting, queueRunning, queueShare, queueUsed, queueQuota, queueLimit} {
+		all <- d
+	}
+	for _, counter := range c.counters() {
+		counter.Describe(all)
+	}
+}
+
+func (c *queueCounters) Collect(all chan<- prometheus.Metric) {
+	collectQueues(c.queue.Queues(), all)
+	for _, counter := range c.counters() {
+		counter.Collect(all)
 	}
 }
 

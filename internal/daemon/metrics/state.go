@@ -60,16 +60,21 @@ var (
 func (m *Metrics) WatchGangs(read func() (leads bool, waiting, placed, evicted int64)) {
 	m.registry.MustRegister(prometheus.CollectorFunc(func(out chan<- prometheus.Metric) {
 		leads, waiting, placed, evicted := read()
-		out <- prometheus.MustNewConstMetric(leading, prometheus.GaugeValue, map[bool]float64{true: 1}[leads])
+		out <- prometheus.MustNewConstMetric(leading, prometheus.GaugeValue, oneIf(leads))
 		out <- prometheus.MustNewConstMetric(groupsWaiting, prometheus.GaugeValue, float64(waiting))
 		out <- prometheus.MustNewConstMetric(groupOutcomes, prometheus.CounterValue, float64(placed), "placed")
 		out <- prometheus.MustNewConstMetric(groupOutcomes, prometheus.CounterValue, float64(evicted), "evicted")
 	}))
 }
 
-// WatchLog adds the decision log's counter.
-func (m *Metrics) WatchLog(lost func() int64) {
-	m.registry.MustRegister(prometheus.NewCounterFunc(
+// WatchLog adds the decision log's counter, until stop is called.
+func (m *Metrics) WatchLog(lost func() int64) (stop func() error) {
+	counter := prometheus.NewCounterFunc(
 		prometheus.CounterOpts{Name: "berth_decision_log_lost_total", Help: "Records that the decision log dropped."},
-		func() float64 { return float64(lost()) }))
+		func() float64 { return float64(lost()) })
+	m.registry.MustRegister(counter)
+	return func() error {
+		m.registry.Unregister(counter)
+		return nil
+	}
 }

@@ -75,3 +75,9 @@ func (r *Recorder) Close() error {
 
 // Lost counts the records that were dropped.
 func (r *Recorder) Lost() int64 { return r.lost.Load() }
+
+// Check reports why a log could not be written at a path. It makes the file if there is none.
+func Check(path string) error {
+	f := file{path: path}
+	return errors.Join(f.open(), f.close())
+}

@@ -49,6 +49,7 @@ func (b *changeSet) note(step *queue.Step) {
 		}
 	}
 	maps.Copy(b.Requests, step.Records)
+	b.Events = append(b.Events, step.Events...)
 	b.Counters[store.LastEvent] = new(step.Seq)
 }
 

@@ -137,7 +137,7 @@ func TestNothingIsAcknowledgedWhileAWriteIsInDoubt(t *testing.T) {
 	r := newRig(t)
 	r.writeWith(func(records store.Records) error { return errors.Join(r.Store.Write(records), store.ErrInDoubt) })
 	require.ErrorIs(t, r.put(berth.Candidate{ID: "b"}), store.ErrInDoubt)
-	require.ErrorContains(t, r.put(berth.Candidate{ID: "b"}), "the disk is still failing")
+	require.ErrorContains(t, r.put(berth.Candidate{ID: "b"}), "the store is still failing")
 	assert.True(t, r.journal.Failing())
 	r.heal()
 	assert.NotContains(t, r.stored().Candidates, "b")

@@ -22,18 +22,23 @@ import (
 // ErrNotStored is the kind of error of a change that could not be made durable.
 var ErrNotStored = errors.New("the change could not be stored")
 
-var errStillFailing = fmt.Errorf("%w: the disk is still failing, and nothing has changed; try again", ErrNotStored)
+var (
+	errStillFailing = fmt.Errorf("%w: the store is still failing, and nothing has changed; try again", ErrNotStored)
+	errClosed       = fmt.Errorf("%w: this daemon has given up the store; try again", ErrNotStored)
+)
 
 // A Journal takes an engine's changes to a store.
 type Journal struct {
 	store   store.Store
+	shared  bool
 	engine  *berth.Scheduler
 	queue   *berth.Queue
 	written func(Write)
 
 	// changing is held for reading while the engine is changed, and for writing
-	// while changes are taken back.
+	// while changes are taken back or the journal is closed.
 	changing sync.RWMutex
+	closed   bool
 	// inDoubt is set while the store may hold changes that were taken back.
 	inDoubt atomic.Bool
 	failing atomic.Bool
@@ -45,6 +50,8 @@ type Journal struct {
 	mu            sync.Mutex
 	next, writing *changeSet
 	claims        map[subject]*claim
+	// The change sets are numbered as their writes begin. These are the numbers of the last that began, and of the last that was stored.
+	begun, stored uint64
 
 	wake, stop chan struct{}
 	running    sync.WaitGroup
@@ -71,12 +78,7 @@ type claim struct {
 	changeSet *changeSet // the one that has the change, or nil if it needs no write
 }
 
-// New returns a journal. Call Restore, and then Start.
-func New(s store.Store, written func(Write)) *Journal {
-	return &Journal{store: s, written: written, claims: map[subject]*claim{}, wake: make(chan struct{}, 1), stop: make(chan struct{})}
-}
-
-// Queue returns the scheduler's queue, which [Journal.Restore] has opened.
+// Queue returns the scheduler's queue, which [Open] has opened.
 func (j *Journal) Queue() *berth.Queue { return j.queue }
 
 // note takes one step of the queue, which includes the engine's changes.
@@ -138,11 +140,12 @@ func (j *Journal) CommitQueued(change func() error) error {
 	if j.inDoubt.Load() {
 		return errStillFailing
 	}
+	earlier := j.writesBegun()
 	err := change()
 	if failed, ok := errors.AsType[failedWrite](err); ok {
 		return failed.await()
 	}
-	return err
+	return cmp.Or(j.confirmAfter(earlier), err)
 }
 
 // A failedWrite is what the queue's callers get if their steps are taken back. Whether the write is in doubt is known only later.
@@ -152,17 +155,23 @@ func (failedWrite) Error() string { return ErrNotStored.Error() }
 
 func (j *Journal) commit(s subject, change func() error) (err error) {
 	var b *changeSet
+	earlier := j.writesBegun()
 	j.withClaim(s, func(c *claim) { b, err = j.apply(c, change) })
-	if b == nil {
-		return err
+	if b != nil {
+		if err := b.await(); err != nil {
+			return err
+		}
 	}
-	return cmp.Or(b.await(), err)
+	return cmp.Or(j.confirmAfter(earlier), err)
 }
 
 // apply makes a change, and returns the change set on which the answer depends.
 func (j *Journal) apply(c *claim, change func() error) (*changeSet, error) {
 	j.changing.RLock()
 	defer j.changing.RUnlock()
+	if j.closed {
+		return nil, errClosed
+	}
 	if j.inDoubt.Load() {
 		return nil, errStillFailing
 	}

@@ -36,14 +36,18 @@ func (f *flaky) Write(r store.Records) error {
 }
 
 func start(t *testing.T, s store.Store, options ...berth.Option) (*berth.Scheduler, *durable.Journal) {
-	j := durable.New(s, func(durable.Write) {})
 	e, err := berth.New(t.Context(), berth.Config{
 		Profiles: map[string]berth.Profile{"default": {}},
 		Queues:   map[string]queue.Settings{"default": {Preempt: []queue.Preempt{queue.PreemptLowerPriority}}},
 	}, options...)
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, e.Close()) })
-	require.NoError(t, j.Restore(e, nil, hclog.NewNullLogger()))
+	stored, err := s.Load()
+	require.NoError(t, err)
+	state := durable.NewCopy(e)
+	state.Replace(stored)
+	j, err := durable.Open(state, durable.Options{Store: s, Written: func(durable.Write) {}, Logger: hclog.NewNullLogger()})
+	require.NoError(t, err)
 	j.Start()
 	return e, j
 }

@@ -1,14 +1,11 @@
 package durable
 
 import (
-	"cmp"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
-	"slices"
-	"time"
 
 	"github.com/hashicorp/go-hclog"
 
@@ -19,60 +16,54 @@ import (
 	"github.com/berth-scheduler/berth/queue"
 )
 
-// Restore fills an empty scheduler from the store and the candidates file, and opens its queue. The
-// leases and the queue are paused until [Journal.Start], because no owner can be heard before then.
-func (j *Journal) Restore(e *berth.Scheduler, seeds []input.Description, logger hclog.Logger) error {
-	j.engine = e
-	e.PauseLeases()
-	stored, err := j.store.Load()
-	if err != nil {
-		return err
+// Options are for [Open].
+type Options struct {
+	Store store.Store
+	// Shared is set for a store that another replica can take over. Nothing is then answered
+	// until a write, which may be empty, has shown that the store is still this daemon's.
+	Shared bool
+	// Events has the last events of the stored state, if they are known.
+	Events []queue.Event
+	// Seeds has the entries of the candidates file.
+	Seeds   []input.Description
+	Written func(Write)
+	Logger  hclog.Logger
+}
+
+// Open takes over the scheduler of a copy, which must have all that the store has. It applies the candidates file,
+// and opens the queue. The leases and the queue are paused until [Journal.Start], because no owner can be heard before then.
+func Open(c *Copy, o Options) (_ *Journal, err error) {
+	j := &Journal{
+		store: o.Store, shared: o.Shared, engine: c.scheduler, written: o.Written,
+		claims: map[subject]*claim{}, wake: make(chan struct{}, 1), stop: make(chan struct{}),
 	}
-	if err := j.restore(stored, logger); errors.Is(err, errQueueGone) {
-		return err
-	} else if err != nil {
-		return fmt.Errorf("the stored state is not sound (%w); restore it from a backup", err)
+	for _, id := range c.dropOrphanedLeases() {
+		o.Logger.Warn("dropped a lease that has run out, because its candidate is gone", "request", id)
+		j.noteRelease(id)
 	}
-	saved := queue.Saved{Records: stored.Requests, Seq: *cmp.Or(stored.Counters[store.LastEvent], new(uint64))}
-	if j.queue, err = e.OpenQueue(berth.QueueOptions{Saved: saved, Journal: j.note}); err != nil {
-		return err
+	if err := c.Retry(); err != nil {
+		return nil, err
 	}
-	if err := j.seed(seeds, stored); err != nil {
-		return err
+	saved := queue.Saved{Records: c.rest.Requests, Seq: c.rest.LastEvent()}
+	if j.queue, err = j.engine.OpenQueue(berth.QueueOptions{Saved: saved, Events: o.Events, Journal: j.note}); err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			j.queue.Close()
+		}
+	}()
+	if err := j.seed(o.Seeds, c.rest.Seeds); err != nil {
+		return nil, err
 	}
 	j.queue.Sync()
 	if b := j.take(); b != nil {
 		if err := j.store.Write(b.Records); err != nil {
-			return err
+			return nil, err
 		}
 		j.confirm()
 	}
-	return nil
-}
-
-var errQueueGone = errors.New("put the queue back, without children, until its work has ended")
-
-func (j *Journal) restore(stored store.Records, logger hclog.Logger) error {
-	for _, id := range slices.Sorted(maps.Keys(stored.Candidates)) {
-		if err := j.engine.Put(*stored.Candidates[id]); err != nil {
-			return err
-		}
-	}
-	for _, id := range slices.Sorted(maps.Keys(stored.Reservations)) {
-		r := stored.Reservations[id]
-		err := j.engine.Restore(*r)
-		switch {
-		case errors.Is(err, engine.ErrNotFound) && !r.Expires.IsZero() && r.Expires.Before(time.Now()):
-			// Berth's first version could fail to store the end of a lease, and then store the removal of its candidate.
-			logger.Warn("dropped a lease that has run out, because its candidate is gone", "request", id)
-			j.noteRelease(id)
-		case errors.Is(err, engine.ErrInvalid) && r.Request.Validate() == nil && r.Request.Queue != "":
-			return fmt.Errorf("%w; it has running work, so %w", err, errQueueGone)
-		case err != nil:
-			return err
-		}
-	}
-	return nil
+	return j, nil
 }
 
 func (j *Journal) noteRelease(id string) {
@@ -83,8 +74,8 @@ func (j *Journal) noteRelease(id string) {
 
 // seed applies the entries of the candidates file that are new or were edited.
 // One that is as it was leaves alone what has been done through the API since.
-func (j *Journal) seed(seeds []input.Description, stored store.Records) error {
-	unlisted := maps.Clone(stored.Seeds)
+func (j *Journal) seed(seeds []input.Description, stored map[string]*string) error {
+	unlisted := maps.Clone(stored)
 	for _, s := range seeds {
 		delete(unlisted, s.ID)
 		metrics := s.Metrics
@@ -94,8 +85,8 @@ func (j *Journal) seed(seeds []input.Description, stored store.Records) error {
 			return err
 		}
 		digest := fmt.Sprintf("%x", sha256.Sum256(spelled))
-		if before := stored.Seeds[s.ID]; before == nil || *before != digest {
-			if present := stored.Candidates[s.ID]; present != nil && !s.SetsCordon {
+		if before := stored[s.ID]; before == nil || *before != digest {
+			if present, err := j.engine.Candidate(s.ID); err == nil && !s.SetsCordon {
 				s.Cordoned = present.Cordoned
 			}
 			if err := j.engine.Put(s.Candidate); err != nil {

@@ -13,7 +13,7 @@ import (
 // retryEvery is how often a store that failed is tried, if no change comes to do so.
 const retryEvery = time.Second
 
-var errTakenBack = errors.New("the disk did not confirm the write, so it was taken back")
+var errTakenBack = errors.New("the store did not confirm the write, so it was taken back")
 
 // Start begins to write the changes, and lets the leases and the queue run again.
 func (j *Journal) Start() {
@@ -26,11 +26,16 @@ func (j *Journal) resume() {
 	j.queue.Resume()
 }
 
-// Close writes what is left. No commit may be under way or follow.
+// Close writes what is left, pauses the leases, and closes the queue. Later commits are refused.
 func (j *Journal) Close() {
+	j.changing.Lock()
+	j.closed = true
+	j.changing.Unlock()
 	j.queue.Sync()
 	close(j.stop)
 	j.running.Wait()
+	j.engine.PauseLeases()
+	j.queue.Close()
 }
 
 func (j *Journal) run() {
@@ -77,6 +82,7 @@ func (j *Journal) take() *changeSet {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.writing, j.next = j.next, nil
+	j.begun++
 	return j.writing
 }
 
@@ -92,7 +98,7 @@ func (j *Journal) confirm() {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.queue.Confirm(max(j.writing.lastStep, j.owedStep))
-	j.writing = nil
+	j.writing, j.stored = nil, j.begun
 }
 
 func (j *Journal) writeNext() {
@@ -118,7 +124,9 @@ func (j *Journal) write(b *changeSet) error {
 	}
 	began := time.Now()
 	err := j.store.Write(b.Records)
-	j.written(Write{len(b.Candidates) + len(b.Reservations) + len(b.Requests), time.Since(began), err})
+	if !j.shared || b.Len() > 0 { // an empty write to a shared store is only a question
+		j.written(Write{len(b.Candidates) + len(b.Reservations) + len(b.Requests), time.Since(began), err})
+	}
 	if errors.Is(err, store.ErrInDoubt) {
 		j.inDoubt.Store(true)
 	} else if err == nil {

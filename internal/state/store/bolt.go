@@ -79,7 +79,11 @@ func (s *boltStore) reopenIfUnreadable() error {
 // Backup verifies the checksums first, so that it fails instead of copying damaged records.
 func (s *boltStore) Backup(w io.Writer, format Format) error {
 	if format != Format2 {
-		return s.export(w, format)
+		records, err := s.Load()
+		if err != nil {
+			return err
+		}
+		return WriteBackup(w, records, format, filepath.Dir(s.path))
 	}
 	return s.view(func(tx *bbolt.Tx) error {
 		if err := Format2.verify(tx); err != nil {
@@ -88,29 +92,6 @@ func (s *boltStore) Backup(w io.Writer, format Format) error {
 		_, err := tx.WriteTo(w)
 		return err
 	})
-}
-
-func (s *boltStore) export(w io.Writer, format Format) error {
-	records, err := s.Load()
-	if err != nil {
-		return err
-	}
-	// The first release has no queue. It would leave these as they are, and they would be wrong at the next upgrade.
-	clear(records.Requests)
-	clear(records.Counters)
-	for _, r := range records.Reservations {
-		dissolveRoles(r)
-	}
-	dir, err := os.MkdirTemp(filepath.Dir(s.path), "backup-")
-	if err != nil {
-		return err
-	}
-	defer os.RemoveAll(dir)
-	path := filepath.Join(dir, FileName)
-	if err := createFile(path, format, records); err != nil {
-		return err
-	}
-	return copyFileTo(path, w)
 }
 
 func (s *boltStore) Close() error {

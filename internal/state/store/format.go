@@ -5,13 +5,8 @@ import (
 	"encoding/binary"
 	"fmt"
 	"hash/crc32"
-	"maps"
-	"slices"
 
 	"go.etcd.io/bbolt"
-
-	"github.com/berth-scheduler/berth"
-	"github.com/berth-scheduler/berth/engine"
 )
 
 // A Format is a version of the file's layout. In every format, each kind of record has a
@@ -134,12 +129,11 @@ func (f Format) read(tx *bbolt.Tx) (Records, error) {
 	all := NewRecords()
 	collections := all.byKind()
 	err := f.visit(tx, func(kind, id, data []byte) error {
-		into := collections[string(kind)]
-		if into == nil {
-			return unreadable("it holds records of the unknown kind %.40q", kind)
+		if data == nil {
+			return damagedError("the record %.100q in %.40q has no value", id, kind)
 		}
-		if err := into.decode(string(id), data); err != nil {
-			return unreadable("the record %.100q in %.40q cannot be read: %v", id, kind, err)
+		if err := collections.decode(Key{string(kind), string(id)}, data); err != nil {
+			return unreadable("%v", err)
 		}
 		return nil
 	})
@@ -190,27 +184,4 @@ func putOrDelete(bucket *bbolt.Bucket, key, value []byte) error {
 		return bucket.Delete(key)
 	}
 	return bucket.Put(key, value)
-}
-
-// dissolveRoles rewrites a reservation for the first release, which knows no roles and would see no demand.
-// Each member keeps its room, as an allocation whose choice is the name of its role.
-func dissolveRoles(r *berth.Reservation) {
-	for _, role := range r.Request.Roles {
-		for i := range r.Placements {
-			p := &r.Placements[i]
-			if p.Role != role.Name {
-				continue
-			}
-			claim := "role"
-			for slices.Contains(slices.Collect(maps.Keys(p.Allocations)), claim) {
-				claim += "'"
-			}
-			allocations := map[string]engine.Allocation{claim: {Choice: role.Name, Demand: role.Demand}}
-			maps.Copy(allocations, p.Allocations)
-			p.Allocations, p.Role = allocations, ""
-		}
-	}
-	if len(r.Request.Roles) > 0 {
-		r.Request.Count, r.Request.Roles = r.Request.Members(), nil
-	}
 }

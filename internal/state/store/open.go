@@ -80,6 +80,20 @@ func prepare(path string, logger hclog.Logger) error {
 		return errors.New("the file is empty, so any state that it held is gone; restore it from a backup, or delete it to start with no state")
 	}
 
+	return inspect(path, info.Size(), func(tx *bbolt.Tx, found boltpages.Findings) error {
+		if found.Unused {
+			logger.Warn("the state file was never written to, as after a first start on a full disk; starting with no state")
+			return replaceWithRecords(path, NewRecords())
+		}
+		if found.HeaderLost {
+			logger.Warn("one of the state file's two headers is damaged, so the last commit may be gone; compare the reservations with the work that is running")
+		}
+		return bringUpToDate(tx, found, logger)
+	})
+}
+
+// inspect checks the pages of a file, and then calls a function that may read it. The transaction is nil if the file is unused.
+func inspect(path string, size int64, read func(*bbolt.Tx, boltpages.Findings) error) error {
 	// A read-only open reads only the headers, so it is safe before the pages are checked. It
 	// also locks the file. That keeps out an older Berth, which knows only format 1 and
 	// ignores the folder's lock.
@@ -89,20 +103,16 @@ func prepare(path string, logger hclog.Logger) error {
 	} else if openErr == nil {
 		defer db.Close()
 	}
-	found, err := checkPages(path, info.Size())
+	found, err := checkPages(path, size)
 	switch {
 	case err != nil:
 		return err
 	case found.Unused:
-		logger.Warn("the state file was never written to, as after a first start on a full disk; starting with no state")
-		return replaceWithRecords(path, NewRecords())
+		return read(nil, found)
 	case openErr != nil:
 		return openErr
 	}
-	if found.HeaderLost {
-		logger.Warn("one of the state file's two headers is damaged, so the last commit may be gone; compare the reservations with the work that is running")
-	}
-	return db.View(func(tx *bbolt.Tx) error { return bringUpToDate(tx, found, logger) })
+	return db.View(func(tx *bbolt.Tx) error { return read(tx, found) })
 }
 
 func checkPages(path string, size int64) (boltpages.Findings, error) {

@@ -3,6 +3,7 @@
 package store
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"maps"
@@ -11,11 +12,10 @@ import (
 	"github.com/berth-scheduler/berth/queue"
 )
 
-// ErrInDoubt means that a write failed at its last step, so its records may or may not be on
-// disk.
-var ErrInDoubt = errors.New("the disk did not confirm a write, so it is in doubt whether the write will last")
+// ErrInDoubt means that a write failed at its last step, so its records may or may not be stored.
+var ErrInDoubt = errors.New("a write was not confirmed, so it is in doubt whether it will last")
 
-// A Store keeps records on disk. Its methods may be called concurrently.
+// A Store keeps records, in a file or in etcd. Its methods may be called concurrently.
 type Store interface {
 	// Load returns all records.
 	Load() (Records, error)
@@ -38,6 +38,10 @@ type Records struct {
 	Requests map[string]*queue.Record
 	// Counters has [LastEvent].
 	Counters map[string]*uint64
+
+	// Events has the queue's events that tell of a write. They are no part of the state, so Load returns none.
+	// A store that replicas share hands them to the other replicas.
+	Events []queue.Event
 }
 
 // LastEvent names the counter that has the number of the queue's last event.
@@ -45,8 +49,19 @@ const LastEvent = "last_event"
 
 // NewRecords returns an empty Records whose maps are ready for use.
 func NewRecords() Records {
-	return Records{map[string]*berth.Candidate{}, map[string]*berth.Reservation{}, map[string]*string{}, map[string]*queue.Record{}, map[string]*uint64{}}
+	return Records{
+		Candidates: map[string]*berth.Candidate{}, Reservations: map[string]*berth.Reservation{},
+		Seeds: map[string]*string{}, Requests: map[string]*queue.Record{}, Counters: map[string]*uint64{},
+	}
 }
+
+// Len returns the number of records, those that are to be deleted included.
+func (r Records) Len() int {
+	return len(r.Candidates) + len(r.Reservations) + len(r.Seeds) + len(r.Requests) + len(r.Counters)
+}
+
+// LastEvent returns the number of the queue's last event, or 0 if there has been none.
+func (r Records) LastEvent() uint64 { return *cmp.Or(r.Counters[LastEvent], new(uint64)) }
 
 // Add copies later records into r, replacing those with the same id.
 func (r Records) Add(later Records) {
@@ -59,8 +74,8 @@ func (r Records) Add(later Records) {
 
 // byKind returns each kind of record under the name of its bucket in the file. To store a new
 // kind, add a line here.
-func (r Records) byKind() map[string]collection {
-	return map[string]collection{
+func (r Records) byKind() collections {
+	return collections{
 		"candidates":   typedCollection[berth.Candidate]{r.Candidates, func(c *berth.Candidate) string { return c.ID }},
 		"reservations": typedCollection[berth.Reservation]{r.Reservations, func(r *berth.Reservation) string { return r.Request.ID }},
 		"seeds":        typedCollection[string]{byID: r.Seeds},

@@ -1,0 +1,50 @@
+package e2e_test
+
+import (
+	"os"
+	"path/filepath"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func TestTheStateIsExportedAndImportedWithoutEtcd(t *testing.T) {
+	d := serve(t, anyPort+"[profiles.default]", nil)
+	assert.JSONEq(t, `{"leader": "`+d.url+`", "self": "`+d.url+`", "replicas": []}`, d.ok("GET /v1/cluster", ""))
+	d.ok("PUT /v1/candidates/n", `{"capacity": {"cpu": 1}}`)
+	d.submit(200, "running", `"demand": {"cpu": 1}`)
+	d.submit(202, "waiting", `"demand": {"cpu": 1}`)
+	requests := d.ok("GET /v1/requests", "")
+
+	dir := t.TempDir()
+	from, to := filepath.Join(d.dir, "berth.toml"), write(t, dir, "berth.toml", []byte(anyPort+"[profiles.default]"))
+	file, backup := filepath.Join(d.dir, "state", "berth.db"), filepath.Join(dir, "backup.db")
+	refused := func(want string, args ...string) {
+		t.Helper()
+		r := run(t, "", append([]string{"state"}, args...)...)
+		assert.Equal(t, result{stderr: r.stderr, status: 2}, r)
+		assert.Contains(t, r.stderr, want)
+	}
+	refused("take a backup with GET /v1/backup", "export", "-c", from)
+	refused("a running daemon has the file open", "import", "-c", to, file)
+	refused("there is no state to export", "export", "-c", to)
+	d.stop(syscall.SIGTERM)
+	refused("is the state itself", "export", "-c", from, "-o", file)
+	require.Equal(t, result{stderr: "exported the state (candidates: 1, reservations: 1, waiting requests: 1)\n"}, run(t, "", "state", "export", "-c", from, "-o", backup))
+
+	whole, err := os.ReadFile(backup)
+	require.NoError(t, err)
+	refused("is damaged or is not Berth's", "import", "-c", to, write(t, dir, "cut.db", whole[:len(whole)/3]))
+	refused("is damaged or is not Berth's", "import", "-c", to, from)
+	refused("it is empty", "import", "-c", to, "-")
+	refused("want one backup", "import", "-c", to)
+	refused("the store is not empty (candidates: 1, reservations: 1, waiting requests: 1)", "import", "-c", from, backup)
+	assert.NoDirExists(t, filepath.Join(dir, "state"))
+
+	require.Zero(t, run(t, "", "state", "import", "-c", to, backup).status)
+	d = serveIn(t, dir)
+	assert.Equal(t, requests, d.ok("GET /v1/requests", ""))
+	refused("in use by another daemon", "import", "-c", to, backup)
+}
