@@ -49,7 +49,8 @@ type Scheduler struct {
 	// queueing is taken after changing. It is a lock of its own so that a queue can open while a reload compiles.
 	queueing   sync.Mutex
 	queueRules queue.Config
-	queue      *Queue // nil unless one is open
+	queue      *Queue   // nil unless one is open
+	standby    *Standby // likewise
 	hasMachine bool
 }
 
@@ -152,6 +153,7 @@ func (s *Scheduler) Close() error {
 	defer s.changing.Unlock()
 	s.queueing.Lock()
 	s.closeQueue()
+	s.closeStandby()
 	s.queueing.Unlock()
 	for _, e := range append(s.engines(), s.policies) {
 		e.Close()

@@ -81,22 +81,13 @@ func (s *Scheduler) swapIn(ctx context.Context, config Config, profiles, policie
 	s.queueing.Lock()
 	defer s.queueing.Unlock()
 	rules := s.queueConfig(config)
-	if s.queue != nil {
-		if err := s.queue.checkConfig(rules, config.Profiles); err != nil && !errors.Is(err, ErrClosed) {
-			return inQueues(err)
-		}
+	if err := s.checkQueueRules(rules, config.Profiles); err != nil {
+		return inQueues(err)
 	}
 	if err := s.setProfiles(ctx, config, profiles, policies); err != nil {
 		return err
 	}
-	var err error
-	if s.queue != nil {
-		err = s.queue.configure(rules) // it fails if work has entered a queue since the check
-	}
-	if s.queue == nil || errors.Is(err, ErrClosed) {
-		err = s.engine.SetQueues(rules.Limits())
-	}
-	if err != nil {
+	if err := s.setQueueRules(rules); err != nil {
 		return errors.Join(inQueues(err), s.setProfiles(context.WithoutCancel(ctx), s.config, s.profiles, s.policyProfiles))
 	}
 	s.policyProfiles, s.queueRules = policies, rules

@@ -43,15 +43,16 @@ type QueueOptions struct {
 }
 
 // OpenQueue starts the scheduler's queue. The error is [ErrConflict] if one is already open.
-func (s *Scheduler) OpenQueue(o QueueOptions) (_ *Queue, err error) {
+func (s *Scheduler) OpenQueue(o QueueOptions) (*Queue, error) {
 	s.queueing.Lock()
 	defer s.queueing.Unlock()
-	if s.open.Err() != nil {
-		return nil, ErrClosed
-	}
+	return s.startQueue(o, s.newMachine)
+}
+
+func (s *Scheduler) startQueue(o QueueOptions, machine func(queue.Options) (*queue.Machine, error)) (_ *Queue, err error) {
 	q := &Queue{scheduler: s, engine: s.engine, now: s.now, wake: make(chan struct{}, 1), paused: o.Journal != nil}
 	q.outbox.init(o)
-	if q.machine, err = s.newMachine(queue.Options{Saved: o.Saved, Changed: q.signal}); err != nil {
+	if q.machine, err = machine(queue.Options{Saved: o.Saved, Changed: q.signal}); err != nil {
 		return nil, err
 	}
 	q.open, q.endOpen = context.WithCancel(s.open)
@@ -89,12 +90,22 @@ func (s *Scheduler) NewMachine(o queue.Options) (*queue.Machine, error) {
 }
 
 func (s *Scheduler) newMachine(o queue.Options) (*queue.Machine, error) {
-	if s.hasMachine {
-		return nil, fmt.Errorf("%w: the scheduler already has a queue", ErrConflict)
+	if err := s.checkNoQueue(); err != nil {
+		return nil, err
 	}
 	m, err := queue.New(s.engine, s.now(), s.queueRules, o)
 	s.hasMachine = err == nil
 	return m, err
+}
+
+func (s *Scheduler) checkNoQueue() error {
+	if s.open.Err() != nil {
+		return ErrClosed
+	}
+	if s.hasMachine || s.standby != nil {
+		return fmt.Errorf("%w: the scheduler already has a queue", ErrConflict)
+	}
+	return nil
 }
 
 // Submit adds a request to its queue, and places it at once if its turn has come. It is safe to retry:

@@ -2,6 +2,7 @@ package berth
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -125,21 +126,47 @@ func (q *Queue) await(ctx context.Context, done <-chan struct{}) error {
 	}
 }
 
-// checkConfig goes by what is stored, because a queue that has just become empty gets its work back if a write fails.
-func (q *Queue) checkConfig(config queue.Config, profiles map[string]Profile) error {
-	return q.read(context.Background(), func() error {
-		for _, name := range q.machine.WaitingProfiles() {
-			if _, kept := profiles[name]; !kept {
-				return fmt.Errorf("waiting requests need the profile %.100q, so it cannot be removed; wait for them or cancel them, and then reload again", name)
-			}
-		}
-		return q.machine.CheckConfig(config)
-	})
+// A workKeeper is a machine or a standby.
+type workKeeper interface {
+	WaitingProfiles() []string
+	CheckConfig(queue.Config) error
 }
 
-func (q *Queue) configure(config queue.Config) error {
-	_, err := q.locked(func() error { return q.machine.Configure(q.now(), config) })
-	return err
+// checkKeepsWork refuses a configuration that lacks a profile or a queue that requests need.
+func checkKeepsWork(keeper workKeeper, rules queue.Config, profiles map[string]Profile) error {
+	for _, name := range keeper.WaitingProfiles() {
+		if _, kept := profiles[name]; !kept {
+			return fmt.Errorf("waiting requests need the profile %.100q, so it cannot be removed; wait for them or cancel them, and then reload again", name)
+		}
+	}
+	return keeper.CheckConfig(rules)
+}
+
+// checkQueueRules is for a caller that holds queueing. A queue that is being closed counts as none.
+func (s *Scheduler) checkQueueRules(rules queue.Config, profiles map[string]Profile) error {
+	if s.standby != nil {
+		return checkKeepsWork(s.standby.standby, rules, profiles)
+	}
+	if q := s.queue; q != nil {
+		// It goes by what is stored, because a queue that has just become empty gets its work back if a write fails.
+		if err := q.read(context.Background(), func() error { return checkKeepsWork(q.machine, rules, profiles) }); !errors.Is(err, ErrClosed) {
+			return err
+		}
+	}
+	return nil
+}
+
+// setQueueRules fails if work has entered a queue since [Scheduler.checkQueueRules].
+func (s *Scheduler) setQueueRules(rules queue.Config) error {
+	if s.standby != nil {
+		return s.standby.standby.Configure(rules)
+	}
+	if q := s.queue; q != nil {
+		if _, err := q.locked(func() error { return q.machine.Configure(q.now(), rules) }); !errors.Is(err, ErrClosed) {
+			return err
+		}
+	}
+	return s.engine.SetQueues(rules.Limits())
 }
 
 func (q *Queue) close() {

@@ -112,6 +112,24 @@ func TestRestoreBooksRunningWorkWhateverHasChanged(t *testing.T) {
 	require.ErrorIs(t, after.Restore(huge), engine.ErrInvalid)
 }
 
+func TestARestoredLeaseTellsNoPlugin(t *testing.T) {
+	var c clock
+	heard := 0
+	listener := plugin(t, "cache", passAll, listenFunc(func(*sdk.Batch, sdk.Cause) error { heard++; return nil }))
+	r := newRig(t, engine.Options{Now: c.now}, filters(listener), node("a", 1))
+	r.place(job("r", 1, 1))
+	stored, err := r.Reservation("r")
+	require.NoError(t, err)
+	stored.Expires, stored.RenewedFor = c.now().Add(time.Minute).UTC(), engine.Duration(time.Hour)
+	require.NoError(t, r.RestoreLease(stored))
+	assert.Equal(t, []engine.Reservation{stored}, r.Reservations("", engine.Page{}))
+	r.place(job("dry", 1, 0), engine.DryRun()) // a plugin has heard all before it is asked
+	assert.Equal(t, 1, heard)
+
+	c.advance(time.Minute)
+	require.ErrorIs(t, r.RestoreLease(stored), engine.ErrNotFound)
+}
+
 func TestAStatefulPluginHearsOfPlacementsAndReleasesWithTheirCause(t *testing.T) {
 	var c clock
 	var heard []string

@@ -14,6 +14,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -89,27 +91,50 @@ type Machine struct {
 
 // New returns a machine that takes over the engine's queues and promises. It must be closed.
 func New(e *engine.Engine, now time.Time, config Config, o Options) (*Machine, error) {
-	if o.Place == nil {
-		o.Place = e.Schedule
+	m, state, err := newMachine(e, now, config, o)
+	if err != nil {
+		return nil, err
 	}
+	if err := m.restore(state, o.Saved); err != nil {
+		m.Close()
+		return nil, err
+	}
+	return m, nil
+}
+
+// newMachine returns a machine that knows the candidates and no request, and the engine's state from which it goes on.
+func newMachine(e *engine.Engine, now time.Time, config Config, o Options) (*Machine, *engine.Snapshot, error) {
 	m := &Machine{
-		engine: e, options: o, now: now.UTC(), fleet: newFleet(e), step: Step{Seq: o.Saved.Seq},
+		engine: e, now: now.UTC(), fleet: newFleet(e), step: Step{Seq: o.Saved.Seq},
 		jobs:       map[string]*job{},
 		byID:       ordered.NewList(func(a, b *job) int { return strings.Compare(a.ID, b.ID) }),
 		byEnd:      ordered.NewList(soonestEndFirst),
 		preemptors: map[*job]bool{}, preempted: map[*job]bool{}, degraded: map[*job]bool{},
 		shapes: map[digest]*shape{}, hopeless: map[*shape]bool{}, hopelessByMetrics: map[*shape]bool{}, failing: ordered.NewList(soonestRetryFirst),
 	}
-	m.options.Saved = Saved{}
+	m.setOptions(o)
 	if err := m.configure(config); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	m.unsubscribe = e.Subscribe(m.receive, observedEvents...)
-	if err := m.restore(o.Saved); err != nil {
-		m.Close()
-		return nil, err
+	state := e.Snapshot()
+	m.inbox.Lock()
+	m.inbox.steps = slices.DeleteFunc(m.inbox.steps, func(step []engine.Event) bool { return step[0].Seq <= state.Seq })
+	m.inbox.Unlock()
+	for _, id := range slices.Sorted(maps.Keys(state.Candidates)) {
+		m.fleet.describe(new(state.Candidates[id]))
 	}
-	return m, nil
+	return m, state, nil
+}
+
+func (m *Machine) setOptions(o Options) {
+	o.Saved = Saved{}
+	if o.Place == nil {
+		o.Place = m.engine.Schedule
+	}
+	m.inbox.Lock() // receive reads Changed
+	defer m.inbox.Unlock()
+	m.options = o
 }
 
 // Close stops following the engine, and withdraws the machine's promises.

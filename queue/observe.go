@@ -23,9 +23,10 @@ func (m *Machine) receive(events []engine.Event) {
 	} else {
 		m.inbox.steps = append(m.inbox.steps, events)
 	}
+	changed := m.options.Changed
 	m.inbox.Unlock()
-	if m.options.Changed != nil {
-		m.options.Changed()
+	if changed != nil {
+		changed()
 	}
 }
 

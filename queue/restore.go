@@ -10,19 +10,12 @@ import (
 	"github.com/berth-scheduler/berth/engine"
 )
 
-// restore fills a new machine from its engine and from stored records.
-func (m *Machine) restore(saved Saved) error {
-	state := m.engine.Snapshot()
-	m.inbox.Lock()
-	m.inbox.steps = slices.DeleteFunc(m.inbox.steps, func(step []engine.Event) bool { return step[0].Seq <= state.Seq })
-	m.inbox.Unlock()
-	for _, id := range slices.Sorted(maps.Keys(state.Candidates)) {
-		m.fleet.describe(new(state.Candidates[id]))
-	}
+// restore fills a new machine from its engine's state and from stored records.
+func (m *Machine) restore(state *engine.Snapshot, saved Saved) error {
 	records := slices.SortedFunc(maps.Values(saved.Records), func(a, b *Record) int { return cmp.Or(cmp.Compare(a.Turn, b.Turn), cmp.Compare(a.ID, b.ID)) })
 	for _, r := range records {
-		if err := m.checkRecord(r); err != nil {
-			return fmt.Errorf("the stored request %.100q: %w", r.ID, err)
+		if err := m.checkRecord(r, r.Turn == m.lastTurn); err != nil {
+			return err
 		}
 		m.lastTurn = r.Turn
 		if res, found := state.Reservations[r.ID]; found {
@@ -41,11 +34,16 @@ func (m *Machine) restore(saved Saved) error {
 	return nil
 }
 
-func (m *Machine) checkRecord(r *Record) error {
+func (m *Machine) checkRecord(r *Record, turnIsTaken bool) (err error) {
+	defer func() {
+		if err != nil {
+			err = fmt.Errorf("the stored request %.100q: %w", r.ID, err)
+		}
+	}()
 	switch {
 	case !slices.Contains(states, r.State):
 		return failure(engine.ErrInvalid, "its state is %.40q, which is unknown", r.State)
-	case r.Turn <= m.lastTurn:
+	case turnIsTaken || r.Turn == 0:
 		return failure(engine.ErrInvalid, "its turn is that of another request")
 	case r.Request == nil && (r.State == StateWaiting || r.State == StateDegraded):
 		return failure(engine.ErrInvalid, "it is %s, but what it asks for is missing", r.State)

@@ -33,7 +33,9 @@ func (d *Daemon) restore() error {
 		return fmt.Errorf("%s: %w", d.settings.StateDir, err)
 	}
 	state := durable.NewCopy(d.scheduler)
-	state.Replace(stored)
+	if err := state.Replace(stored); err != nil {
+		return err
+	}
 	journal, stop, err := d.takeOver(state, d.store, nil)
 	if err != nil {
 		return err
@@ -91,14 +93,13 @@ func (d *Daemon) takeOver(state *durable.Copy, s store.Store, events []queue.Eve
 	started := closers{d.metrics.WatchQueue(journal.Queue())}
 	if d.settings.DecisionLog != "" {
 		log := decisionlog.New(d.settings.DecisionLog, d.settings.DecisionLogSize, d.logger)
-		if err := log.Start(d.scheduler); err == nil {
-			started = append(started, d.metrics.WatchLog(log.Lost), log.Close)
-		} else if isShared { // the other replicas may be no better off, and one must lead
-			d.logger.Error("the decision log cannot be written, so this replica leads without it", "error", err)
-		} else {
+		if isShared { // no replica serves until this one does
+			log.StartInBackground(d.scheduler)
+		} else if err := log.Start(d.scheduler); err != nil {
 			journal.Close()
 			return nil, nil, errors.Join(fmt.Errorf("%s: server.decision_log: %w", d.path, err), started.close())
 		}
+		started = append(started, d.metrics.WatchLog(log.Lost), log.Close)
 	}
 	ctx, stopReporting := context.WithCancel(context.Background())
 	var reporting sync.WaitGroup

@@ -19,22 +19,22 @@ type warmCopy struct {
 	copy *durable.Copy
 }
 
-func (w *warmCopy) Replace(all store.Records) {
+func (w *warmCopy) Replace(all store.Records) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.copy.Replace(all)
+	return w.copy.Replace(all)
 }
 
-func (w *warmCopy) Apply(changes store.Records) {
+func (w *warmCopy) Apply(changes store.Records) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.copy.Apply(changes)
+	return w.copy.Apply(changes)
 }
 
 func (w *warmCopy) check() error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return w.copy.Retry()
+	return w.copy.Check()
 }
 
 // follow gets in line, and keeps the copy up to date until the replica has won.

@@ -44,24 +44,39 @@ func (r *Recorder) Start(s *berth.Scheduler) error {
 		r.events.Close()
 		return err
 	}
-	r.writing.Go(func() {
-		tick := time.NewTicker(flushEvery)
-		defer tick.Stop()
-		for stopping := false; !stopping; {
-			select {
-			case <-tick.C:
-			case <-r.stop:
-				stopping = true
-			}
-			r.file.write(r.events.Take())
-		}
-	})
+	r.writing.Go(r.keepWriting)
 	return nil
 }
 
-func (r *Recorder) follow(s *berth.Scheduler, pendingBytes int) error {
+// StartInBackground is [Recorder.Start] for a caller that cannot wait for a large state to be written. An error is only logged.
+func (r *Recorder) StartInBackground(s *berth.Scheduler) {
+	r.watch(s, maxPendingBytes)
+	r.writing.Go(func() {
+		r.file.report(r.file.catchUp())
+		r.keepWriting()
+	})
+}
+
+func (r *Recorder) keepWriting() {
+	tick := time.NewTicker(flushEvery)
+	defer tick.Stop()
+	for stopping := false; !stopping; {
+		select {
+		case <-tick.C:
+		case <-r.stop:
+			stopping = true
+		}
+		r.file.write(r.events.Take())
+	}
+}
+
+func (r *Recorder) watch(s *berth.Scheduler, pendingBytes int) {
 	r.events = s.Watch(pendingBytes, recordedEvents...)
 	r.file.scheduler, r.file.now = s, time.Now().UTC()
+}
+
+func (r *Recorder) follow(s *berth.Scheduler, pendingBytes int) error {
+	r.watch(s, pendingBytes)
 	return r.file.catchUp()
 }
 

@@ -17,20 +17,21 @@ import (
 // A replica that follows keeps one up to date, so that little is left to do when it takes over.
 type Copy struct {
 	scheduler *berth.Scheduler
-	// rest has what the scheduler doesn't hold: the queue's records, the seeds and the counters.
+	standby   *berth.Standby // nil until the copy is first filled
+	// rest has what the scheduler doesn't hold: the seeds and the counters.
 	// It also has the candidates and reservations that the scheduler has refused so far.
 	rest store.Records
 }
 
 // NewCopy pauses the scheduler's leases, because only the daemon that writes to the store may end one.
-// The scheduler must have no queue open.
+// The scheduler must have no queue open. Call [Copy.Replace] first.
 func NewCopy(s *berth.Scheduler) *Copy {
 	s.PauseLeases()
 	return &Copy{scheduler: s, rest: store.NewRecords()}
 }
 
 // Replace makes the copy hold exactly some records, whatever the scheduler had before. It changes them.
-func (c *Copy) Replace(all store.Records) {
+func (c *Copy) Replace(all store.Records) (err error) {
 	present := c.scheduler.Snapshot()
 	for id := range present.Candidates {
 		if all.Candidates[id] == nil {
@@ -43,21 +44,24 @@ func (c *Copy) Replace(all store.Records) {
 		}
 	}
 	c.rest = store.NewRecords()
-	c.Apply(all)
+	_ = c.book(all)
+	c.standby, err = c.scheduler.OpenStandby(all.Requests)
+	return err
 }
 
-// Apply takes in one or more writes. A record that the scheduler refuses is kept, and [Copy.Retry] tells why.
-func (c *Copy) Apply(changes store.Records) {
-	update(c.rest.Requests, changes.Requests)
-	update(c.rest.Seeds, changes.Seeds)
-	update(c.rest.Counters, changes.Counters)
+// Apply takes in one or more writes. A record that the scheduler refuses is kept, and [Copy.Check] tells why.
+func (c *Copy) Apply(changes store.Records) error {
 	_ = c.book(changes)
+	return c.standby.Update(changes.Requests)
 }
 
-// Retry offers the refused records to the scheduler again, and returns why one is still refused.
+// Check offers the refused records to the scheduler again, and returns why one is still refused.
 // A reload can help, for example one that adds a queue that the leader already has.
-func (c *Copy) Retry() error {
-	return c.book(store.Records{Candidates: maps.Clone(c.rest.Candidates), Reservations: maps.Clone(c.rest.Reservations)})
+func (c *Copy) Check() error {
+	if err := c.book(store.Records{Candidates: maps.Clone(c.rest.Candidates), Reservations: maps.Clone(c.rest.Reservations)}); err != nil {
+		return err
+	}
+	return c.standby.Check()
 }
 
 func update[T any](records, changes map[string]*T) {
@@ -70,8 +74,10 @@ func update[T any](records, changes map[string]*T) {
 	}
 }
 
-// book brings the scheduler in line with candidates and reservations, and returns its first refusal.
+// book takes in all records but those of the queue, and returns the scheduler's first refusal.
 func (c *Copy) book(changes store.Records) (first error) {
+	update(c.rest.Seeds, changes.Seeds)
+	update(c.rest.Counters, changes.Counters)
 	update(c.rest.Candidates, changes.Candidates)
 	update(c.rest.Reservations, changes.Reservations)
 	var removed []string

@@ -157,6 +157,9 @@ func (j *Journal) commit(s subject, change func() error) (err error) {
 	var b *changeSet
 	earlier := j.writesBegun()
 	j.withClaim(s, func(c *claim) { b, err = j.apply(c, change) })
+	if errors.Is(err, ErrNotStored) {
+		return err
+	}
 	if b != nil {
 		if err := b.await(); err != nil {
 			return err

@@ -45,7 +45,7 @@ func start(t *testing.T, s store.Store, options ...berth.Option) (*berth.Schedul
 	stored, err := s.Load()
 	require.NoError(t, err)
 	state := durable.NewCopy(e)
-	state.Replace(stored)
+	require.NoError(t, state.Replace(stored))
 	j, err := durable.Open(state, durable.Options{Store: s, Written: func(durable.Write) {}, Logger: hclog.NewNullLogger()})
 	require.NoError(t, err)
 	j.Start()

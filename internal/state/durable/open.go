@@ -41,11 +41,11 @@ func Open(c *Copy, o Options) (_ *Journal, err error) {
 		o.Logger.Warn("dropped a lease that has run out, because its candidate is gone", "request", id)
 		j.noteRelease(id)
 	}
-	if err := c.Retry(); err != nil {
+	if err := c.Check(); err != nil {
 		return nil, err
 	}
-	saved := queue.Saved{Records: c.rest.Requests, Seq: c.rest.LastEvent()}
-	if j.queue, err = j.engine.OpenQueue(berth.QueueOptions{Saved: saved, Events: o.Events, Journal: j.note}); err != nil {
+	saved := queue.Saved{Seq: c.rest.LastEvent()}
+	if j.queue, err = c.standby.TakeOver(berth.QueueOptions{Saved: saved, Events: o.Events, Journal: j.note}); err != nil {
 		return nil, err
 	}
 	defer func() {

@@ -51,8 +51,8 @@ func (c *Client) inUse(leader string) error {
 
 type noCopy struct{}
 
-func (noCopy) Replace(store.Records) {}
-func (noCopy) Apply(store.Records)   {}
+func (noCopy) Replace(store.Records) error { return nil }
+func (noCopy) Apply(store.Records) error   { return nil }
 
 type loneTerm struct {
 	*Term

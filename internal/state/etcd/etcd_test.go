@@ -152,17 +152,19 @@ type follower struct {
 	replaced int
 }
 
-func (f *follower) Replace(all store.Records) {
+func (f *follower) Replace(all store.Records) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.records = all
 	f.replaced++
+	return nil
 }
 
-func (f *follower) Apply(changes store.Records) {
+func (f *follower) Apply(changes store.Records) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.records.Add(changes)
+	return nil
 }
 
 func follow(t *testing.T, cluster *etcdtest.Cluster) *follower {

@@ -17,8 +17,8 @@ const keptEvents, keptEventBytes = 10_000, 8 << 20
 // A Copy is a replica's own copy of the stored records.
 type Copy interface {
 	// Replace is given the whole state, and Apply a change to it.
-	Replace(store.Records)
-	Apply(store.Records)
+	Replace(store.Records) error
+	Apply(store.Records) error
 }
 
 // A Tail keeps a copy up to date. It is for one goroutine at a time.
@@ -91,9 +91,12 @@ func (t *Tail) deliver(found *reading) error {
 	}
 	if found.whole {
 		t.events, t.eventBytes = nil, 0
-		t.copy.Replace(records)
+		err = t.copy.Replace(records)
 	} else {
-		t.copy.Apply(records)
+		err = t.copy.Apply(records)
+	}
+	if err != nil {
+		return err
 	}
 	t.at = new(found.position)
 	for _, event := range found.events {
