@@ -66,8 +66,9 @@ e2e-replicas: $(ETCD_BIN)/etcd
 	$(ETCD_TEST) $(TEST_FLAGS) ./internal/state/etcd
 	$(ETCD_TEST) $(TEST_FLAGS) ./e2e -run Replicas -parallel 3 -v
 
+BENCH_TIMES ?= 5
 bench-replicas: $(ETCD_BIN)/etcd
-	$(ETCD_TEST) ./e2e -run '^$$' -bench Replicas -benchtime 5x
+	$(ETCD_TEST) ./e2e -run '^$$' -bench Replicas -benchtime $(BENCH_TIMES)x
 
 # Today's code against each release in e2e/releases.txt.
 compat: $(KUBERNETES_BIN)/kube-apiserver bin/tools/apidiff

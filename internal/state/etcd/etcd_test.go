@@ -269,16 +269,39 @@ func TestSnapshotsKeepEtcdSmall(t *testing.T) {
 	}
 }
 
+func compressed(t *testing.T, lines ...string) string {
+	var value bytes.Buffer
+	w := gzip.NewWriter(&value)
+	fmt.Fprintln(w, strings.Join(lines, "\n"))
+	require.NoError(t, w.Close())
+	return value.String()
+}
+
+// The keys are written out here as docs/state.md gives them, because users have stored them so.
+func TestFormat1Opens(t *testing.T) {
+	cluster := start(t)
+	snapshot := compressed(t, "candidates\t\"a\"\t"+`{"id":"a","labels":{"label":"old"}}`, "candidates\t\"b\"\t"+`{"id":"b"}`)
+	entry := compressed(t, "candidates\t\"b\"\t", "candidates\t\"c\\tc\"\t"+`{"id":"c\tc","labels":{"label":"new"}}`, "event\t\"\"\t"+`{"seq":3,"event":"reloaded"}`)
+	for key, value := range map[string]string{
+		"format":   "berth 1",
+		"snapshot": `{"entry":6,"parts":1,"size":1,"logged":1}` + "\n" + snapshot[10:],
+		"parts/00000000000000000006/snapshot/000000": snapshot[:10],
+		"log/00000000000000000007":                   `{"entry":7,"parts":1,"size":1,"logged":2}` + "\n" + entry[10:],
+		"parts/00000000000000000007/entry/000000":    entry[:10],
+	} {
+		_, err := cluster.Client.Put(t.Context(), "/berth/"+key, value)
+		require.NoError(t, err)
+	}
+	want, f := candidate("a", "old"), follow(t, cluster)
+	want.Add(candidate("c\tc", "new"))
+	f.stop()
+	storetest.RequireSame(t, want, f.records)
+	assert.Equal(t, []queue.Event{{Seq: 3, Kind: queue.EventReloaded}}, f.tail.Events())
+}
+
 func TestDamagedAndNewerDataAreRefused(t *testing.T) {
 	cluster := start(t)
-	entry := func(line string) string {
-		var value bytes.Buffer
-		value.WriteString(`{"entry":2}` + "\n")
-		w := gzip.NewWriter(&value)
-		fmt.Fprintln(w, line)
-		require.NoError(t, w.Close())
-		return value.String()
-	}
+	entry := func(line string) string { return `{"entry":2}` + "\n" + compressed(t, line) }
 	const first, second = "log/00000000000000000001", "log/00000000000000000002"
 	for i, c := range []struct{ key, value, want string }{
 		{"format", "berth 2", `comes from a newer Berth (it has format version "2"`},
