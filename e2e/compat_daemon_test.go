@@ -79,6 +79,7 @@ var everyRoute = [][2]string{
 	{"DELETE /v1/candidates/a"},
 	{"GET /v1/endpoints?limit=1&after=0"},
 	{"POST /v1/reload"},
+	{"GET /v1/cluster"},
 	{"GET /v1/plugins"},
 	{"GET /v1/backup"},
 	{"GET /healthz"},
@@ -133,7 +134,7 @@ func TestCompatEveryRouteAnswersAsItDid(t *testing.T) {
 			if route == "GET /metrics" {
 				assertNoneGone(t, "metrics", seriesOf(want.body), seriesOf(got.body))
 			} else if strings.HasSuffix(want.header.Get("Content-Type"), "json") && route != "GET /openapi.json" {
-				assertKept(t, route, want.body, got.body, "expires", "time", "arrived", "memory_bytes", "detail")
+				assertKept(t, route, want.body, got.body, "expires", "time", "arrived", "memory_bytes", "detail", "leader", "self")
 			}
 		}
 		assert.Subset(t, called, promised, "everyRoute needs a step for each route of the release")
