@@ -94,11 +94,9 @@ func BenchmarkReplicasFailover(b *testing.B) {
 
 // awaitRenewal returns just after the leader has renewed its lease. That is the worst moment for it to die.
 func (s *replicaSet) awaitRenewal() {
-	oldest, err := s.etcd.Client.Get(s.t.Context(), "/berth/replicas/election/", clientv3.WithFirstCreate()...)
-	require.NoError(s.t, err)
-	before := int64(math.MaxInt64)
+	id, before := clientv3.LeaseID(leadersKey(s.t, s.etcd).Lease), int64(math.MaxInt64)
 	require.Eventually(s.t, func() bool {
-		lease, err := s.etcd.Client.TimeToLive(s.t.Context(), clientv3.LeaseID(oldest.Kvs[0].Lease))
+		lease, err := s.etcd.Client.TimeToLive(s.t.Context(), id)
 		require.NoError(s.t, err)
 		renewed := lease.TTL > before
 		before = lease.TTL

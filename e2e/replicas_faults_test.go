@@ -15,7 +15,6 @@ import (
 	"github.com/anishathalye/porcupine"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/berth-scheduler/berth/internal/testkit/etcdtest"
 	"github.com/berth-scheduler/berth/internal/testkit/plugintest"
@@ -64,10 +63,7 @@ func hideEtcdsAnswers(w *workload, leader int) {
 
 // The leader's lease goes on, so nothing but the condition on its writes tells it that another leads.
 func deleteLeadersKey(w *workload, leader int) {
-	oldest, err := w.etcd.Client.Get(w.t.Context(), "/berth/replicas/election/", clientv3.WithFirstCreate()...)
-	require.NoError(w.t, err)
-	_, err = w.etcd.Client.Delete(w.t.Context(), string(oldest.Kvs[0].Key))
-	require.NoError(w.t, err)
+	deleteOldestKey(w.t, w.etcd)
 	w.successor(leader)
 	w.progress()
 }
@@ -84,6 +80,17 @@ func pauseEtcdsLeader(w *workload, _ int) {
 	member.Signal(syscall.SIGSTOP)
 	defer member.Signal(syscall.SIGCONT)
 	w.progress()
+}
+
+// Each follower waits for its turn through one member. So each member is isolated once, while the leadership goes round.
+func isolateEtcdsMembers(w *workload, _ int) {
+	for _, member := range w.etcd.Members {
+		leader := w.settle()
+		rejoin := w.etcd.Isolate(member)
+		w.progress()
+		stopLeader(w, leader)
+		rejoin()
+	}
 }
 
 func stopAllOfEtcd(w *workload, _ int) {
@@ -133,6 +140,7 @@ func TestReplicasStayLinearizable(t *testing.T) {
 		"the leader's key is deleted":              deleteLeadersKey,
 		"a member of etcd is killed":               killEtcdsLeader,
 		"a member of etcd is paused":               pauseEtcdsLeader,
+		"a member of etcd loses the others":        isolateEtcdsMembers,
 		"all of etcd is stopped":                   stopAllOfEtcd,
 		"the history is compacted under followers": compactUnderFollowers,
 	} {

@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"go.etcd.io/etcd/api/v3/mvccpb"
+	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/berth-scheduler/berth/internal/daemon/api"
 	"github.com/berth-scheduler/berth/internal/testkit/etcdtest"
@@ -49,7 +51,7 @@ func replicaConfig(address string, endpoints ...string) string {
 
 func startReplicas(t testing.TB, o replicaOptions) *replicaSet {
 	o.binary = cmp.Or(o.binary, daemonBinary)
-	s := &replicaSet{t: t, replicaOptions: o, etcd: etcdtest.Start(t, etcdtest.Options{Members: max(o.members, 1)}), wires: make([][]*etcdtest.Wire, 3)}
+	s := &replicaSet{t: t, replicaOptions: o, etcd: etcdtest.Start(t, etcdtest.Options{Members: max(o.members, 1), Separable: o.wired}), wires: make([][]*etcdtest.Wire, 3)}
 	for i := range 3 {
 		address, dir, endpoints := etcdtest.FreeAddress(t), t.TempDir(), s.etcd.Addresses()
 		for k := 0; o.wired && k < len(endpoints); k++ {
@@ -140,4 +142,16 @@ func jsonList(count int, item func(i int) string) string {
 		items[i] = item(i)
 	}
 	return "[" + strings.Join(items, ",") + "]"
+}
+
+// leadersKey returns the oldest key in the election.
+func leadersKey(t testing.TB, cluster *etcdtest.Cluster) *mvccpb.KeyValue {
+	oldest, err := cluster.Client.Get(t.Context(), "/berth/replicas/election/", clientv3.WithFirstCreate()...)
+	require.NoError(t, err)
+	return oldest.Kvs[0]
+}
+
+func deleteOldestKey(t testing.TB, cluster *etcdtest.Cluster) {
+	_, err := cluster.Client.Delete(t.Context(), string(leadersKey(t, cluster).Key))
+	require.NoError(t, err)
 }

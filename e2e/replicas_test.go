@@ -21,7 +21,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/berth-scheduler/berth"
 	"github.com/berth-scheduler/berth/engine"
@@ -222,14 +221,34 @@ func TestReplicasApplyTheCandidatesFileAndRecordOnlyWhileTheyLead(t *testing.T) 
 		d.ok("POST /v1/schedule", fmt.Sprintf(`{"id": "r%d", "demand": {"cpu": 1}}`, term))
 		d.ok("PATCH /v1/candidates/n", `{"metrics": {"load": 2, "heat": 3}}`)
 		assert.EqualValues(t, term+1, d.metric(`berth_queue_running{queue="default"}`))
-		_, err := cluster.Client.Delete(t.Context(), "/berth/replicas/election/", clientv3.WithPrefix())
-		require.NoError(t, err)
-		d.expect(503, "GET /v1/candidates/n", "")
+		deleteOldestKey(t, cluster)
 	}
 	assert.Zero(t, d.stop(syscall.SIGTERM))
 	recorded, err := os.ReadFile(filepath.Join(dir, "log.jsonl"))
 	require.NoError(t, err)
 	assert.Equal(t, 3, strings.Count(string(recorded), `"event":"placed"`), string(recorded))
+}
+
+func TestReplicasNoticeABrokenWayToTheLeaderAndALostPlaceWithoutACall(t *testing.T) {
+	t.Parallel()
+	cluster, address := etcdtest.Start(t, etcdtest.Options{Members: 1}), etcdtest.FreeAddress(t)
+	wire := etcdtest.NewWire(t, address)
+	leader := serve(t, strings.Replace(replicaConfig(address, cluster.Addresses()...), "http://"+address, "http://"+wire.Address, 1), nil)
+	leader.ok("PUT /v1/candidates/n", "{}")
+	follower := serve(t, replicaConfig(etcdtest.FreeAddress(t), cluster.Addresses()...), nil)
+	follower.ok("PUT /v1/candidates/n", "{}")
+
+	wire.Cut()
+	assert.Contains(t, follower.expect(503, "PUT /v1/candidates/n", "{}"), "the leader http://"+wire.Address+" gave no answer")
+	assert.Contains(t, follower.expect(503, "GET /readyz", ""), "cannot reach the leader")
+	wire.Mend()
+	follower.eventually(func() bool { return follower.try("GET /readyz", "").status == http.StatusOK })
+	follower.ok("GET /v1/candidates/n", "")
+
+	_, live := leader.events("")
+	deleteOldestKey(t, cluster)
+	assert.Empty(t, story(live, 1), "the stream ends")
+	leader.eventually(func() bool { return leader.cluster().Leader == follower.url })
 }
 
 func TestReplicasExampleStartsWithOneCommand(t *testing.T) {

@@ -104,9 +104,10 @@ type stateUse int
 
 const (
 	unused stateUse = iota
-	// reads is for a route whose answer is read from memory, even if it commits something first.
+	// reads is for a route whose answer is read from memory, and so must be confirmed. PUT of a candidate commits, and then reads.
 	reads
 	// commits is for a route whose answer is the outcome of a commit, which the journal has already confirmed.
+	// A handler that sometimes commits nothing, as for a dry run, then sets the call's confirm itself.
 	commits
 )
 

@@ -64,6 +64,23 @@ func newForwarder(config *berth.EtcdConfig) (*forwarder, error) {
 
 func (f *forwarder) close() { f.transport.CloseIdleConnections() }
 
+// ping returns why a replica cannot be reached, if it cannot.
+func (f *forwarder) ping(ctx context.Context, replica string) error {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, replica+"/healthz", nil)
+	if err != nil {
+		return err
+	}
+	answer, err := f.transport.RoundTrip(request)
+	if err != nil {
+		return err
+	}
+	defer answer.Body.Close()
+	if _, err = io.Copy(io.Discard, answer.Body); err == nil && answer.StatusCode != http.StatusOK {
+		return fmt.Errorf("/healthz answers %s", answer.Status)
+	}
+	return err
+}
+
 // forward passes on the leader's answer, or returns an error and writes nothing. If the answer breaks off, so does the client's connection.
 func (f *forwarder) forward(ctx context.Context, c api.LeaderCall, leader string) (failure error) {
 	target, err := url.Parse(leader)
@@ -82,6 +99,9 @@ func (f *forwarder) forward(ctx context.Context, c api.LeaderCall, leader string
 			r.Out.Header.Set(forwardedHeader, "true")
 			r.Out.Header.Del("Origin") // this replica has checked it against the host that the client used
 			r.Out.Header.Del("Expect") // the body has been read
+			// With one of these, the transport would send a call again by itself, and hide that the first may have been taken.
+			r.Out.Header.Del("Idempotency-Key")
+			r.Out.Header.Del("X-Idempotency-Key")
 		},
 		ModifyResponse: func(answer *http.Response) error {
 			if answer.Header.Get(declinedHeader) != "" {

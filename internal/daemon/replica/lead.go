@@ -12,6 +12,7 @@ import (
 	"github.com/berth-scheduler/berth/internal/daemon/api"
 	"github.com/berth-scheduler/berth/internal/guard"
 	"github.com/berth-scheduler/berth/internal/state/etcd"
+	"github.com/berth-scheduler/berth/internal/state/store"
 )
 
 // finishWithin is how long the calls under way get when the leader hands over. No replica serves meanwhile.
@@ -44,13 +45,7 @@ func (r *Replica) lead(membership *etcd.Membership, victory etcd.Victory) error 
 	r.routes.setTerm(t)
 	r.logger.Info("this replica leads", "took", time.Since(began).Round(time.Millisecond).String())
 
-	select {
-	case <-r.running.Done():
-	case <-membership.Ended():
-		err = etcd.ErrLeaseEnded
-	case <-stored.Lasts().Done():
-		err = context.Cause(stored.Lasts())
-	}
+	err = r.awaitEnd(membership, stored)
 	r.routes.setTerm(nil)
 	endWaits()
 	if err == nil {
@@ -62,6 +57,28 @@ func (r *Replica) lead(membership *etcd.Membership, victory etcd.Victory) error 
 	}
 	r.logger.Info("this replica no longer leads")
 	return err
+}
+
+// awaitEnd returns nil if the replica resigns.
+func (r *Replica) awaitEnd(membership *etcd.Membership, stored *etcd.Term) error {
+	for {
+		now := r.routes.now()
+		// A leader that gets no calls makes no write that would tell it. The roster may be old, so etcd is asked.
+		if now.etcdErr == nil && (now.leader == nil || now.leader.id != membership.ID()) {
+			if err := stored.Write(store.NewRecords()); err != nil {
+				return context.Cause(stored.Lasts())
+			}
+		}
+		select {
+		case <-now.changed:
+		case <-r.running.Done():
+			return nil
+		case <-membership.Ended():
+			return etcd.ErrLeaseEnded
+		case <-stored.Lasts().Done():
+			return context.Cause(stored.Lasts())
+		}
+	}
 }
 
 func (t *term) awaitCalls() {

@@ -50,7 +50,7 @@ type Replica struct {
 	endRunning, endOpen context.CancelFunc
 	resigned            chan struct{}
 	markResigned        func()
-	circling            sync.WaitGroup
+	tasks               sync.WaitGroup
 
 	canLead atomic.Bool
 	terms   atomic.Int64
@@ -101,7 +101,8 @@ func Start(ctx context.Context, o Options) (r *Replica, err error) {
 
 // Join gets in line, in the background. Call it once the daemon can take calls.
 func (r *Replica) Join() {
-	r.circling.Go(func() {
+	r.tasks.Go(func() { r.keepInTouch(r.open) })
+	r.tasks.Go(func() {
 		defer r.markResigned()
 		for r.running.Err() == nil {
 			r.goRound()
@@ -118,7 +119,7 @@ func (r *Replica) Resign() {
 // Close ends the connections.
 func (r *Replica) Close() error {
 	r.endOpen()
-	r.circling.Wait()
+	r.tasks.Wait()
 	r.disconnect()
 	r.forwarder.close()
 	return nil
@@ -155,17 +156,19 @@ func (r *Replica) goRound() {
 
 	err := r.takePart()
 	r.canLead.Store(false)
-	left := r.held
-	if leaveErr := r.leave(); r.running.Err() == nil {
+	held := r.held
+	leaveErr := r.leave() // if this fails, the next round tries again
+	if r.running.Err() == nil {
 		r.pauseAfter(err)
 		return
-	} else if leaveErr != nil {
-		r.logger.Warn("could not give up its place, so the other replicas must wait for its lease", "error", leaveErr)
+	}
+	if leaveErr == nil {
+		r.routes.awaitSuccessor(held)
 	} else {
-		r.routes.awaitSuccessor(left)
+		r.logger.Warn("could not give up its place, so the other replicas must wait for its lease", "error", leaveErr)
 	}
 	r.markResigned()
-	<-r.open.Done()
+	<-r.open.Done() // the roster is still needed, to forward calls
 }
 
 // takePart follows, and then leads. It returns when the replica resigns, or must begin again.

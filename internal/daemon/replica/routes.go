@@ -2,29 +2,30 @@ package replica
 
 import (
 	"context"
-	"errors"
+	"fmt"
 	"sync"
 	"time"
 
-	"github.com/berth-scheduler/berth/internal/daemon/api"
 	"github.com/berth-scheduler/berth/internal/state/etcd"
 )
 
-const (
-	// holdFor is how long a call waits for a leader. That hides a handover from clients, and leaves them a prompt 503 if none comes.
-	holdFor = 2 * time.Second
-	// answerGrace is how long a forwarded call goes on after its leader has lost its place. The answer may be on its way.
-	answerGrace = 250 * time.Millisecond
-	retryEvery  = 100 * time.Millisecond
-)
+// answerGrace is how long a forwarded call goes on after its leader has lost its place. The answer may be on its way.
+const answerGrace = 250 * time.Millisecond
 
 // A leader is the replica that etcd names. It may be dead, or still be taking over.
 type leader struct {
 	id  etcd.ID
 	url string
-	// leads ends a moment after another is named.
-	leads  context.Context
-	depose context.CancelFunc
+	// unreachable is set if it has kept its place, but hasn't answered this replica for long.
+	unreachable error
+	// calls ends a moment after the route has got another leader value, and with it the calls that were forwarded.
+	calls    context.Context
+	endCalls context.CancelFunc
+}
+
+func newLeader(id etcd.ID, url string, unreachable error) *leader {
+	calls, endCalls := context.WithCancel(context.Background())
+	return &leader{id, url, unreachable, calls, endCalls}
 }
 
 // A route says where calls go at one moment.
@@ -46,6 +47,8 @@ func (r route) unavailable() error {
 		return unavailable("this replica cannot tell who leads, and nothing has changed: " + r.etcdErr.Error())
 	case r.term == nil && !r.isOther:
 		return unavailable("no replica leads at the moment, and nothing has changed; try again")
+	case r.term == nil && r.leader.unreachable != nil:
+		return unavailable(fmt.Sprintf("this replica cannot reach the leader %s, and nothing has changed: %v", r.leader.url, r.leader.unreachable))
 	}
 	return nil
 }
@@ -83,7 +86,7 @@ func (r *routes) change(edit func(*route)) {
 	before := r.present
 	edit(&r.present)
 	if before.leader != nil && before.leader != r.present.leader {
-		time.AfterFunc(answerGrace, before.leader.depose)
+		time.AfterFunc(answerGrace, before.leader.endCalls)
 	}
 	if before != r.present {
 		close(before.changed)
@@ -105,11 +108,19 @@ func (r *routes) setLeader(id etcd.ID, url string) (isNew bool) {
 		if url == "" {
 			present.leader = nil
 		} else if isNew = present.leader == nil || present.leader.id != id; isNew {
-			leads, depose := context.WithCancel(context.Background())
-			present.leader = &leader{id, url, leads, depose}
+			present.leader = newLeader(id, url, nil)
 		}
 	})
 	return isNew
+}
+
+// setUnreachable does nothing if the route has got another leader meanwhile.
+func (r *routes) setUnreachable(l *leader, cause error) {
+	r.change(func(present *route) {
+		if present.leader == l {
+			present.leader = newLeader(l.id, l.url, cause)
+		}
+	})
 }
 
 // awaitSuccessor returns once this replica has seen that a membership doesn't lead. By then
@@ -126,44 +137,4 @@ func (r *routes) awaitSuccessor(id etcd.ID) {
 			return
 		}
 	}
-}
-
-// Serve answers a call if this replica leads, and forwards it if another does. Between two leaders, it holds the call for a moment.
-func (r *Replica) Serve(c api.LeaderCall) error {
-	for began := time.Now(); ; {
-		now := r.routes.enter()
-		if now.term != nil {
-			return now.term.serve(c)
-		}
-		err := now.unavailable()
-		switch {
-		case wasForwarded(c.Request) && (now.isOther || now.etcdErr != nil): // the sender tries again, so no call goes in a circle
-			return decline(c.Writer)
-		case now.etcdErr != nil:
-			return err
-		case now.isOther:
-			if err = r.forward(c, now.leader); !errors.Is(err, errNotTaken) {
-				return err
-			}
-		}
-		if time.Since(began) >= holdFor {
-			return unavailable(err.Error())
-		}
-		select {
-		case <-now.changed:
-		case <-time.After(retryEvery):
-		case <-c.Request.Context().Done():
-			return c.Request.Context().Err()
-		}
-	}
-}
-
-func (r *Replica) forward(c api.LeaderCall, to *leader) error {
-	ctx, cancel := context.WithCancelCause(c.Request.Context())
-	defer cancel(nil)
-	defer context.AfterFunc(to.leads, func() { cancel(errors.New("it has lost its place")) })()
-	if c.Waits {
-		defer context.AfterFunc(r.running, func() { cancel(api.ErrStopping) })()
-	}
-	return r.forwarder.forward(ctx, c, to.url)
 }

@@ -112,13 +112,17 @@ func (c *Client) Close() error {
 }
 
 // patience is how long a call is tried. It outlasts an election among etcd's own members, which takes up to two seconds.
-func (c *Client) patience() time.Duration { return max(c.config.Lease/2, 2500*time.Millisecond) }
+// A longer lease is a sign of a slow etcd, and buys somewhat more.
+func (c *Client) patience() time.Duration {
+	return min(max(c.config.Lease/2, 2500*time.Millisecond), 5*time.Second)
+}
 
 // try makes a call that does no harm if it takes effect twice, until it is answered or the patience is at an end.
 // An attempt gets only a part of that time, because a call that a failing member has taken is never answered.
 func try[T any](ctx context.Context, c *Client, call func(context.Context) (T, error)) (T, error) {
 	const attempts, pause = 3, 50 * time.Millisecond
-	overall, cancel := context.WithTimeout(ctx, c.patience())
+	// A member that has lost the others is to refuse at once, so that the next attempt goes to another.
+	overall, cancel := context.WithTimeout(clientv3.WithRequireLeader(ctx), c.patience())
 	defer cancel()
 	for {
 		attempt, cancel := context.WithTimeout(overall, c.patience()/attempts)

@@ -73,7 +73,8 @@ func (m *Membership) Campaign(url string) <-chan Victory {
 	go func() {
 		election := concurrency.NewElection(m.session, strings.TrimSuffix(m.client.keys.election, "/"))
 		// A campaign fails with the member of etcd that serves it. The next one keeps the place in the line.
-		for election.Campaign(m.client.etcd.Ctx(), url) != nil {
+		// It must also fail if that member loses the others, or it would never hear that its turn has come.
+		for election.Campaign(clientv3.WithRequireLeader(m.client.etcd.Ctx()), url) != nil {
 			select {
 			case <-m.Ended():
 				return

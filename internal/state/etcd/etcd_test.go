@@ -6,8 +6,10 @@ import (
 	"bytes"
 	"compress/gzip"
 	"context"
+	"encoding/hex"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"path"
 	"strings"
 	"sync"
@@ -267,6 +269,48 @@ func TestSnapshotsKeepEtcdSmall(t *testing.T) {
 			return errors.Is(err, rpctypes.ErrCompacted) != keepHistory
 		}, time.Minute, time.Millisecond)
 	}
+}
+
+func TestALogOfLargeEntriesIsReadOverASlowLink(t *testing.T) {
+	cluster := start(t)
+	s, want, source := lead(t, settings(cluster.Members[0].Address)), store.NewRecords(), rand.NewChaCha8([32]byte{})
+	for i := range 16 {
+		noise := make([]byte, 400<<10)
+		_, _ = source.Read(noise)
+		records := candidate(fmt.Sprint(i), hex.EncodeToString(noise))
+		require.NoError(t, s.Write(records))
+		want.Add(records)
+	}
+	wire := etcdtest.NewWire(t, cluster.Members[0].Address)
+	wire.Slow(3 << 20) // too slow for all entries in one call
+	got, err := connect(t, settings(wire.Address)).Load(t.Context())
+	require.NoError(t, err)
+	storetest.RequireSame(t, want, got)
+}
+
+func TestManySmallEntriesGetASnapshotTooAndAWideGapIsNoticed(t *testing.T) {
+	cluster := start(t)
+	config, text := settings(cluster.Members[0].Address), compressed(t, "candidates\t\"a\"\t"+`{"id":"a","labels":{"label":""}}`)
+	require.NoError(t, lead(t, config).Close())
+	put := func(n int) clientv3.Op {
+		return clientv3.OpPut(fmt.Sprintf("/berth/log/%020d", n), fmt.Sprintf(`{"entry":%d,"size":50,"logged":%d}`, n, 50*n)+"\n"+text)
+	}
+	for n := 1; n <= 16_000; n += 100 {
+		var ops []clientv3.Op
+		for i := range 100 {
+			ops = append(ops, put(n+i))
+		}
+		_, err := cluster.Client.Txn(t.Context()).Then(ops...).Commit()
+		require.NoError(t, err)
+	}
+	require.NoError(t, lead(t, config).Write(candidate("a", "last")))
+	require.Eventually(t, func() bool { return len(keysUnder(t, cluster, "/berth/log/")) == 0 }, time.Minute, 50*time.Millisecond)
+	storetest.RequireSame(t, candidate("a", "last"), load(t, cluster))
+
+	_, err := cluster.Client.Do(t.Context(), put(20_000))
+	require.NoError(t, err)
+	_, err = connect(t, config).Load(t.Context())
+	require.ErrorContains(t, err, "16002 is missing")
 }
 
 func compressed(t *testing.T, lines ...string) string {

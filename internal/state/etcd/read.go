@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
@@ -12,8 +13,8 @@ import (
 	"github.com/berth-scheduler/berth/internal/state/store"
 )
 
-// entriesAtOnce is how many log entries one call reads. That is at most 64 MiB, and usually under one.
-const entriesAtOnce = 128
+// These are the numbers of log entries that the first call reads, and that any call reads.
+const firstPage, largestPage = 16, 1024
 
 // A position is how far the stored state has been read or written.
 type position struct {
@@ -83,23 +84,58 @@ func (c *Client) readAtOneRevision(ctx context.Context, since *position) (*readi
 			return nil, err
 		}
 	}
-	for more := true; more; {
-		page, err := c.get(ctx, c.keys.entry(r.last.Entry+1),
-			clientv3.WithRange(clientv3.GetPrefixRangeEnd(c.keys.log)), clientv3.WithRev(r.revision), clientv3.WithLimit(entriesAtOnce))
-		if err != nil {
-			return nil, err
-		}
-		for _, entry := range page.Kvs {
-			if err := c.addEntry(ctx, r, entry); err != nil {
-				return nil, err
-			}
-		}
-		more = page.More
+	if err := c.addLog(ctx, r); err != nil {
+		return nil, err
 	}
 	if r.whole {
 		r.dropDeleted()
 	}
 	return r, nil
+}
+
+// addLog takes in the entries after the last one of a reading. An entry may have a hundred bytes or
+// half a megabyte, so the pages grow while they come quickly, and shrink when one doesn't come in time.
+func (c *Client) addLog(ctx context.Context, r *reading) error {
+	for size := uint64(firstPage); ; {
+		first, began := r.last.Entry+1, time.Now()
+		page, err := try(ctx, c, func(ctx context.Context) (*clientv3.GetResponse, error) {
+			// The range has an end, and no limit, because etcd walks a whole range even if it returns only the start.
+			page, err := c.etcd.Get(ctx, c.keys.entry(first), clientv3.WithRange(c.keys.entry(first+size)), clientv3.WithRev(r.revision))
+			if err != nil {
+				size = 1
+			}
+			return page, err
+		})
+		if err != nil {
+			return err
+		}
+		isQuick := time.Since(began) < c.patience()/10
+		for _, entry := range page.Kvs {
+			if err := c.addEntry(ctx, r, entry); err != nil {
+				return err
+			}
+		}
+		if uint64(len(page.Kvs)) < size {
+			return c.checkLogEnds(ctx, r)
+		}
+		if isQuick {
+			size = min(2*size, largestPage)
+		}
+	}
+}
+
+// checkLogEnds makes sure that a missing entry is not taken for the end of the log.
+func (c *Client) checkLogEnds(ctx context.Context, r *reading) error {
+	next := c.keys.entry(r.last.Entry + 1)
+	rest, err := c.get(ctx, next, clientv3.WithRange(clientv3.GetPrefixRangeEnd(c.keys.log)), clientv3.WithRev(r.revision), clientv3.WithCountOnly())
+	if err == nil && rest.Count > 0 {
+		return c.missing(next)
+	}
+	return err
+}
+
+func (c *Client) missing(key string) error {
+	return c.damaged(fmt.Errorf("the key %s is missing", key))
 }
 
 // addEntry takes in the next entry of the log. It skips one that it has had, since a write that was tried twice may land twice.
@@ -108,7 +144,7 @@ func (c *Client) addEntry(ctx context.Context, r *reading, entry *mvccpb.KeyValu
 	if key := string(entry.Key); key < next {
 		return nil
 	} else if key > next {
-		return c.damaged(fmt.Errorf("the key %s is missing", next))
+		return c.missing(next)
 	}
 	if err := c.addBlob(ctx, r, entry, c.keys.partsOfEntry); err != nil {
 		return err
@@ -131,7 +167,7 @@ func (c *Client) addBlob(ctx context.Context, r *reading, stored *mvccpb.KeyValu
 		if err != nil {
 			return err
 		} else if len(part.Kvs) == 0 {
-			return c.damaged(fmt.Errorf("the key %s is missing", key))
+			return c.missing(key)
 		}
 		blob = append(blob, part.Kvs[0].Value...)
 	}

@@ -8,13 +8,18 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
-// minLogSize is how long the log gets, uncompressed, before a snapshot replaces it. With a larger
-// snapshot, the log gets as long as that. So snapshots never cost more than the writes between them.
-const minLogSize = 16 << 20
+const (
+	// minLogSize is how long the log gets, uncompressed, before a snapshot replaces it. With a larger
+	// snapshot, the log gets as long as that. So snapshots never cost more than the writes between them.
+	minLogSize = 16 << 20
+	// entryCost is added to the size of each entry, because many small ones take longer to read than their bytes suggest.
+	entryCost = 1 << 10
+)
 
 // trimIfDue starts a snapshot in the background. The caller holds writing.
 func (t *Term) trimIfDue() {
-	if t.trimming || t.at.last.Logged-t.at.snapshot.Logged < max(minLogSize, t.at.snapshot.Size) {
+	last, snapshot := t.at.last, t.at.snapshot
+	if t.trimming || last.Logged-snapshot.Logged+int64(last.Entry-snapshot.Entry)*entryCost < max(minLogSize, snapshot.Size) {
 		return
 	}
 	t.trimming = true
@@ -26,7 +31,7 @@ func (t *Term) trimIfDue() {
 		t.writing.Lock()
 		defer t.writing.Unlock()
 		if err != nil { // so that the next try waits for as many writes again
-			snapshot = header{Size: t.at.snapshot.Size, Logged: t.at.last.Logged}
+			snapshot = header{Entry: t.at.last.Entry, Size: t.at.snapshot.Size, Logged: t.at.last.Logged}
 		}
 		t.at.snapshot, t.trimming = snapshot, false
 	})
@@ -52,15 +57,20 @@ func (t *Term) trim() (header, error) {
 		clientv3.OpDelete(keys.log, clientv3.WithRange(keys.entry(h.Entry+1))),
 		clientv3.OpDelete(keys.parts, clientv3.WithRange(keys.partsOfSnapshot(h.Entry))),
 	}, nil))
-	if err != nil || t.client.config.KeepHistory || state.snapshotRevision == 0 {
-		return h, err
-	}
-	// The history since the snapshot before stays, for the readers and watches that are under way.
-	_, err = try(t.lasts, t.client, func(ctx context.Context) (*clientv3.CompactResponse, error) {
-		return t.client.etcd.Compact(ctx, state.snapshotRevision)
-	})
-	if errors.Is(err, rpctypes.ErrCompacted) { // someone else has
-		return h, nil
+	if err == nil && !t.client.config.KeepHistory && state.snapshotRevision > 0 {
+		// The history since the snapshot before stays, for the readers and watches that are under way.
+		t.compact(state.snapshotRevision)
 	}
 	return h, err
+}
+
+func (t *Term) compact(revision int64) {
+	_, err := try(t.lasts, t.client, func(ctx context.Context) (*clientv3.CompactResponse, error) {
+		return t.client.etcd.Compact(ctx, revision)
+	})
+	if errors.Is(err, rpctypes.ErrPermissionDenied) {
+		t.logger.Warn("etcd lets only root compact its history, so it will fill up; start it with --auto-compaction-retention, and set keep_history = true")
+	} else if err != nil && !errors.Is(err, rpctypes.ErrCompacted) && t.lasts.Err() == nil { // someone else may have compacted
+		t.logger.Warn("etcd's history could not be compacted; the next snapshot tries again", "error", err)
+	}
 }

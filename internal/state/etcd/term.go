@@ -13,7 +13,8 @@ import (
 	"github.com/berth-scheduler/berth/internal/state/store"
 )
 
-// ErrDeposed is the error of a write by a replica that no longer leads. That write has changed nothing.
+// ErrDeposed is the error of a write by a replica that no longer leads. Unless
+// the error is also a [store.ErrInDoubt], no attempt at that write has changed anything.
 var ErrDeposed = errors.New("this replica no longer leads")
 
 // A Term is the [store.Store] of a replica, for as long as it leads. Its first failed write

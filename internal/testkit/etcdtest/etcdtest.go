@@ -27,6 +27,7 @@ type Cluster struct {
 	Members []*Member
 	Client  *clientv3.Client
 	t       testing.TB
+	peers   peerNetwork
 }
 
 // A Member is one process of etcd.
@@ -34,6 +35,7 @@ type Member struct {
 	// Address is where clients reach it.
 	Address string
 	t       testing.TB
+	id      string // set once it has been isolated
 	args    []string
 	log     *os.File
 	cmd     *exec.Cmd // nil while it is down
@@ -42,6 +44,8 @@ type Member struct {
 // Options are for [Start].
 type Options struct {
 	Members int
+	// Separable allows [Cluster.Isolate].
+	Separable bool
 	// TLS, if set, is how a client connects. Flags must then give the members their certificates.
 	TLS   *tls.Config
 	Flags []string
@@ -53,11 +57,16 @@ func Start(t testing.TB, o Options) *Cluster {
 	if o.TLS != nil {
 		scheme = "https://"
 	}
+	c.peers.isolate(nil)
 	var peers []string
 	for i := range o.Members {
-		name, peer, m := fmt.Sprint("member-", i), "http://"+FreeAddress(t), &Member{Address: FreeAddress(t), t: t}
+		name, peerAddress, m := fmt.Sprint("member-", i), FreeAddress(t), &Member{Address: FreeAddress(t), t: t}
+		peer := "http://" + peerAddress
+		if o.Separable {
+			peer = c.peers.route(t, m, peerAddress)
+		}
 		m.args = append([]string{
-			"--name", name, "--data-dir", filepath.Join(dir, name), "--listen-peer-urls", peer, "--initial-advertise-peer-urls", peer,
+			"--name", name, "--data-dir", filepath.Join(dir, name), "--listen-peer-urls", "http://" + peerAddress, "--initial-advertise-peer-urls", peer,
 			"--listen-client-urls", scheme + m.Address, "--advertise-client-urls", scheme + m.Address,
 		}, o.Flags...)
 		var err error

@@ -4,6 +4,7 @@ import (
 	"net"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 )
@@ -20,6 +21,7 @@ type Wire struct {
 	sendsHeld, answersHeld bool
 	// allowance, if it is above 0, is how many more bytes pass before the wire is cut.
 	allowance int
+	perByte   time.Duration
 }
 
 // NewWire returns a wire that ends with its test.
@@ -64,7 +66,9 @@ func (w *Wire) carry(from, to net.Conn, held *bool) {
 		for *held {
 			w.mended.Wait()
 		}
+		delay := time.Duration(n) * w.perByte
 		w.mu.Unlock()
+		time.Sleep(delay)
 		if _, writeErr := to.Write(buffer[:n]); err != nil || writeErr != nil {
 			return
 		}
@@ -80,6 +84,11 @@ func (w *Wire) change(do func()) {
 
 // Cut lets nothing through, and tells neither end. What was sent meanwhile arrives after [Wire.Mend].
 func (w *Wire) Cut() { w.change(func() { w.sendsHeld, w.answersHeld = true, true }) }
+
+// Slow limits the wire's speed in each direction.
+func (w *Wire) Slow(bytesPerSecond int) {
+	w.change(func() { w.perByte = time.Second / time.Duration(bytesPerSecond) })
+}
 
 // CutAfter is [Wire.Cut] once some more bytes have passed.
 func (w *Wire) CutAfter(bytes int) { w.change(func() { w.allowance = bytes }) }
