@@ -63,8 +63,8 @@ demo-replicas: build $(ETCD_BIN)/etcd
 
 # The tests spend most of their time waiting for leases, so more run at once than there may be cores.
 e2e-replicas: $(ETCD_BIN)/etcd
-	$(ETCD_TEST) $(TEST_FLAGS) ./internal/state/etcd
-	$(ETCD_TEST) $(TEST_FLAGS) ./e2e -run Replicas -parallel 3 -v
+	$(ETCD_TEST) ./internal/state/etcd
+	$(ETCD_TEST) $(E2E_FLAGS) ./e2e -run Replicas -parallel 3 -v
 
 BENCH_TIMES ?= 5
 bench-replicas: $(ETCD_BIN)/etcd

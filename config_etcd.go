@@ -46,7 +46,7 @@ func readEtcd(t *table) *EtcdConfig {
 	c := &EtcdConfig{
 		Advertise:    readAdvertise(t),
 		Prefix:       strings.TrimRight(cmp.Or(t.text("prefix"), "/berth"), "/"),
-		Lease:        cmp.Or(t.duration("lease"), 5*time.Second),
+		Lease:        cmp.Or(t.seconds("lease"), 5*time.Second),
 		KeepHistory:  t.boolean("keep_history"),
 		CA:           t.path("ca", ""),
 		TLSCert:      t.path("tls_cert", ""),
@@ -58,9 +58,6 @@ func readEtcd(t *table) *EtcdConfig {
 	readEtcdEndpoints(t, c)
 	if c.Prefix == "" {
 		t.wrong("prefix", `a name that only Berth uses, such as "/berth"`)
-	}
-	if c.Lease%time.Second != 0 {
-		t.wrong("lease", `whole seconds, such as "5s"`)
 	}
 	for _, pair := range [][2]string{{"tls_cert", "tls_key"}, {"username", "password_file"}} {
 		if t.has(pair[0]) != t.has(pair[1]) {

@@ -54,10 +54,7 @@ func readKubernetes(t *table, profiles map[string]Profile) *KubernetesConfig {
 	k.TLSCert, k.TLSKey, k.ClientCA, k.Insecure = t.path("tls_cert", ""), t.path("tls_key", ""), t.path("client_ca", ""), t.boolean("insecure")
 	k.Shortlist = t.count("shortlist")
 	k.BindTimeout = cmp.Or(t.duration("bind_timeout"), 2*time.Minute)
-	k.Lease, k.LeaseDuration = cmp.Or(t.text("lease"), "berth"), cmp.Or(t.duration("lease_duration"), 15*time.Second)
-	if k.LeaseDuration%time.Second != 0 {
-		t.wrong("lease_duration", `whole seconds, such as "15s"`)
-	}
+	k.Lease, k.LeaseDuration = cmp.Or(t.text("lease"), "berth"), cmp.Or(t.seconds("lease_duration"), 15*time.Second)
 
 	k.Profile, k.GangProfile = cmp.Or(t.text("profile"), engine.DefaultProfile), t.text("gang_profile")
 	if _, defined := profiles[k.Profile]; !defined {

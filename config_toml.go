@@ -153,6 +153,15 @@ func (t *table) duration(name string) time.Duration {
 	})
 }
 
+// seconds reads a duration for another system, which counts in whole seconds.
+func (t *table) seconds(name string) time.Duration {
+	return read(t, name, `whole seconds, such as "15s"`, func(value any) (time.Duration, bool) {
+		text, _ := value.(string)
+		d, err := time.ParseDuration(text)
+		return d, err == nil && d > 0 && d%time.Second == 0
+	})
+}
+
 // durationOrNone reads a duration that may be "0s". It returns -1 for that.
 func (t *table) durationOrNone(name string) time.Duration {
 	return read(t, name, `a duration, such as "30s" or "0s"`, func(value any) (time.Duration, bool) {

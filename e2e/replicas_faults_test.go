@@ -20,7 +20,7 @@ import (
 	"github.com/berth-scheduler/berth/internal/testkit/plugintest"
 )
 
-const shortLease = 2 * time.Second
+const shortLease = 3 * time.Second
 
 // Each fault is given the index of the leader. It returns with the fault mended.
 

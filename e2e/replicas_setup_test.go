@@ -30,8 +30,9 @@ func TestReplicasRefuseAPrefixThatIsNotTheirsAndWriteNothing(t *testing.T) {
 	backup := write(t, dir, "backup.db", []byte(serve(t, anyPort, nil).ok("GET /v1/backup", "")))
 	config := replicaConfig(etcdtest.FreeAddress(t), cluster.Addresses()...)
 	for prefix, want := range map[string]string{
-		"/registry": `the prefix "/registry" holds data that is not Berth's, such as the key "/registry/pods/a"`,
-		"/newer/":   `the state under the prefix "/newer" comes from a newer Berth`,
+		"/registry":  `the prefix "/registry" already holds foreign data, such as the key "/registry/pods/a"`,
+		"/newer/a/b": `the prefix "/newer/a/b" lies inside "/newer"`,
+		"/newer/":    `the state under the prefix "/newer" comes from a newer Berth`,
 	} {
 		path := write(t, dir, "berth.toml", fmt.Appendf(nil, "%sprefix = %q", config, prefix))
 		for _, args := range [][]string{{"serve"}, {"state", "export"}, {"state", "import", backup}} {
@@ -58,6 +59,20 @@ func TestReplicasMayStartBeforeEtcd(t *testing.T) {
 	d.ok("PUT /v1/candidates/n", "{}")
 	cluster.Members[0].Kill()
 	assert.Zero(t, d.stop(syscall.SIGTERM))
+}
+
+func TestReplicasDoNotServeAnEmptyStateInPlaceOfOneThatVanished(t *testing.T) {
+	t.Parallel()
+	cluster, address := etcdtest.Start(t, etcdtest.Options{Members: 1}), etcdtest.FreeAddress(t)
+	d := serve(t, strings.Replace(replicaConfig(address, cluster.Addresses()...), "http://"+address, "http://"+etcdtest.FreeAddress(t), 1), nil)
+	d.eventually(func() bool { return strings.Contains(d.logged(), "cannot reach itself") })
+	d.ok("PUT /v1/candidates/n", "{}")
+	backup := d.ok("GET /v1/backup", "")
+	_, err := cluster.Client.Delete(t.Context(), "/berth/", clientv3.WithPrefix())
+	require.NoError(t, err)
+	d.eventually(func() bool { return strings.Contains(d.expect(503, "GET /v1/candidates", ""), "has vanished") })
+	require.Zero(t, run(t, backup, "state", "import", "-c", filepath.Join(d.dir, "berth.toml"), "-").status)
+	d.eventually(func() bool { return d.try("GET /v1/candidates/n", "").status == http.StatusOK })
 }
 
 func TestReplicasTakeTheStateOfAFileAndGiveItBack(t *testing.T) {
@@ -162,15 +177,22 @@ func TestReplicasUseTLSAndCredentials(t *testing.T) {
 	follower.expect(401, "GET /v1/candidates", "")
 	follower.expect(401, "GET /v1/cluster", "")
 	follower.header.Set("Authorization", "Bearer secret")
+	write(t, dir, "other-token", []byte("other"))
+	misfit := start("DIR/token", "DIR/other-token")
+	misfit.header.Set("Authorization", "Bearer other")
+	misfit.eventually(func() bool {
+		return strings.Contains(misfit.expect(503, "GET /v1/candidates", ""), "give all replicas the same token")
+	})
+	misfit.stop(syscall.SIGTERM)
 	assert.Contains(t, startReady("./ca.pem", "stranger.pem").expect(503, "GET /v1/candidates", ""), "certificate signed by unknown authority")
 	assert.Contains(t, start("DIR/ca.pem", "DIR/stranger.pem").expect(503, "GET /readyz", ""), "certificate signed by unknown authority")
 	for want, edits := range map[string][]string{
-		"authentication failed": {"DIR/password", "DIR/token"},
-		"permission denied":     {"[etcd]", "[etcd]\nprefix = '/other'"},
+		"authentication failed.*set username and password_file": {"DIR/password", "DIR/token"},
+		"permission denied.*may read and write under /other/":   {"[etcd]", "[etcd]\nprefix = '/other'"},
 	} {
 		r := run(t, "", "serve", "-c", write(t, t.TempDir(), "berth.toml", []byte(config(edits...))))
 		assert.Equal(t, 2, r.status)
-		assert.Regexp(t, want+".*set username and password_file", r.stderr)
+		assert.Regexp(t, want, r.stderr)
 	}
 
 	// A restart of etcd makes the tokens that it has given out worthless.

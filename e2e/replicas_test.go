@@ -74,8 +74,8 @@ func TestReplicasCarryAPreemptionAndItsEventsThroughAFailover(t *testing.T) {
 	assert.Zero(t, a.stop(syscall.SIGTERM), "an open stream doesn't hold up the stop")
 }
 
+// It runs alone, because a call is held for only so long, and other tests could starve the replicas.
 func TestReplicasHandOverWithoutFailingACall(t *testing.T) {
-	t.Parallel()
 	// With this lease, a replica that had to wait for it would fail the test.
 	s := startReplicas(t, replicaOptions{lease: time.Hour})
 	s.at(0).ok("PUT /v1/candidates/n", `{"capacity": {"seats": 1000000}}`)

@@ -103,7 +103,7 @@ func versionLine() string {
 // noArgs is for commands that take their files by flags.
 func noArgs(cmd *cobra.Command, args []string) error {
 	if len(args) > 0 {
-		return fmt.Errorf("%s takes no arguments, and got %q; use: berth %s", cmd.CommandPath(), args[0], cmd.Use)
+		return fmt.Errorf("%s takes no arguments, and got %q; use: %s %s", cmd.CommandPath(), args[0], cmd.Parent().CommandPath(), cmd.Use)
 	}
 	return nil
 }

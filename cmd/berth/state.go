@@ -38,8 +38,10 @@ func exportCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if output != "-" && transfer.IsStateFile(config, output) {
-				return fmt.Errorf("%s is the state itself; name another file", output)
+			if output != "-" {
+				if err := transfer.CheckReplaceable(output); err != nil {
+					return err
+				}
 			}
 			records, err := transfer.Export(cmd.Context(), config)
 			if err != nil {
@@ -53,7 +55,7 @@ func exportCommand() *cobra.Command {
 		},
 	}
 	configFlag(cmd, &path)
-	cmd.Flags().StringVarP(&output, "output", "o", "-", "the `BACKUP` file to write; - is standard output")
+	cmd.Flags().StringVarP(&output, "output", "o", "-", "the `BACKUP` file to write, which may replace an earlier backup; - is standard output")
 	return cmd
 }
 

@@ -48,9 +48,10 @@ func (r *Replica) follow(membership *etcd.Membership) (etcd.Victory, error) {
 	for wasSound := true; ; {
 		err := r.link.copy.check()
 		if err != nil && wasSound {
-			r.logger.Error("this replica's configuration does not fit the stored state, so it could not take over", "error", err)
+			r.logger.Error("this replica's configuration does not fit the stored state, so it would not be able to take over", "error", err)
 		} else if err == nil {
 			r.reported = ""
+			r.routes.setObstacle("")
 		}
 		wasSound = err == nil
 		r.canLead.Store(wasSound)

@@ -32,7 +32,10 @@ const (
 // errNotTaken means that a forwarded call has surely changed nothing, so it can go to the next leader.
 var errNotTaken = errors.New("nothing has changed; try again")
 
-var errDeclined = errors.New("it does not lead")
+var (
+	errDeclined = errors.New("it does not lead")
+	errNotLetIn = errors.New("not let in")
+)
 
 func wasForwarded(r *http.Request) bool { return r.Header.Get(forwardedHeader) != "" }
 
@@ -107,6 +110,9 @@ func (f *forwarder) forward(ctx context.Context, c api.LeaderCall, leader string
 			if answer.Header.Get(declinedHeader) != "" {
 				return errDeclined
 			}
+			if answer.StatusCode == http.StatusUnauthorized { // the client is not to blame, since this replica has let it in
+				return errNotLetIn
+			}
 			return nil
 		},
 		ErrorHandler: func(_ http.ResponseWriter, _ *http.Request, err error) { failure = err },
@@ -114,6 +120,9 @@ func (f *forwarder) forward(ctx context.Context, c api.LeaderCall, leader string
 	proxy.ServeHTTP(c.Writer, in)
 	if failure == nil {
 		return nil
+	}
+	if errors.Is(failure, errNotLetIn) {
+		return unavailable(fmt.Sprintf("the leader %s refuses a token that this replica accepts, and nothing has changed; give all replicas the same token", leader))
 	}
 	problem := fmt.Sprintf("the leader %s gave no answer (%v)", leader, cmp.Or(context.Cause(ctx), failure))
 	if errors.Is(failure, errDeclined) || !connected.Load() || in.Method == http.MethodGet {

@@ -64,7 +64,7 @@ func (r *Replica) awaitEnd(membership *etcd.Membership, stored *etcd.Term) error
 	for {
 		now := r.routes.now()
 		// A leader that gets no calls makes no write that would tell it. The roster may be old, so etcd is asked.
-		if now.etcdErr == nil && (now.leader == nil || now.leader.id != membership.ID()) {
+		if now.withoutEtcd == "" && (now.leader == nil || now.leader.id != membership.ID()) {
 			if err := stored.Write(store.NewRecords()); err != nil {
 				return context.Cause(stored.Lasts())
 			}

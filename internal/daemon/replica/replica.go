@@ -8,6 +8,7 @@ package replica
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -26,6 +27,10 @@ import (
 // A replica that has lost its place begins again after the short pause. The long one is
 // for a fault that will not pass by itself, such as a state that it cannot read.
 const shortPause, longPause = 100 * time.Millisecond, 5 * time.Second
+
+// lingerFor is how long a leader keeps its port open after it has handed over. The others need a
+// moment to hear of that, and a call that they sent to a port that was just closing would be in doubt.
+const lingerFor = time.Second
 
 // Options are for [Start].
 type Options struct {
@@ -58,6 +63,7 @@ type Replica struct {
 	// Only the goroutine of the circle uses these.
 	link     *link   // nil without a connection
 	held     etcd.ID // the membership that has yet to be left, or 0
+	hadState bool    // set once etcd is known to have held a state
 	reported string  // the last error that was logged
 }
 
@@ -112,8 +118,13 @@ func (r *Replica) Join() {
 
 // Resign returns once the replica has handed over, or has left the line. It goes on forwarding calls.
 func (r *Replica) Resign() {
+	led := r.routes.now().term != nil
+	replicas, _ := r.peers.count()
 	r.endRunning()
 	<-r.resigned
+	if led && replicas > 1 {
+		time.Sleep(lingerFor)
+	}
 }
 
 // Close ends the connections.
@@ -130,6 +141,11 @@ func (r *Replica) connect(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	// To go on with no state would give away the room of all work that is running.
+	if r.hadState && !client.HasState() {
+		return errors.Join(fmt.Errorf("the state under the prefix %q has vanished; import a backup, or restart the replicas to begin with no state", r.options.Config.Prefix), client.Close())
+	}
+	r.hadState = client.HasState()
 	warm := &warmCopy{copy: durable.NewCopy(r.options.Scheduler)}
 	r.link = &link{client, warm, client.Tail(warm)}
 	return nil
@@ -156,15 +172,12 @@ func (r *Replica) goRound() {
 
 	err := r.takePart()
 	r.canLead.Store(false)
-	held := r.held
 	leaveErr := r.leave() // if this fails, the next round tries again
 	if r.running.Err() == nil {
 		r.pauseAfter(err)
 		return
 	}
-	if leaveErr == nil {
-		r.routes.awaitSuccessor(held)
-	} else {
+	if leaveErr != nil {
 		r.logger.Warn("could not give up its place, so the other replicas must wait for its lease", "error", leaveErr)
 	}
 	r.markResigned()
@@ -184,7 +197,7 @@ func (r *Replica) takePart() error {
 	if err != nil {
 		return err
 	}
-	r.held = membership.ID()
+	r.held, r.hadState = membership.ID(), true
 	defer inBackground(r.running, func(ctx context.Context) { r.peers.publish(ctx, membership) })()
 	victory, err := r.follow(membership)
 	if err != nil {
@@ -220,6 +233,7 @@ func (r *Replica) pauseAfter(err error) {
 		return
 	}
 	r.report(err)
+	r.routes.setObstacle(err.Error())
 	pause := longPause
 	if isPassing(err) {
 		pause = shortPause
@@ -244,11 +258,14 @@ func (r *Replica) report(err error) {
 		return
 	}
 	r.reported = kind
-	level := hclog.Error
-	if isPassing(err) {
-		level = hclog.Warn
+	switch {
+	case errors.Is(err, etcd.ErrUnreachable):
+		r.logger.Warn("this replica keeps trying to reach etcd; if etcd is up, check endpoints, and for TLS also https://, ca and tls_cert", "error", err)
+	case isPassing(err):
+		r.logger.Warn("this replica has lost its place, and joins again", "error", err)
+	default:
+		r.logger.Error("this replica cannot lead, and keeps trying to join", "error", err)
 	}
-	r.logger.Log(level, "this replica cannot lead for now, and keeps trying to join", "error", err)
 }
 
 // inBackground runs a function until the context ends or stop is called. Stop waits for it.

@@ -10,7 +10,7 @@ import (
 )
 
 // answerGrace is how long a forwarded call goes on after its leader has lost its place. The answer may be on its way.
-const answerGrace = 250 * time.Millisecond
+const answerGrace = 500 * time.Millisecond
 
 // A leader is the replica that etcd names. It may be dead, or still be taking over.
 type leader struct {
@@ -34,8 +34,10 @@ type route struct {
 	leader *leader // nil if none is known
 	// isOther is set if the leader is another replica.
 	isOther bool
-	// etcdErr is set while etcd cannot say who leads.
-	etcdErr error
+	// withoutEtcd says why etcd cannot tell who leads, while that is so.
+	withoutEtcd string
+	// obstacle is what last kept this replica from leading, if anything did.
+	obstacle string
 	// changed is closed when any of this changes.
 	changed chan struct{}
 }
@@ -43,8 +45,12 @@ type route struct {
 // unavailable returns why no call can be served on the route, or nil.
 func (r route) unavailable() error {
 	switch {
-	case r.etcdErr != nil:
-		return unavailable("this replica cannot tell who leads, and nothing has changed: " + r.etcdErr.Error())
+	case r.withoutEtcd != "":
+		return unavailable("this replica cannot serve, and nothing has changed: " + r.withoutEtcd)
+	case r.term == nil && !r.isOther && r.obstacle != "":
+		return unavailable("no replica leads, and nothing has changed; this one could not: " + r.obstacle)
+	case r.term == nil && !r.isOther && r.leader != nil:
+		return unavailable("nothing has changed; the leader has this replica's address, so this one is taking over or was just restarted, or two have the same etcd.advertise")
 	case r.term == nil && !r.isOther:
 		return unavailable("no replica leads at the moment, and nothing has changed; try again")
 	case r.term == nil && r.leader.unreachable != nil:
@@ -96,15 +102,19 @@ func (r *routes) change(edit func(*route)) {
 
 func (r *routes) setTerm(t *term) { r.change(func(present *route) { present.term = t }) }
 
+func (r *routes) setObstacle(cause string) {
+	r.change(func(present *route) { present.obstacle = cause })
+}
+
 func (r *routes) loseEtcd(err error) {
-	r.change(func(present *route) { present.leader, present.isOther, present.etcdErr = nil, false, err })
+	r.change(func(present *route) { present.leader, present.isOther, present.withoutEtcd = nil, false, err.Error() })
 }
 
 // setLeader reports whether the leader is a new one. The URL is empty if there is none.
 func (r *routes) setLeader(id etcd.ID, url string) (isNew bool) {
 	r.change(func(present *route) {
 		// A leader with this replica's own URL is this replica, or what it was before a restart.
-		present.etcdErr, present.isOther = nil, url != "" && url != r.self
+		present.withoutEtcd, present.isOther = "", url != "" && url != r.self
 		if url == "" {
 			present.leader = nil
 		} else if isNew = present.leader == nil || present.leader.id != id; isNew {
@@ -121,20 +131,4 @@ func (r *routes) setUnreachable(l *leader, cause error) {
 			present.leader = newLeader(l.id, l.url, cause)
 		}
 	})
-}
-
-// awaitSuccessor returns once this replica has seen that a membership doesn't lead. By then
-// the others have seen it too, and send no call to a port that is about to close.
-func (r *routes) awaitSuccessor(id etcd.ID) {
-	for timeout := time.After(time.Second); ; {
-		now := r.now()
-		if now.leader == nil || now.leader.id != id {
-			return
-		}
-		select {
-		case <-now.changed:
-		case <-timeout:
-			return
-		}
-	}
 }

@@ -23,9 +23,9 @@ func (r *Replica) Serve(c api.LeaderCall) error {
 		}
 		err := now.unavailable()
 		switch {
-		case wasForwarded(c.Request) && (now.isOther || now.etcdErr != nil): // the sender tries again, so no call goes in a circle
+		case wasForwarded(c.Request) && (now.isOther || now.withoutEtcd != ""): // the sender tries again, so no call goes in a circle
 			return decline(c.Writer)
-		case now.etcdErr != nil, now.isOther && now.leader.unreachable != nil:
+		case now.withoutEtcd != "", now.isOther && now.leader.unreachable != nil:
 			return err
 		case now.isOther:
 			if err = r.forward(c, now.leader); !errors.Is(err, errNotTaken) {

@@ -179,8 +179,10 @@ func (c *Client) explain(err error) error {
 		return fmt.Errorf("%w: %s", ErrUnreachable, *cmp.Or(c.lastFailure.Load(), new(err.Error())))
 	case errors.Is(err, rpctypes.ErrNoSpace):
 		return fmt.Errorf("%w; compact and defragment etcd, and then run etcdctl alarm disarm", err)
-	case errors.Is(err, rpctypes.ErrUserEmpty), errors.Is(err, rpctypes.ErrAuthFailed), errors.Is(err, rpctypes.ErrPermissionDenied):
-		return fmt.Errorf("%w; set username and password_file to those of a user who may read and write under %s", err, c.keys.root)
+	case errors.Is(err, rpctypes.ErrUserEmpty), errors.Is(err, rpctypes.ErrAuthFailed):
+		return fmt.Errorf("%w; set username and password_file to those of a user of etcd", err)
+	case errors.Is(err, rpctypes.ErrPermissionDenied):
+		return fmt.Errorf("%w; Berth's user needs a role that may read and write under %s", err, c.keys.root)
 	}
 	return err
 }

@@ -349,8 +349,8 @@ func TestDamagedAndNewerDataAreRefused(t *testing.T) {
 	const first, second = "log/00000000000000000001", "log/00000000000000000002"
 	for i, c := range []struct{ key, value, want string }{
 		{"format", "berth 2", `comes from a newer Berth (it has format version "2"`},
-		{"format", "other", "holds data that is not Berth's"},
-		{"format", "", "holds data that is not Berth's"},
+		{"format", "other", "holds foreign data"},
+		{"format", "", "holds foreign data"},
 		{second, entry("budgets\t\"a\"\t{}"), `comes from a newer Berth (it holds records of the unknown kind "budgets")`},
 		{second, entry("candidates\t\"a\"\t" + `{"id": "a", "price": 1}`), `comes from a newer Berth (the record "a" in "candidates" cannot be read: json: unknown field "price")`},
 		{second, "garbage", "is damaged"},

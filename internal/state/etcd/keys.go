@@ -2,9 +2,11 @@ package etcd
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
@@ -51,13 +53,30 @@ func (c *Client) checkFormat(ctx context.Context) error {
 	format, first := found.Responses[0].GetResponseRange().Kvs, found.Responses[1].GetResponseRange().Kvs
 	c.isEmpty = len(first) == 0
 	if c.isEmpty {
-		return nil
+		return c.checkNotNested(ctx)
 	}
 	if len(format) == 0 || !strings.HasPrefix(string(format[0].Value), formatName) {
-		return fmt.Errorf("the prefix %q holds data that is not Berth's, such as the key %.200q; choose another prefix", c.config.Prefix, first[0].Key)
+		return fmt.Errorf("the prefix %q already holds foreign data, such as the key %.200q; choose another prefix", c.config.Prefix, first[0].Key)
 	}
 	if version := strings.TrimPrefix(string(format[0].Value), formatName); version != formatVersion {
 		return c.tooNew(fmt.Errorf("it has format version %.20q, and this Berth reads version %s", version, formatVersion))
+	}
+	return nil
+}
+
+// checkNotNested refuses a prefix inside that of other replicas, because deleting their state would delete this one too.
+func (c *Client) checkNotNested(ctx context.Context) error {
+	for outer := c.config.Prefix; strings.LastIndex(outer, "/") > 0; {
+		outer = outer[:strings.LastIndex(outer, "/")]
+		found, err := c.get(ctx, keysUnder(outer).format)
+		if errors.Is(err, rpctypes.ErrPermissionDenied) { // this user may see nothing further out
+			return nil
+		} else if err != nil {
+			return err
+		}
+		if len(found.Kvs) > 0 && strings.HasPrefix(string(found.Kvs[0].Value), formatName) {
+			return fmt.Errorf("the prefix %q lies inside %q, which holds another state of Berth's; choose one beside it, such as %q", c.config.Prefix, outer, outer+"-2")
+		}
 	}
 	return nil
 }

@@ -90,7 +90,7 @@ func (t *Term) Write(records store.Records) (err error) {
 	}
 	// Even a refusal leaves the write in doubt, because an earlier attempt at it may have landed.
 	if err := t.ifLeading(t.lasts, clientv3.OpPut(t.client.keys.entry(h.Entry), h.with(pieces[h.Parts]))); err != nil {
-		return fmt.Errorf("%w (%w); send the same call again", store.ErrInDoubt, err)
+		return fmt.Errorf("%w (%w)", store.ErrInDoubt, err)
 	}
 	t.at.last = h
 	t.trimIfDue()

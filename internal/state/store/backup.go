@@ -70,6 +70,8 @@ func ReadFile(path string) (records Records, err error) {
 	})
 	if errors.Is(err, bolterrors.ErrTimeout) {
 		err = ErrInUse
+	} else if found, ok := errors.AsType[damage](err); ok {
+		err = fmt.Errorf("the file is damaged or is not Berth's (%s); want a berth.db or a backup of one, not compressed, and not a snapshot of etcd", string(found))
 	}
 	return records, err
 }

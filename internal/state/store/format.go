@@ -33,9 +33,14 @@ var (
 	castagnoli         = crc32.MakeTable(crc32.Castagnoli)
 )
 
-func damagedError(format string, args ...any) error {
-	return fmt.Errorf("the file is damaged or is not Berth's (%s); restore it from a backup, or move it away to start with no state", fmt.Sprintf(format, args...))
+// damage says what is wrong with a file.
+type damage string
+
+func (d damage) Error() string {
+	return fmt.Sprintf("the file is damaged or is not Berth's (%s); restore it from a backup, or move it away to start with no state", string(d))
 }
+
+func damagedError(format string, args ...any) error { return damage(fmt.Sprintf(format, args...)) }
 
 func tooNewError(format string, args ...any) error {
 	return fmt.Errorf("%s; run the newer Berth that wrote the file, or restore a backup if there was none", fmt.Sprintf(format, args...))

@@ -58,6 +58,12 @@ func Open(dir string, logger hclog.Logger) (_ Store, err error) {
 	return s, nil
 }
 
+// IsDaemonsFile reports whether a path is that of the state file in a folder that a daemon has used.
+func IsDaemonsFile(path string) bool {
+	_, err := os.Stat(filepath.Join(filepath.Dir(path), lockName))
+	return err == nil && filepath.Base(path) == FileName
+}
+
 func openForWriting(path string) (*bbolt.DB, error) {
 	// The list of free pages is rebuilt on opening, which saves each commit a write.
 	return bbolt.Open(path, 0o600, &bbolt.Options{Timeout: time.Millisecond, NoFreelistSync: true, FreelistType: bbolt.FreelistMapType})

@@ -7,12 +7,15 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/berth-scheduler/berth"
+	"github.com/berth-scheduler/berth/engine"
 	"github.com/berth-scheduler/berth/internal/input"
 	"github.com/berth-scheduler/berth/internal/state/etcd"
 	"github.com/berth-scheduler/berth/internal/state/store"
@@ -28,11 +31,20 @@ func stateFile(config berth.Config) string {
 	return filepath.Join(config.Server.StateDir, store.FileName)
 }
 
-// IsStateFile reports whether a path leads to the configuration's berth.db.
-func IsStateFile(config berth.Config, path string) bool {
-	state, stateErr := os.Stat(stateFile(config))
-	other, otherErr := os.Stat(path)
-	return config.Etcd == nil && stateErr == nil && otherErr == nil && os.SameFile(state, other)
+// CheckReplaceable returns an error if a path has a file that is not an earlier backup.
+func CheckReplaceable(path string) error {
+	info, err := os.Stat(path)
+	if errors.Is(err, fs.ErrNotExist) || err == nil && info.Mode().IsRegular() && info.Size() == 0 {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	if _, err = store.ReadFile(path); errors.Is(err, store.ErrInUse) || store.IsDaemonsFile(path) {
+		return fmt.Errorf("%s is a daemon's own state; name another file, and then use berth state import", path)
+	} else if err != nil {
+		return fmt.Errorf("%s exists, and is not a sound backup; name another file, or delete it first", path)
+	}
+	return nil
 }
 
 // Export returns the stored records, and changes nothing. It fails on a store that has never
@@ -93,6 +105,9 @@ func Import(ctx context.Context, config berth.Config, records store.Records, log
 	if isInKubernetes(config) {
 		return errInKubernetes
 	}
+	for _, name := range unknownQueues(config, records) {
+		logger.Warn("the backup has work in a queue that the configuration lacks; add the queue before you start the daemon", "queue", name)
+	}
 	if config.Etcd == nil {
 		s, err := store.Open(config.Server.StateDir, hclog.NewNullLogger()) // its lines are about a daemon's start
 		if err != nil {
@@ -110,6 +125,22 @@ func Import(ctx context.Context, config berth.Config, records store.Records, log
 		return err
 	}
 	return fill(s, records, fmt.Sprintf("choose another prefix than %q, or delete its keys first", config.Etcd.Prefix))
+}
+
+func unknownQueues(config berth.Config, records store.Records) []string {
+	names := map[string]bool{}
+	for _, r := range records.Reservations {
+		names[r.Request.Queue] = true
+	}
+	for _, r := range records.Requests {
+		if r.Request != nil {
+			names[r.Request.Queue] = true
+		}
+	}
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(names)), func(name string) bool {
+		_, known := config.Queues[name]
+		return known || name == "" || name == engine.DefaultQueue
+	})
 }
 
 // fill closes the store.
