@@ -1,14 +1,13 @@
 // Package replica makes one daemon a part of several that serve as one. docs/replicas.md says what is promised.
 //
-// A replica goes round in a circle. It connects to etcd, reads the whole state, and gets in line. It follows
+// A replica works in rounds. It connects to etcd, reads the whole state, and gets in line. It follows
 // the leader's writes until its turn comes, and then leads. Whatever goes wrong, it gives up its place
-// and begins again. So it never has to work out which part of its memory is still right.
+// and begins a new round. So it never has to work out which part of its memory is still right.
 package replica
 
 import (
 	"context"
 	"errors"
-	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -23,10 +22,6 @@ import (
 	"github.com/berth-scheduler/berth/internal/state/store"
 	"github.com/berth-scheduler/berth/queue"
 )
-
-// A replica that has lost its place begins again after the short pause. The long one is
-// for a fault that will not pass by itself, such as a state that it cannot read.
-const shortPause, longPause = 100 * time.Millisecond, 5 * time.Second
 
 // lingerFor is how long a leader keeps its port open after it has handed over. The others need a
 // moment to hear of that, and a call that they sent to a port that was just closing would be in doubt.
@@ -60,18 +55,11 @@ type Replica struct {
 	canLead atomic.Bool
 	terms   atomic.Int64
 
-	// Only the goroutine of the circle uses these.
+	// Only the goroutine of the rounds uses these.
 	link     *link   // nil without a connection
 	held     etcd.ID // the membership that has yet to be left, or 0
 	hadState bool    // set once etcd is known to have held a state
 	reported string  // the last error that was logged
-}
-
-// A link is one connection to etcd, with the copy that has been read through it.
-type link struct {
-	client *etcd.Client
-	copy   *warmCopy
-	tail   *etcd.Tail
 }
 
 // Check reads the files that the settings name, and connects to nothing.
@@ -111,7 +99,7 @@ func (r *Replica) Join() {
 	r.tasks.Go(func() {
 		defer r.markResigned()
 		for r.running.Err() == nil {
-			r.goRound()
+			r.runRound()
 		}
 	})
 }
@@ -134,149 +122,6 @@ func (r *Replica) Close() error {
 	r.disconnect()
 	r.forwarder.close()
 	return nil
-}
-
-func (r *Replica) connect(ctx context.Context) error {
-	client, err := etcd.Connect(ctx, r.options.Config)
-	if err != nil {
-		return err
-	}
-	// To go on with no state would give away the room of all work that is running.
-	if r.hadState && !client.HasState() {
-		return errors.Join(fmt.Errorf("the state under the prefix %q has vanished; import a backup, or restart the replicas to begin with no state", r.options.Config.Prefix), client.Close())
-	}
-	r.hadState = client.HasState()
-	warm := &warmCopy{copy: durable.NewCopy(r.options.Scheduler)}
-	r.link = &link{client, warm, client.Tail(warm)}
-	return nil
-}
-
-func (r *Replica) disconnect() {
-	if r.link != nil {
-		_ = r.link.client.Close() // nothing is lost with a connection
-		r.link = nil
-	}
-}
-
-func (r *Replica) goRound() {
-	if r.link == nil {
-		if err := r.connect(r.running); err != nil {
-			r.routes.loseEtcd(err)
-			r.pauseAfter(err)
-			return
-		}
-	}
-	defer r.disconnect()
-	client := r.link.client
-	defer inBackground(r.open, func(ctx context.Context) { client.Observe(ctx, r.observe) })()
-
-	err := r.takePart()
-	r.canLead.Store(false)
-	leaveErr := r.leave() // if this fails, the next round tries again
-	if r.running.Err() == nil {
-		r.pauseAfter(err)
-		return
-	}
-	if leaveErr != nil {
-		r.logger.Warn("could not give up its place, so the other replicas must wait for its lease", "error", leaveErr)
-	}
-	r.markResigned()
-	<-r.open.Done() // the roster is still needed, to forward calls
-}
-
-// takePart follows, and then leads. It returns when the replica resigns, or must begin again.
-func (r *Replica) takePart() error {
-	if err := r.leave(); err != nil { // an earlier place would hold up the line until its lease ends
-		return err
-	}
-	// The copy is warm before the replica gets in line, so that a cold one never wins.
-	if err := r.link.tail.CatchUp(r.running); err != nil {
-		return err
-	}
-	membership, err := r.link.client.Join(r.running)
-	if err != nil {
-		return err
-	}
-	r.held, r.hadState = membership.ID(), true
-	defer inBackground(r.running, func(ctx context.Context) { r.peers.publish(ctx, membership) })()
-	victory, err := r.follow(membership)
-	if err != nil {
-		return err
-	}
-	return r.lead(membership, victory)
-}
-
-func (r *Replica) leave() error {
-	if r.held == 0 {
-		return nil
-	}
-	err := r.link.client.Leave(r.open, r.held)
-	if err == nil {
-		r.held = 0
-	}
-	return err
-}
-
-func (r *Replica) observe(roster etcd.Roster, err error) {
-	if err != nil {
-		r.routes.loseEtcd(err)
-		return
-	}
-	if r.routes.setLeader(roster.Leader, roster.LeaderURL) && roster.LeaderURL != "" {
-		r.logger.Info("there is a new leader", "leader", roster.LeaderURL)
-	}
-	r.peers.compare(roster.Members)
-}
-
-func (r *Replica) pauseAfter(err error) {
-	if r.running.Err() != nil {
-		return
-	}
-	r.report(err)
-	r.routes.setObstacle(err.Error())
-	pause := longPause
-	if isPassing(err) {
-		pause = shortPause
-	}
-	select {
-	case <-r.running.Done():
-	case <-time.After(pause):
-	}
-}
-
-func isPassing(err error) bool {
-	return errors.Is(err, etcd.ErrUnreachable) || errors.Is(err, etcd.ErrDeposed) || errors.Is(err, etcd.ErrLeaseEnded)
-}
-
-// report logs an error once, however often it repeats.
-func (r *Replica) report(err error) {
-	kind := err.Error()
-	if errors.Is(err, etcd.ErrUnreachable) { // its details change with the member that was tried
-		kind = etcd.ErrUnreachable.Error()
-	}
-	if kind == r.reported {
-		return
-	}
-	r.reported = kind
-	switch {
-	case errors.Is(err, etcd.ErrUnreachable):
-		r.logger.Warn("this replica keeps trying to reach etcd; if etcd is up, check endpoints, and for TLS also https://, ca and tls_cert", "error", err)
-	case isPassing(err):
-		r.logger.Warn("this replica has lost its place, and joins again", "error", err)
-	default:
-		r.logger.Error("this replica cannot lead, and keeps trying to join", "error", err)
-	}
-}
-
-// inBackground runs a function until the context ends or stop is called. Stop waits for it.
-func inBackground(ctx context.Context, run func(context.Context)) (stop func()) {
-	ctx, cancel := context.WithCancel(ctx)
-	var running sync.WaitGroup
-	running.Go(func() { run(ctx) })
-	return func() {
-		cancel()
-		running.Wait()
-	}
 }
 
 // Ready returns why the replica could not serve a call now, if it could not.
