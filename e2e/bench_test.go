@@ -82,12 +82,16 @@ func BenchmarkDaemon(b *testing.B) {
 	b.ReportMetric(durable/dry, "durable/dry")
 }
 
-// BenchmarkSoak reserves and releases, and reports the daemon's memory after a
-// tenth of the run and at its end. Give it -benchtime 1000000x.
+// BenchmarkSoak reports the daemon's memory. Give it -benchtime 1000000x.
 func BenchmarkSoak(b *testing.B) {
 	d := thousand(b)
+	soak(b, d, func(when string) { b.ReportMetric(d.metric("process_resident_memory_bytes")/1e6, when+"-MB") })
+}
+
+// soak reserves and releases. It calls measure after a tenth of the run and at its end.
+func soak(b *testing.B, d *daemon, measure func(when string)) {
 	var numbers atomic.Int64
-	for unit, share := range []int{b.N / 10, b.N} {
+	for stage, share := range []int{b.N / 10, b.N} {
 		stop := load(clients, func(int, int) {
 			n := numbers.Add(1)
 			d.must("POST /v1/schedule", distinct(n))
@@ -97,6 +101,6 @@ func BenchmarkSoak(b *testing.B) {
 			time.Sleep(10 * time.Millisecond)
 		}
 		stop()
-		b.ReportMetric(d.metric("process_resident_memory_bytes")/1e6, []string{"early-MB", "final-MB"}[unit])
+		measure([]string{"early", "final"}[stage])
 	}
 }

@@ -52,6 +52,19 @@ func BenchmarkReplicasRate(b *testing.B) {
 	b.ReportMetric(s.at(leader).metric("berth_reservations")/s.at(leader).metric(`berth_store_writes_total{result="ok"}`), "decisions/commit")
 }
 
+// BenchmarkEtcdSize reports the size of etcd's file, and the memory of the leader and of a follower. Give it -benchtime 300000x.
+func BenchmarkEtcdSize(b *testing.B) {
+	s := thousandOnReplicas(b)
+	leader := s.settle()
+	soak(b, s.at(leader), func(when string) {
+		status, err := s.etcd.Client.Status(b.Context(), s.etcd.Addresses()[0])
+		require.NoError(b, err)
+		b.ReportMetric(float64(status.DbSize)/1e6, when+"-etcd-MB")
+		b.ReportMetric(s.at(leader).metric("process_resident_memory_bytes")/1e6, when+"-leader-MB")
+		b.ReportMetric(s.at(leader+1).metric("process_resident_memory_bytes")/1e6, when+"-follower-MB")
+	})
+}
+
 // BenchmarkReplicasFailover times the gap from a signal to the leader until a follower acknowledges a new reservation.
 // The lease is 5 seconds.
 func BenchmarkReplicasFailover(b *testing.B) {
