@@ -32,6 +32,9 @@ type KubernetesConfig struct {
 	BindTimeout   time.Duration `toml:"bind_timeout"`
 	Lease         string        `toml:"lease"`
 	LeaseDuration time.Duration `toml:"lease_duration"`
+
+	// IgnoredResources is a pointer so that the struct stays comparable. It may be nil.
+	IgnoredResources *[]string `toml:"ignored_resources"`
 }
 
 func readKubernetes(t *table, profiles map[string]Profile) *KubernetesConfig {
@@ -53,6 +56,9 @@ func readKubernetes(t *table, profiles map[string]Profile) *KubernetesConfig {
 	k.Listen = cmp.Or(t.text("listen"), "127.0.0.1:7071")
 	k.TLSCert, k.TLSKey, k.ClientCA, k.Insecure = t.path("tls_cert", ""), t.path("tls_key", ""), t.path("client_ca", ""), t.boolean("insecure")
 	k.Shortlist = t.count("shortlist")
+	if names := t.texts("ignored_resources"); len(names) > 0 {
+		k.IgnoredResources = &names
+	}
 	k.BindTimeout = cmp.Or(t.duration("bind_timeout"), 2*time.Minute)
 	k.Lease, k.LeaseDuration = cmp.Or(t.text("lease"), "berth"), cmp.Or(t.seconds("lease_duration"), 15*time.Second)
 

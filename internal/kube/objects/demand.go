@@ -11,40 +11,55 @@ import (
 
 // Demand is a pod's effective request.
 //
-// A pod that is being resized has three totals: what its spec asks for, what the kubelet has
-// allocated, and what its containers run with. It takes the largest, as in Kubernetes 1.37.
-// The library's UseStatusResources would give 1.33's answer, the sum of each container's largest.
+// A container that is being resized has three requests: what its spec asks for, what the kubelet has
+// allocated, and what it runs with. It counts with the largest, as in kube-scheduler 1.34. Later
+// versions count the same or less, so Berth never sees room that the cluster's scheduler doesn't.
 func Demand(pod *corev1.Pod) berth.Resources {
 	infeasible := resourcehelper.IsPodResizeInfeasible(pod)
 	statuses := slices.Concat(pod.Status.ContainerStatuses, pod.Status.InitContainerStatuses)
-	if len(statuses) == 0 && !infeasible {
+	if len(statuses) == 0 {
 		return total(pod)
 	}
-	asked := func(c *corev1.Container) corev1.ResourceList {
-		if infeasible { // the kubelet will never grant it
-			return nil
+	return total(withRequests(pod, func(c *corev1.Container) corev1.ResourceList {
+		s := statusOf(c, statuses)
+		if s == nil || s.Resources == nil && s.AllocatedResources == nil {
+			return c.Resources.Requests
 		}
-		return c.Resources.Requests
-	}
-	allocated := func(c *corev1.Container) corev1.ResourceList {
-		if s := statusOf(c, statuses); s != nil && s.AllocatedResources != nil {
-			return s.AllocatedResources
+		largest := corev1.ResourceList{}
+		raise(largest, s.AllocatedResources)
+		if s.Resources != nil {
+			raise(largest, s.Resources.Requests)
 		}
-		return asked(c)
-	}
-	running := func(c *corev1.Container) corev1.ResourceList {
-		if s := statusOf(c, statuses); s != nil && s.Resources != nil && s.Resources.Requests != nil {
-			return s.Resources.Requests
+		if !infeasible { // the kubelet will never grant an infeasible one
+			raise(largest, c.Resources.Requests)
 		}
-		return allocated(c)
-	}
-	demand := berth.Resources{}
-	for _, requests := range []func(*corev1.Container) corev1.ResourceList{asked, allocated, running} {
-		for name, amount := range total(withRequests(pod, requests)) {
-			demand[name] = berth.Milli(max(demand[name].Milli(), amount.Milli()))
+		return largest
+	}))
+}
+
+func raise(list, least corev1.ResourceList) {
+	for name, quantity := range least {
+		if quantity.Cmp(list[name]) > 0 {
+			list[name] = quantity
 		}
 	}
-	return demand
+}
+
+// Ignore removes some resources from all that a pod requests. It changes the pod.
+func Ignore(pod *corev1.Pod, names []string) {
+	for _, text := range names {
+		name := corev1.ResourceName(text)
+		for _, c := range slices.Concat(pod.Spec.Containers, pod.Spec.InitContainers) {
+			delete(c.Resources.Requests, name)
+		}
+		for _, s := range slices.Concat(pod.Status.ContainerStatuses, pod.Status.InitContainerStatuses) {
+			delete(s.AllocatedResources, name)
+			if s.Resources != nil {
+				delete(s.Resources.Requests, name)
+			}
+		}
+		delete(pod.Spec.Overhead, name)
+	}
 }
 
 // total adds up a pod's spec: containers, sidecars, init containers, pod-level requests and overhead.

@@ -16,8 +16,8 @@ import (
 	"github.com/berth-scheduler/berth/internal/network"
 )
 
-// maxGroupSize keeps a plan within the 256 KiB that a pod's annotations may take.
-const maxGroupSize = 2048
+// MaxGroupSize keeps a plan within the 256 KiB that a pod's annotations may take.
+const MaxGroupSize = 2048
 
 // TopologyKey is the key of a request's spec that holds a [Topology].
 const TopologyKey = network.SpecKey
@@ -43,9 +43,9 @@ func ReadMember(pod *corev1.Pod, defaultProfile string) (m Member, err error) {
 	if pod.Labels[GroupLabel] == "" {
 		return m, fmt.Errorf("the pod has the gate %s and no label %s; name its group there", Gate, GroupLabel)
 	}
-	size := pod.Annotations[sizeAnnotation]
-	if m.Size, err = strconv.Atoi(strings.TrimSpace(size)); err != nil || m.Size < 1 || m.Size > maxGroupSize {
-		return m, fmt.Errorf("the annotation %s is %.40q; want the number of pods in the group, from 1 to %d", sizeAnnotation, size, maxGroupSize)
+	size := pod.Annotations[SizeAnnotation]
+	if m.Size, err = strconv.Atoi(strings.TrimSpace(size)); err != nil || m.Size < 1 || m.Size > MaxGroupSize {
+		return m, fmt.Errorf("the annotation %s is %.40q; want the number of pods in the group, from 1 to %d", SizeAnnotation, size, MaxGroupSize)
 	}
 	if topology := m.Request.Spec[TopologyKey]; topology != nil {
 		if m.Topology, err = input.Decode[Topology](topology); err != nil {

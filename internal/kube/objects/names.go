@@ -8,9 +8,11 @@ const (
 
 	Gate       = prefix + "gang"
 	GroupLabel = prefix + "group"
+	QueueLabel = prefix + "queue"
+	RoleLabel  = prefix + "role"
 
 	PlanAnnotation     = prefix + "plan"
-	sizeAnnotation     = prefix + "group-size"
+	SizeAnnotation     = prefix + "group-size"
 	topologyAnnotation = prefix + "topology"
 	profileAnnotation  = prefix + "profile"
 	specAnnotation     = prefix + "spec"
@@ -19,4 +21,4 @@ const (
 	namespaceLabel = prefix + "namespace"
 )
 
-var podAnnotations = []string{profileAnnotation, specAnnotation, sizeAnnotation, topologyAnnotation, PlanAnnotation}
+var podAnnotations = []string{profileAnnotation, specAnnotation, SizeAnnotation, topologyAnnotation, PlanAnnotation}

@@ -53,7 +53,7 @@ func TestAPodTakesItsEffectiveRequestAlsoOnceTrimmed(t *testing.T) {
 	}
 }
 
-func TestAPodThatIsBeingResizedTakesItsLargestTotal(t *testing.T) {
+func TestAPodThatIsBeingResizedTakesTheLargestOfEachContainer(t *testing.T) {
 	const spec = `spec: {containers: [{name: a, resources: {requests: {cpu: "3"}}}, {name: b, resources: {requests: {cpu: "1"}}}]}`
 	for name, c := range map[string]struct {
 		status string
@@ -61,7 +61,7 @@ func TestAPodThatIsBeingResizedTakesItsLargestTotal(t *testing.T) {
 	}{
 		"growth counts before it is granted":            {`containerStatuses: [{name: a, allocatedResources: {cpu: "1"}}]`, 4},
 		"what is allocated counts until it is returned": {`containerStatuses: [{name: a, allocatedResources: {cpu: "5"}}]`, 6},
-		"a move between containers counts once":         {`containerStatuses: [{name: a, resources: {requests: {cpu: "1"}}}, {name: b, resources: {requests: {cpu: "3"}}}]`, 4},
+		"a move between containers counts in both":      {`containerStatuses: [{name: a, resources: {requests: {cpu: "1"}}}, {name: b, resources: {requests: {cpu: "3"}}}]`, 6},
 		"an infeasible resize doesn't count": {`conditions: [{type: PodResizePending, reason: Infeasible}],
 			containerStatuses: [{name: a, allocatedResources: {cpu: "1"}}, {name: b, allocatedResources: {cpu: "1"}}]`, 2},
 	} {

@@ -40,7 +40,7 @@ func ReadPlan(pod *corev1.Pod) (Plan, error) {
 		return Plan{}, nil
 	}
 	var r record
-	if err := json.Unmarshal([]byte(text), &r); err != nil || r.Version != planVersion || r.Size < 1 || r.Size > maxGroupSize {
+	if err := json.Unmarshal([]byte(text), &r); err != nil || r.Version != planVersion || r.Size < 1 || r.Size > MaxGroupSize {
 		return Plan{}, fmt.Errorf("the annotation %s is damaged, or from a newer Berth; it is for Berth alone to write", PlanAnnotation)
 	}
 	if _, own := r.Seats[pod.UID]; !own {

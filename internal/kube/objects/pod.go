@@ -41,8 +41,8 @@ func Request(pod *corev1.Pod, defaultProfile string) (berth.Request, error) {
 			return r, fmt.Errorf("the annotation %s is unknown; want one of %s", key, strings.Join(podAnnotations[:4], ", "))
 		}
 	}
-	if pod.Annotations[sizeAnnotation] != "" && pod.Annotations[PlanAnnotation] == "" && !Gated(pod) {
-		return r, fmt.Errorf("the pod has the annotation %s and not the scheduling gate %s, so it would start without its group; add the gate", sizeAnnotation, Gate)
+	if pod.Annotations[SizeAnnotation] != "" && pod.Annotations[PlanAnnotation] == "" && !Gated(pod) {
+		return r, fmt.Errorf("the pod has the annotation %s and not the scheduling gate %s, so it would start without its group; add the gate", SizeAnnotation, Gate)
 	}
 	if text, given := pod.Annotations[topologyAnnotation]; given {
 		if _, err := input.Decode[Topology]([]byte(text)); err != nil {
