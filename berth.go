@@ -43,6 +43,7 @@ type Scheduler struct {
 	config         Config
 	profiles       map[string]engine.Profile
 	siblings       []*engine.Engine
+	firstFilters   map[*engine.Engine][]engine.Filter // of the sibling that a driven queue runs on
 	policyProfiles map[string]engine.Profile
 	plugins        atomic.Pointer[[]*plugin]
 
@@ -166,11 +167,16 @@ func (s *Scheduler) Close() error {
 func (s *Scheduler) Sibling() (*engine.Engine, error) {
 	s.changing.Lock()
 	defer s.changing.Unlock()
+	e := s.addSibling()
+	return e, configure(context.Background(), e, s.config, s.profiles)
+}
+
+func (s *Scheduler) addSibling() *engine.Engine {
 	o := s.options.engine
 	o.Journal, o.SerialsAfter = nil, int64(len(s.siblings)+1)<<48
 	e := engine.New(o)
 	s.siblings = append(s.siblings, e)
-	return e, configure(context.Background(), e, s.config, s.profiles)
+	return e
 }
 
 func (s *Scheduler) now() time.Time {

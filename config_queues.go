@@ -69,7 +69,7 @@ func readQueue(t *table) queue.Settings {
 	}
 	s := queue.Settings{
 		Parent: t.text("parent"), Quota: readAmounts(t.table("quota")), Limit: readAmounts(t.table("limit")),
-		MinRuntime: max(t.durationOrNone("min_runtime"), 0),
+		MinRuntime: max(t.durationOrNone("min_runtime"), 0), Namespaces: t.texts("namespaces"),
 	}
 	if weight := t.number("weight"); weight != nil && *weight == 0 {
 		t.wrong("weight", "a number above 0")

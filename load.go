@@ -97,7 +97,7 @@ func (s *Scheduler) swapIn(ctx context.Context, config Config, profiles, policie
 
 func (s *Scheduler) setProfiles(ctx context.Context, config Config, profiles, policies map[string]engine.Profile) error {
 	for _, e := range s.engines() {
-		if err := configure(ctx, e, config, profiles); err != nil {
+		if err := configure(ctx, e, config, s.profilesFor(e, profiles)); err != nil {
 			return err
 		}
 		ctx = context.WithoutCancel(ctx) // all take what the first has taken

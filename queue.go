@@ -27,6 +27,7 @@ type Queue struct {
 	mu      sync.Mutex
 	machine *queue.Machine
 	paused  bool
+	driven  bool // only [DrivenQueue.Drive] advances the machine
 }
 
 // QueueOptions are for a program that stores the queue's state. The zero value keeps it in memory only.

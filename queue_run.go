@@ -57,7 +57,7 @@ func (q *Queue) turn() (next time.Time, found bool) {
 
 // advance doesn't use a caller's context, because it works for all requests.
 func (q *Queue) advance() {
-	if !q.paused {
+	if !q.paused && !q.driven {
 		began := time.Now()
 		_ = q.machine.Advance(q.open, q.now(), func() bool { return time.Since(began) > longestTurn }) // it fails only when the scheduler closes
 	}
@@ -162,7 +162,10 @@ func (s *Scheduler) setQueueRules(rules queue.Config) error {
 		return s.standby.standby.Configure(rules)
 	}
 	if q := s.queue; q != nil {
-		if _, err := q.locked(func() error { return q.machine.Configure(q.now(), rules) }); !errors.Is(err, ErrClosed) {
+		_, err := q.locked(func() error { return q.machine.Configure(q.now(), rules) })
+		if err == nil && q.driven { // the scheduler's own engine must know the queues too, for dry runs
+			return s.engine.SetQueues(rules.Limits())
+		} else if !errors.Is(err, ErrClosed) {
 			return err
 		}
 	}

@@ -183,7 +183,7 @@ func (x *plannedExchange) check(t table.Reader) error {
 
 func (x *plannedExchange) checkQueues(t *table.Table) error {
 	for _, res := range slices.Concat(x.restores, x.reserves) {
-		if err := checkQueue(t, res.Request.Account()); err != nil {
+		if err := checkQueue(t, res.Request.Account()); err != nil && !res.Outside {
 			return fmt.Errorf("reservation %.100q: %w", res.Request.ID(), err)
 		}
 	}

@@ -48,6 +48,8 @@ type Request struct {
 	Estimate Duration `json:"estimate,omitzero"`
 	// Preemptible, if it points to false, exempts the work from preemption.
 	Preemptible *bool `json:"preemptible,omitempty"`
+	// NeverPreempts makes the request wait for room, even where its queue would preempt for it.
+	NeverPreempts bool `json:"never_preempts,omitempty"`
 
 	// Roles takes the place of Count and Demand, for members that are not all alike. They are placed all or none.
 	Roles []Role `json:"roles,omitempty"`
@@ -151,7 +153,8 @@ func (r *Request) Clone() Request {
 // SameAs reports whether two requests ask the same, however they are spelled.
 func (r *Request) SameAs(other *Request) bool {
 	return r.profile() == other.profile() && r.Members() == other.Members() && r.TTL == other.TTL &&
-		r.queue() == other.queue() && r.Priority == other.Priority && r.Estimate == other.Estimate && r.preemptible() == other.preemptible() &&
+		r.queue() == other.queue() && r.Priority == other.Priority && r.Estimate == other.Estimate &&
+		r.preemptible() == other.preemptible() && r.NeverPreempts == other.NeverPreempts &&
 		slices.Equal(table.AppendDemands(nil, r.Demand), table.AppendDemands(nil, other.Demand)) &&
 		slices.EqualFunc(r.Roles, other.Roles, sameRole) &&
 		maps.Equal(r.Labels, other.Labels) &&

@@ -20,7 +20,7 @@ type Reservation struct {
 	// RenewedFor is the ttl of a lease's last renewal, if that was not the request's own.
 	RenewedFor Duration `json:"renewed_for,omitzero"`
 	// Outside marks work that something else has placed, such as a pod that kube-scheduler has
-	// bound. Its room shows in a candidate's Used, and not in its Reserved. All else is the same.
+	// bound. Its room shows in a candidate's Used, and not in its Reserved. It belongs to no queue.
 	Outside bool `json:"outside,omitempty"`
 }
 

@@ -62,6 +62,8 @@ type Settings struct {
 	Preempt []Preempt
 	// MinRuntime is how long the queue's work runs before it may be preempted.
 	MinRuntime time.Duration
+	// Namespaces lists the Kubernetes namespaces that may use a queue without children. A [Machine] doesn't read it.
+	Namespaces []string
 }
 
 // A SettingError tells what is wrong with one setting of a [Config].
@@ -131,6 +133,9 @@ func (s *Settings) check(hasChildren bool, report reporter) {
 	}
 	if hasChildren && s.MinRuntime > 0 {
 		report("min_runtime", "a queue with children has no requests of its own; set this on its children")
+	}
+	if hasChildren && len(s.Namespaces) > 0 {
+		report("namespaces", "a queue with children has no requests of its own; set this on its children")
 	}
 	if err := engine.CheckLimit(s.Quota); err != nil {
 		report("quota", "%v", err)

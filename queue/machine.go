@@ -40,6 +40,8 @@ type Options struct {
 	// Place, if set, is called in place of the engine's Schedule for each real attempt to place a whole request.
 	// It must pass the call on with the options. It lets the caller see those decisions.
 	Place func(context.Context, engine.Request, ...engine.Option) (engine.Decision, error)
+	// Authority, if set, has the last word on what waits and what runs.
+	Authority Authority
 }
 
 // A Machine keeps the requests of one engine that wait or run. It is for one goroutine at a time, but others may use the engine meanwhile.
@@ -65,6 +67,7 @@ type Machine struct {
 	lastTurn uint64
 	// These are the jobs in each unusual state. A preemptor waits for its victims to leave.
 	preemptors, preempted, degraded map[*job]bool
+	outside                         outsiders
 
 	shapes            map[digest]*shape
 	classes           classes
@@ -110,7 +113,8 @@ func newMachine(e *engine.Engine, now time.Time, config Config, o Options) (*Mac
 		byID:       ordered.NewList(func(a, b *job) int { return strings.Compare(a.ID, b.ID) }),
 		byEnd:      ordered.NewList(soonestEndFirst),
 		preemptors: map[*job]bool{}, preempted: map[*job]bool{}, degraded: map[*job]bool{},
-		shapes: map[digest]*shape{}, hopeless: map[*shape]bool{}, hopelessByMetrics: map[*shape]bool{}, failing: ordered.NewList(soonestRetryFirst),
+		outside: outsiders{jobs: map[string]*job{}},
+		shapes:  map[digest]*shape{}, hopeless: map[*shape]bool{}, hopelessByMetrics: map[*shape]bool{}, failing: ordered.NewList(soonestRetryFirst),
 	}
 	m.setOptions(o)
 	if err := m.configure(config); err != nil {
@@ -164,15 +168,22 @@ func (m *Machine) Submit(now time.Time, r engine.Request) error {
 	if s := m.shapes[key]; s != nil && errors.Is(s.failure, engine.ErrInvalid) {
 		return s.failure
 	}
-	if most := m.config.MaxWaiting; most > 0 && m.queues.root.waiting >= most {
-		return failure(ErrFull, "%d requests are waiting, and max_waiting is %d; try again later", m.queues.root.waiting, most)
-	} else if most > 0 && m.waitingBytes+size > maxWaitingBytes {
-		return failure(ErrFull, "the waiting requests take %d GiB, which is the limit; try again later", maxWaitingBytes>>30)
+	if err := m.checkRoomToWait(size); err != nil {
+		return err
 	}
 	m.lastTurn++
 	j := m.newJob(&r)
 	j.unannounced, m.unannounced = true, append(m.unannounced, j)
 	m.enter(j, Record{ID: r.ID, State: StateWaiting, Request: new(r.Clone()), Turn: m.lastTurn, Arrived: m.now, Since: m.now})
+	return nil
+}
+
+func (m *Machine) checkRoomToWait(bytes int) error {
+	if most := m.config.MaxWaiting; most > 0 && m.queues.root.waiting >= most {
+		return failure(ErrFull, "%d requests are waiting, and max_waiting is %d; try again later", m.queues.root.waiting, most)
+	} else if most > 0 && m.waitingBytes+bytes > maxWaitingBytes {
+		return failure(ErrFull, "the waiting requests take %d GiB, which is the limit; try again later", maxWaitingBytes>>30)
+	}
 	return nil
 }
 
@@ -253,7 +264,7 @@ func (m *Machine) NextDeadline() (next time.Time, found bool) {
 	if s := m.nextToRetry(); s != nil {
 		consider(s.retryAt)
 	}
-	for _, jobs := range [...]map[*job]bool{m.preempted, m.degraded} {
+	for _, jobs := range m.withDeadlines() {
 		for j := range jobs {
 			consider(j.Deadline)
 		}
@@ -261,8 +272,16 @@ func (m *Machine) NextDeadline() (next time.Time, found bool) {
 	return next, !next.IsZero()
 }
 
+// withDeadlines returns the jobs that lose their room at their deadlines. Under an authority none does.
+func (m *Machine) withDeadlines() (sets [2]map[*job]bool) {
+	if m.options.Authority == nil {
+		sets = [...]map[*job]bool{m.preempted, m.degraded}
+	}
+	return sets
+}
+
 func (m *Machine) passDeadlines() {
-	for _, jobs := range [...]map[*job]bool{m.preempted, m.degraded} {
+	for _, jobs := range m.withDeadlines() {
 		due := map[*job]bool{}
 		for j := range jobs {
 			if !j.Deadline.After(m.now) {

@@ -50,11 +50,19 @@ func (m *Machine) hasNews() bool {
 // catchUp sets the time, and takes in what has happened to the engine.
 func (m *Machine) catchUp(now time.Time) {
 	m.now = now.UTC()
+	m.observeAllBut("")
+}
+
+// observeAllBut leaves out the events of one request, whose state the caller sets itself.
+func (m *Machine) observeAllBut(request string) {
 	for _, step := range m.takeInbox() {
 		for i := range step {
-			if e := &step[i]; e.CandidateID != "" {
+			switch e := &step[i]; {
+			case e.CandidateID != "":
 				m.observeCandidate(e)
-			} else if e.Kind != engine.EventRenewed {
+			case e.RequestID == request:
+				m.fleet.markStale(e.Placements)
+			case e.Kind != engine.EventRenewed:
 				m.observeMembers(e)
 			}
 		}
@@ -109,6 +117,8 @@ func (m *Machine) observeMembers(e *engine.Event) {
 	m.fleet.markStale(e.Placements)
 	j := m.jobs[e.RequestID]
 	switch {
+	case m.isOutside(e):
+		m.observeOutsider(e)
 	case e.Kind == engine.EventPlaced || e.Kind == engine.EventRestored:
 		m.membersCame(j, e)
 	case j != nil && j.State != StateWaiting:
@@ -142,6 +152,9 @@ func (m *Machine) membersCame(j *job, e *engine.Event) {
 
 // adopt makes a job of a reservation that was never submitted.
 func (m *Machine) adopt(res *engine.Reservation) *job {
+	if res.Outside {
+		return m.addOutsider(res)
+	}
 	m.lastTurn++
 	j := m.newJob(&res.Request)
 	m.enter(j, Record{ID: res.Request.ID, State: StatePlaced, Turn: m.lastTurn, Arrived: m.now, Since: m.now}, res.Placements...)

@@ -83,6 +83,9 @@ type exemptions struct{ notPreemptible, young, yieldedTo, protected int }
 // It also returns true if a victim has changed during the search, because the pass must then begin again too.
 func (p *pass) preemptFor(s *shape) (found bool, err error) {
 	j := s.head()
+	if j.Request.NeverPreempts {
+		return false, nil
+	}
 	search := &search{trial: p.newTrial(j.Request), preemptor: j, leaving: map[*queueNode]amounts{}}
 	search.reclaims = search.reclaimable()
 	for victim := range p.preempted {

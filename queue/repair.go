@@ -48,13 +48,17 @@ func (p *pass) repair(j *job) (unfilled *engine.Request, err error) {
 		return nil, nil
 	}
 	j.repairRefusal = ""
-	for _, choices := range p.gapsOf(j) {
+	for _, gap := range p.gapsToFill(j) {
+		choices := gap.Choices
 		var d engine.Decision
 		for i := 0; i < len(choices) && d.Status != engine.StatusPlaced; i++ {
 			if d, err = p.engine.Schedule(p.ctx, choices[i], engine.Growing(), engine.Keeping(p.keeping)); err != nil {
 				j.repairRefusal = err.Error()
 				return nil, err
 			}
+		}
+		if d.Status == engine.StatusPlaced && gap.Filled != nil {
+			gap.Filled(d.Placements)
 		}
 		if d.Status != engine.StatusPlaced && unfilled == nil {
 			unfilled, j.repairRefusal = &choices[len(choices)-1], d.Reason
@@ -68,6 +72,17 @@ func (p *pass) repair(j *job) (unfilled *engine.Request, err error) {
 		return nil, nil
 	}
 	return unfilled, nil
+}
+
+// gapsToFill asks the authority, if there is one, because only that knows which member is which.
+func (m *Machine) gapsToFill(j *job) (gaps []Gap) {
+	if m.options.Authority != nil {
+		return m.options.Authority.Gaps(j.ID)
+	}
+	for _, choices := range m.gapsOf(j) {
+		gaps = append(gaps, Gap{Choices: choices})
+	}
+	return gaps
 }
 
 // gapsOf returns, for each gap in a gang, the requests that would fill it, the closest first.

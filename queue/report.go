@@ -92,7 +92,7 @@ func (m *Machine) reasonOf(j *job) string {
 	case s.failure != nil:
 		return "its decision failed, and will be tried again: " + s.reason
 	case s.hopeless:
-		return "it would not fit even in an empty fleet: " + s.reason
+		return m.whyHopeless(s)
 	case m.isTooLarge(s):
 		return "it would not fit even in an empty fleet: " + cmp.Or(s.reason, "it is too large")
 	case s.reason != "" && s.heldByPromise:
@@ -101,6 +101,13 @@ func (m *Machine) reasonOf(j *job) string {
 		return s.reason + m.whyNoVictims(s)
 	}
 	return m.whoIsAhead(j) + m.whyNoVictims(s)
+}
+
+func (m *Machine) whyHopeless(s *shape) string {
+	if m.outside.lasting > 0 && !m.isTooLarge(s) {
+		return "it would not fit even if only the services were running: " + s.reason
+	}
+	return "it would not fit even in an empty fleet: " + s.reason
 }
 
 // whoIsAhead is the reason of a request for which there is room.
@@ -132,6 +139,8 @@ func (m *Machine) whyNoVictims(s *shape) string {
 	switch {
 	case len(q.Preempt) == 0:
 		return ""
+	case s.head().Request.NeverPreempts:
+		return lead + "it asks never to preempt"
 	case len(m.preemptors) >= maxPreemptors:
 		return lead + fmt.Sprintf("%d preemptions are under way, which is the limit", maxPreemptors)
 	case s.whyNoVictims != "":

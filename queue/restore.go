@@ -101,6 +101,8 @@ func (m *Machine) Revert(now time.Time, steps ...Step) error {
 	for _, e := range slices.Concat(m.takeInbox()...) {
 		if e.CandidateID != "" {
 			m.observeCandidate(&e)
+		} else if m.isOutside(&e) {
+			m.observeOutsider(&e)
 		} else if _, noted := before[e.RequestID]; !noted && m.jobs[e.RequestID] != nil {
 			before[e.RequestID] = m.jobs[e.RequestID].Record
 		}

@@ -113,7 +113,7 @@ func (ts *totals) charge(p *Part, members int) {
 }
 
 func (t *Table) charge(res *Reservation, p *Part, members int) {
-	for a := t.Tree()[res.Request.Account()]; a != nil; a = a.parent {
+	for a := t.Tree()[res.Request.Account()]; a != nil && !res.Outside; a = a.parent {
 		a.used.charge(p, members)
 		a.members += members
 	}

@@ -73,7 +73,7 @@ func (c loadChange) book(res *Reservation, sign int) {
 }
 
 func (c loadChange) chargeAccounts(res *Reservation, sign int) {
-	for a := c.tree[res.Request.Account()]; a != nil && a.underAnyLimit; a = a.parent {
+	for a := c.tree[res.Request.Account()]; a != nil && a.underAnyLimit && !res.Outside; a = a.parent {
 		sum := c.inAccounts[a.name]
 		for i := range res.Parts {
 			sum.charge(&res.Parts[i], sign*res.Parts[i].Count)

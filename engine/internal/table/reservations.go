@@ -15,7 +15,7 @@ type Reservation struct {
 	Request Request
 	Parts   []Part
 	Lease   Lease
-	// Outside makes the room count as used, and not as reserved.
+	// Outside makes the room count as used, and not as reserved. No account is charged for it.
 	Outside bool
 
 	addedAt stamp
