@@ -45,17 +45,10 @@ func (s *Scheduler) OpenDrivenQueue(authority queue.Authority, filters ...*engin
 	return &DrivenQueue{q, e}, nil
 }
 
-// Drive calls a function that has the machine to itself, and returns the events of that call.
-// The function must leave [queue.Machine.TakeStep] to the queue.
-func (q *DrivenQueue) Drive(use func(*queue.Machine) error) (events []queue.Event, err error) {
-	_, err = q.locked(func() error {
-		err := use(q.machine)
-		step := q.machine.TakeStep(q.now())
-		events = step.Events
-		q.outbox.post(step)
-		return err
-	})
-	return events, err
+// Drive calls a function that has the machine to itself. The function must leave [queue.Machine.TakeStep] to the queue.
+func (q *DrivenQueue) Drive(use func(*queue.Machine) error) error {
+	_, err := q.locked(func() error { return use(q.machine) })
+	return err
 }
 
 // profilesFor returns the profiles as one of the scheduler's engines has them.

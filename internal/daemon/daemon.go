@@ -149,7 +149,7 @@ func Start(ctx context.Context, path string, logger hclog.Logger) (_ *Daemon, er
 func (d *Daemon) startParts(ctx context.Context, config berth.Config) error {
 	d.metrics.Watch(d.scheduler)
 	if d.kubernetes.holdsState() {
-		if err := d.startKubernetes(ctx, config.Profiles); err != nil {
+		if err := d.startKubernetes(ctx, config); err != nil {
 			return err
 		}
 	}
@@ -215,6 +215,8 @@ func (d *Daemon) api() http.Handler {
 	}
 	if d.journal != nil {
 		backend.Queue = d.journal.Queue()
+	} else if d.kubernetes.holdsState() {
+		backend.Queue = d.kubernetes.cluster.Queue()
 	}
 	if d.replica != nil {
 		backend.Replicas = d.replica

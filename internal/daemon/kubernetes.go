@@ -36,7 +36,6 @@ func newKubernetes(path string, config berth.Config, checking bool, logger hclog
 	}
 	if err == nil && !c.GatewayOnly {
 		k.access, err = guard.NewAccess(guard.Settings{Listen: c.Listen, TLSCert: c.TLSCert, TLSKey: c.TLSKey, ClientCA: c.ClientCA, Insecure: c.Insecure, Tokenless: true})
-		err = errors.Join(err, checkNoQueues(config))
 		if config.Server.Candidates != "" {
 			err = errors.Join(err, errors.New("the candidates are the cluster's nodes; remove server.candidates"))
 		}
@@ -47,25 +46,20 @@ func newKubernetes(path string, config berth.Config, checking bool, logger hclog
 	return k, inTable(path, "kubernetes", err)
 }
 
-func checkNoQueues(config berth.Config) error {
-	if config.Queueing != nil || len(config.Queues) > 0 {
-		return errors.New("pods wait in kube-scheduler's queue, and not in Berth's; remove [queueing] and [queues]")
-	}
-	return nil
-}
-
 // holdsState reports whether the candidates and reservations come from Kubernetes instead of
 // the daemon's own store. It may be called on nil.
 func (k *kubernetes) holdsState() bool { return k != nil && k.access != nil }
 
-func (d *Daemon) startKubernetes(ctx context.Context, profiles map[string]berth.Profile) error {
+func (d *Daemon) startKubernetes(ctx context.Context, config berth.Config) (err error) {
 	k := d.kubernetes
 	if warning := k.access.Warning(); warning != "" {
 		d.logger.Warn(warning, "address", k.config.Listen)
 	}
-	k.cluster = kube.NewCluster(k.connection, d.scheduler, profiles, d.logger)
-	d.closers = append(d.closers, k.cluster.Close)
-	d.metrics.WatchGangs(k.cluster.Gangs)
-	handler := k.cluster.Extender(k.access, func(verb string, status int) { d.metrics.Responded("extender "+verb, status) })
+	if k.cluster, err = kube.NewCluster(ctx, k.connection, d.scheduler, config, d.logger); err != nil {
+		return err
+	}
+	d.closers = append(d.closers, k.cluster.Close, d.metrics.WatchQueue(k.cluster.Queue()))
+	d.metrics.WatchCluster(k.cluster.State)
+	handler := k.cluster.Extender(k.access, d.metrics.Observer().Decided, func(verb string, status int) { d.metrics.Responded("extender "+verb, status) })
 	return d.listen(ctx, "kubernetes.listen", k.config.Listen, httpService(d.newHTTPServer(handler, k.access, d.settings.ReadTimeout)))
 }

@@ -1,7 +1,6 @@
 package daemon
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -87,7 +86,6 @@ func (d *Daemon) checkProfilesInUse(config berth.Config) (err error) {
 		mustKeep("the gateway", d.gateway.config.Profile)
 	}
 	if d.kubernetes.holdsState() {
-		err = cmp.Or(err, inTable(d.path, "kubernetes", checkNoQueues(config)))
 		mustKeep("the extender", d.kubernetes.config.Profile)
 		mustKeep("the placing of gangs", d.kubernetes.config.GangProfile)
 	}
@@ -146,7 +144,7 @@ func (d *Daemon) recordOutcome(a *reloadAttempt, reloaded berth.Reloaded, err er
 		outcome.Reloaded = reloaded
 		d.metrics.Track(d.scheduler.Plugins())
 		if d.kubernetes.holdsState() {
-			d.kubernetes.cluster.Reloaded(a.config.Profiles)
+			d.kubernetes.cluster.Reloaded(a.config)
 		}
 		if d.replica != nil {
 			d.replica.SetDigests(d.digests(a.config))

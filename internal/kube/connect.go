@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 
 	"github.com/go-logr/logr/funcr"
 	"github.com/hashicorp/go-hclog"
@@ -13,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	coordinationv1 "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	policyv1 "k8s.io/client-go/kubernetes/typed/policy/v1"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/klog/v2"
 
@@ -25,6 +27,7 @@ type Connection struct {
 	namespace string
 	// Each client has its own rate limit, so that pinning a large group delays neither the Lease nor Events.
 	pods, events *corev1.CoreV1Client
+	policy       *policyv1.PolicyV1Client
 	lease        *coordinationv1.CoordinationV1Client
 }
 
@@ -35,6 +38,11 @@ func Check(c berth.KubernetesConfig) (err error) {
 	}
 	if faults := validation.IsDNS1123Subdomain(c.Lease); c.Lease != "" && len(faults) > 0 {
 		err = errors.Join(err, fmt.Errorf("lease is %q: %s", c.Lease, faults[0]))
+	}
+	for _, name := range *cmp.Or(c.IgnoredResources, new([]string)) {
+		if !strings.Contains(name, "/") { // kube-scheduler ignores only these too
+			err = errors.Join(err, fmt.Errorf(`ignored_resources has %q; want the name of an extended resource, such as "nvidia.com/gpumem"`, name))
+		}
 	}
 	if c.Context != "" && c.Kubeconfig == "" {
 		err = errors.Join(err, errors.New("context needs kubeconfig"))
@@ -71,9 +79,10 @@ func Connect(c berth.KubernetesConfig, logger hclog.Logger) (*Connection, error)
 	config.QPS, config.Burst, config.UserAgent = float32(c.QPS), c.QPS, "berth"
 	config.ContentType, config.AcceptContentTypes = runtime.ContentTypeProtobuf, runtime.ContentTypeProtobuf+","+runtime.ContentTypeJSON
 	connection := &Connection{config: c, namespace: cmp.Or(c.Namespace, own)}
-	var podsErr, eventsErr, leaseErr error
+	var podsErr, eventsErr, policyErr, leaseErr error
 	connection.pods, podsErr = corev1.NewForConfig(config)
 	connection.events, eventsErr = corev1.NewForConfig(config)
+	connection.policy, policyErr = policyv1.NewForConfig(config)
 	connection.lease, leaseErr = coordinationv1.NewForConfig(config)
-	return connection, cmp.Or(err, podsErr, eventsErr, leaseErr)
+	return connection, cmp.Or(err, podsErr, eventsErr, policyErr, leaseErr)
 }

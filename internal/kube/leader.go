@@ -36,7 +36,7 @@ func (c *Cluster) campaign(ctx context.Context) {
 		defer context.AfterFunc(ctx, end)()
 		c.leading.Store(true)
 		c.logger.Info("leading: this replica places gangs", "identity", identity)
-		c.gangs.Run(term)
+		c.gangs.Lead(term)
 		c.leading.Store(false)
 		c.logger.Info("no longer leading")
 	}

@@ -42,8 +42,8 @@ type Backend struct {
 
 // State is what the daemon has for as long as it is the one that changes the state.
 type State struct {
-	// These are nil where Kubernetes holds the state, which can then only be read.
-	Queue   *berth.Queue
+	Queue *berth.Queue
+	// These two are nil where Kubernetes holds the state, which can then only be read.
 	Journal *durable.Journal
 	Store   store.Store
 	// Serving ends when the calls that wait are to end.
@@ -123,12 +123,12 @@ const (
 
 var routes = []route{
 	{"POST /v1/schedule", (*server).schedule, []string{"explain", "dry_run"}, decision, commits},
-	{"POST /v1/requests", queued((*server).submit), nil, work, commits},
-	{"GET /v1/requests", queued((*server).listRequests), []string{"state", "queue", "label", "limit", "after"}, work, reads},
-	{"GET /v1/requests/{id}", queued((*server).getRequest), []string{"wait"}, watch, reads},
-	{"DELETE /v1/requests/{id}", queued((*server).cancel), nil, work, commits},
-	{"GET /v1/queues", queued((*server).listQueues), nil, work, reads},
-	{"GET /v1/events", queued((*server).streamEvents), []string{"after"}, watch, reads},
+	{"POST /v1/requests", (*server).submit, nil, work, commits},
+	{"GET /v1/requests", readingQueue((*server).listRequests), []string{"state", "queue", "label", "limit", "after"}, work, reads},
+	{"GET /v1/requests/{id}", readingQueue((*server).getRequest), []string{"wait"}, watch, reads},
+	{"DELETE /v1/requests/{id}", (*server).cancel, nil, work, commits},
+	{"GET /v1/queues", readingQueue((*server).listQueues), nil, work, reads},
+	{"GET /v1/events", readingQueue((*server).streamEvents), []string{"after"}, watch, reads},
 	{"GET /v1/reservations", (*server).listReservations, []string{"candidate", "limit", "after"}, work, reads},
 	{"GET /v1/reservations/{id}", (*server).getReservation, nil, work, reads},
 	{"DELETE /v1/reservations/{id}", (*server).release, []string{"if_preempted"}, work, commits},

@@ -14,17 +14,22 @@ import (
 
 const maxWait = time.Hour
 
-// queued wraps the handler of a route that needs the queue.
-func queued(handle func(*server, call) error) func(*server, call) error {
+// readingQueue wraps the handler of a route that reads the queue. Under Kubernetes, that is empty until the cluster has been read.
+func readingQueue(handle func(*server, call) error) func(*server, call) error {
 	return func(s *server, c call) error {
-		if s.Queue == nil {
-			return refuse(http.StatusConflict, "Kubernetes holds the state, and pods wait in its queue; ask it instead")
+		if s.Journal == nil {
+			if err := s.Ready(); err != nil {
+				return refuse(http.StatusServiceUnavailable, "%v", err)
+			}
 		}
 		return handle(s, c)
 	}
 }
 
 func (s *server) submit(c call) error {
+	if s.Journal == nil {
+		return errMirrored
+	}
 	request, err := input.ParseRequest(c.body)
 	if err != nil {
 		return invalid(err)
@@ -45,6 +50,9 @@ func (s *server) submit(c call) error {
 }
 
 func (s *server) cancel(c call) error {
+	if s.Journal == nil {
+		return errMirrored
+	}
 	err := s.Journal.CommitQueued(func() error { return s.Queue.Cancel(c.Context(), c.PathValue("id")) })
 	if err == nil {
 		c.w.WriteHeader(http.StatusNoContent)

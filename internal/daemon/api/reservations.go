@@ -113,7 +113,7 @@ func (s *server) release(c call) error {
 	ifPreempted, err := c.flag("if_preempted")
 	switch {
 	case err != nil:
-	case ifPreempted && s.Queue != nil:
+	case ifPreempted && s.Journal != nil:
 		err = s.Journal.CommitQueued(func() error { return s.Queue.Yield(c.Context(), id) })
 	default:
 		err = s.commit(id, func() error { return s.Scheduler.Release(id) })

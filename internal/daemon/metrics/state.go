@@ -50,23 +50,6 @@ func (m *Metrics) WatchEndpoints(list func(berth.Page) []engine.CandidateState) 
 	}))
 }
 
-var (
-	leading       = prometheus.NewDesc("berth_kubernetes_leading", "1 on the replica that places gangs.", nil, nil)
-	groupsWaiting = prometheus.NewDesc("berth_kubernetes_groups_waiting", "Groups that are complete and could not be placed.", nil, nil)
-	groupOutcomes = prometheus.NewDesc("berth_kubernetes_groups_total", "Plans recorded, and groups evicted, by this replica.", []string{"outcome"}, nil)
-)
-
-// WatchGangs adds the metrics of Kubernetes' gangs.
-func (m *Metrics) WatchGangs(read func() (leads bool, waiting, placed, evicted int64)) {
-	m.registry.MustRegister(prometheus.CollectorFunc(func(out chan<- prometheus.Metric) {
-		leads, waiting, placed, evicted := read()
-		out <- prometheus.MustNewConstMetric(leading, prometheus.GaugeValue, oneIf(leads))
-		out <- prometheus.MustNewConstMetric(groupsWaiting, prometheus.GaugeValue, float64(waiting))
-		out <- prometheus.MustNewConstMetric(groupOutcomes, prometheus.CounterValue, float64(placed), "placed")
-		out <- prometheus.MustNewConstMetric(groupOutcomes, prometheus.CounterValue, float64(evicted), "evicted")
-	}))
-}
-
 // WatchLog adds the decision log's counter, until stop is called.
 func (m *Metrics) WatchLog(lost func() int64) (stop func() error) {
 	counter := prometheus.NewCounterFunc(

@@ -15,6 +15,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"golang.org/x/time/rate"
 
+	"github.com/berth-scheduler/berth/engine"
 	"github.com/berth-scheduler/berth/internal/guard"
 	"github.com/berth-scheduler/berth/internal/kube/events"
 	"github.com/berth-scheduler/berth/internal/kube/mirror"
@@ -34,6 +35,10 @@ type Extender struct {
 	Logger hclog.Logger
 	// Shortlist, unless it is 0, is the most nodes that a filter passes.
 	Shortlist int
+	// Ignored has the resources that no pod is taken to need.
+	Ignored []string
+	// Decided, if set, is told the outcome of each filter.
+	Decided func(engine.DecisionEvent)
 	// Responded is told each response's verb and status.
 	Responded func(verb string, status int)
 

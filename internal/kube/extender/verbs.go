@@ -5,14 +5,15 @@ import (
 	"context"
 	"errors"
 	"math"
+	"math/rand/v2"
 	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/types"
 	wire "k8s.io/kube-scheduler/extender/v1"
 
 	"github.com/berth-scheduler/berth"
+	"github.com/berth-scheduler/berth/engine"
 	"github.com/berth-scheduler/berth/internal/kube/events"
 	"github.com/berth-scheduler/berth/internal/kube/mirror"
 	"github.com/berth-scheduler/berth/internal/kube/objects"
@@ -27,6 +28,7 @@ type podError struct{ error }
 
 // asPod calls a function with a pod's request. If the pod's annotations are at fault, it records an Event on the pod.
 func (e *Extender) asPod(pod *corev1.Pod, step func(berth.Request) error) error {
+	objects.Ignore(pod, e.Ignored)
 	r, err := objects.Request(pod, e.Mirror.Profiles().Pods)
 	if err == nil {
 		if err = step(r); !errors.Is(err, berth.ErrInvalid) {
@@ -70,11 +72,13 @@ func (e *Extender) filter(ctx context.Context, args *wire.ExtenderArgs) (*wire.E
 	if err != nil {
 		return nil, err
 	}
+	began := time.Now()
 	outcomes, err := e.judge(ctx, args.Pod, names)
 	if err == nil && !slices.ContainsFunc(outcomes, passes) && slices.ContainsFunc(outcomes, mayBeStale) {
 		time.Sleep(catchUpTime)
 		outcomes, err = e.judge(ctx, args.Pod, names)
 	}
+	e.count(args.Pod, outcomes, err, began)
 	result := &wire.ExtenderFilterResult{FailedNodes: wire.FailedNodesMap{}, FailedAndUnresolvableNodes: wire.FailedNodesMap{}}
 	if _, own := errors.AsType[podError](err); own {
 		for _, name := range names {
@@ -92,7 +96,9 @@ func (e *Extender) filter(ctx context.Context, args *wire.ExtenderArgs) (*wire.E
 			result.FailedNodes[names[i]] = o.Rejection
 		}
 	}
-	kept = e.shorten(kept, outcomes)
+	if !objects.HasPreferences(args.Pod) {
+		kept = e.shorten(kept, outcomes)
+	}
 	passed, scored, whole := make([]string, len(kept)), make([]mirror.Outcome, len(kept)), []corev1.Node{}
 	for i, at := range kept {
 		passed[i], scored[i] = names[at], outcomes[at]
@@ -100,7 +106,7 @@ func (e *Extender) filter(ctx context.Context, args *wire.ExtenderArgs) (*wire.E
 			whole = append(whole, args.Nodes.Items[at])
 		}
 	}
-	e.Mirror.Promise(args.Pod, passed)
+	e.Mirror.Expect(args.Pod, passed)
 	e.recent.keep(args.Pod, passed, scored)
 	if args.NodeNames != nil {
 		result.NodeNames = &passed
@@ -110,21 +116,46 @@ func (e *Extender) filter(ctx context.Context, args *wire.ExtenderArgs) (*wire.E
 	return result, nil
 }
 
-// shorten keeps the best nodes. Among equal ones it keeps the first, which is fair because kube-scheduler varies their order.
+// count reports a call of filter as a decision. It is placed if any node passes.
+func (e *Extender) count(pod *corev1.Pod, outcomes []mirror.Outcome, err error, began time.Time) {
+	if e.Decided == nil {
+		return
+	}
+	d := engine.DecisionEvent{Status: berth.StatusUnschedulable, Duration: time.Since(began)}
+	if _, own := errors.AsType[podError](err); !own { // a profile that doesn't exist must not become a metric's label
+		d.Profile = objects.ProfileOf(pod, e.Mirror.Profiles().Pods)
+	}
+	if err != nil {
+		d.Status = berth.StatusError
+	} else if slices.ContainsFunc(outcomes, passes) {
+		d.Status = berth.StatusPlaced
+	}
+	e.Decided(d)
+}
+
+// shorten keeps the best nodes. It draws among equal ones, so that a burst of pods that all see the same cluster is not sent to one node.
 func (e *Extender) shorten(kept []int, outcomes []mirror.Outcome) []int {
 	if e.Shortlist == 0 || len(kept) <= e.Shortlist {
 		return kept
 	}
-	slices.SortFunc(kept, func(a, b int) int { return cmp.Or(cmp.Compare(outcomes[b].Total, outcomes[a].Total), a-b) })
+	rand.Shuffle(len(kept), func(a, b int) { kept[a], kept[b] = kept[b], kept[a] })
+	bestFirst := func(a, b int) int { return cmp.Compare(outcomes[b].Total, outcomes[a].Total) }
+	if e.Shortlist == 1 {
+		return []int{slices.MinFunc(kept, bestFirst)}
+	}
+	slices.SortFunc(kept, bestFirst)
 	return kept[:e.Shortlist]
 }
 
 // prioritize keeps the top score for the best, however narrow its lead, and
-// spreads the others over the rest of the scale.
+// spreads the others over the rest of the scale. For a pod with preferences of its own it gives no points, so that those decide.
 func (e *Extender) prioritize(ctx context.Context, args *wire.ExtenderArgs) (wire.HostPriorityList, error) {
 	names, err := e.namesIn(args)
 	if err != nil {
 		return nil, err
+	}
+	if objects.HasPreferences(args.Pod) {
+		return wire.HostPriorityList{}, nil
 	}
 	outcomes := e.recent.take(args.Pod, names)
 	if outcomes == nil {
@@ -149,56 +180,4 @@ func (e *Extender) prioritize(ctx context.Context, args *wire.ExtenderArgs) (wir
 		}
 	}
 	return scores, err
-}
-
-// preempt keeps the nodes on which the filters would pass the pod once the victims are gone.
-func (e *Extender) preempt(ctx context.Context, args *wire.ExtenderPreemptionArgs) (*wire.ExtenderPreemptionResult, error) {
-	if args.Pod == nil {
-		return nil, malformed("Pod is missing")
-	}
-	kept := map[string]*wire.MetaVictims{}
-	err := e.asPod(args.Pod, func(r berth.Request) error {
-		for node, victims := range victimsIn(args) {
-			var uids []types.UID
-			for _, victim := range victims.Pods {
-				if victim != nil {
-					uids = append(uids, types.UID(victim.UID))
-				}
-			}
-			outcomes, err := e.Mirror.Judge(ctx, args.Pod, r, []string{node}, uids...)
-			if err != nil {
-				return err
-			}
-			if passes(outcomes[0]) {
-				kept[node] = victims
-			}
-		}
-		return nil
-	})
-	if _, own := errors.AsType[podError](err); own {
-		clear(kept)
-		err = nil
-	}
-	return &wire.ExtenderPreemptionResult{NodeNameToMetaVictims: kept}, err
-}
-
-func victimsIn(args *wire.ExtenderPreemptionArgs) map[string]*wire.MetaVictims {
-	all := map[string]*wire.MetaVictims{}
-	for node, victims := range args.NodeNameToMetaVictims {
-		if victims != nil {
-			all[node] = victims
-		}
-	}
-	for node, victims := range args.NodeNameToVictims {
-		if victims == nil {
-			continue
-		}
-		all[node] = &wire.MetaVictims{NumPDBViolations: victims.NumPDBViolations}
-		for _, pod := range victims.Pods {
-			if pod != nil {
-				all[node].Pods = append(all[node].Pods, &wire.MetaPod{UID: string(pod.UID)})
-			}
-		}
-	}
-	return all
 }

@@ -1,6 +1,7 @@
 package extender
 
 import (
+	"fmt"
 	"testing"
 
 	"github.com/hashicorp/go-hclog"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/berth-scheduler/berth"
 	"github.com/berth-scheduler/berth/internal/kube/mirror"
+	"github.com/berth-scheduler/berth/internal/kube/objects"
 )
 
 func cpu(amount string) corev1.ResourceList {
@@ -77,4 +79,19 @@ func TestPreemptKeepsTheNodesThatTheVictimsFreeInBothForms(t *testing.T) {
 	after, err := e.filter(t.Context(), &wire.ExtenderArgs{Pod: urgent, NodeNames: &[]string{"128"}})
 	require.NoError(t, err)
 	assert.Empty(t, *after.NodeNames, "the victim still counts")
+}
+
+func TestPreemptCountsAGangWhole(t *testing.T) {
+	e := packing(t, "127", "128")
+	for i, node := range []string{"127", "elsewhere", "elsewhere"} {
+		member := pod(fmt.Sprint("member", i), node, "1")
+		plan := objects.Plan{Size: 3, Seats: map[types.UID]objects.Seat{member.UID: {Node: node, Slot: i}}}
+		member.Labels, member.Annotations = map[string]string{objects.GroupLabel: "g"}, map[string]string{objects.PlanAnnotation: plan.Annotation()}
+		e.Mirror.PutPod(member)
+	}
+	e.Mirror.PutPod(pod("small", "128", "0"))
+	oneOfThree, two := &wire.MetaVictims{Pods: []*wire.MetaPod{{UID: "member0"}}}, &wire.MetaVictims{Pods: []*wire.MetaPod{{UID: "on-128"}, {UID: "small"}}}
+	result, err := e.preempt(t.Context(), &wire.ExtenderPreemptionArgs{Pod: pod("urgent", "", "1"), NodeNameToMetaVictims: map[string]*wire.MetaVictims{"127": oneOfThree, "128": two}})
+	require.NoError(t, err)
+	assert.Equal(t, map[string]*wire.MetaVictims{"128": two}, result.NodeNameToMetaVictims)
 }

@@ -1,76 +1,134 @@
-// Package gang places groups of gated pods, whole or not at all.
+// Package gang runs the queue for groups of gated pods, which start whole or not at all.
 //
-// All that it knows comes from the pods, through the mirror, so any replica can
-// take over at any step. A group's steps are: wait until it is complete; record
-// a plan on one pod; pin each pod and lift its gate; and evict them all if one
-// stays unbound. After each write it waits for the mirror to show it, so the
-// next plan is made beside the holds of the last.
+// The pods are the only record. Every replica reads them from the mirror, and tells a queue of its own
+// which gangs wait and which run. Only the leader lets that queue decide, and writes the outcome on
+// the pods. So any replica can take over at any step, and a write that fails is undone by the next reading.
 //
-// The methods of [Controller] read the mirror and call the API server. What to do
-// is decided by plain functions, which are given the pods, the nodes and the time.
+// A pass has four parts, each in its own files:
+//
+//  1. Read: split groups into gangs (families.go, roster.go), and find what each needs (orders.go, replace.go).
+//  2. Tell the queue of the nodes (fleet.go) and of the gangs (assume.go, request.go, booking.go).
+//  3. Let the queue decide, and note what it has decided (decisions.go).
+//  4. Start the next write for each gang (steps.go). Writes run in the background, and the
+//     gang is left as it is until the mirror shows them.
+//
+// What to do is decided by plain functions, which are given the pods, the nodes and the time.
 package gang
 
 import (
 	"context"
-	"maps"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/cache"
-	"k8s.io/apimachinery/pkg/util/wait"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	typedpolicyv1 "k8s.io/client-go/kubernetes/typed/policy/v1"
 
+	"github.com/berth-scheduler/berth"
 	"github.com/berth-scheduler/berth/internal/kube/events"
 	"github.com/berth-scheduler/berth/internal/kube/mirror"
+	"github.com/berth-scheduler/berth/internal/kube/rules"
+	"github.com/berth-scheduler/berth/queue"
 )
 
-// A Controller places gangs while its replica leads.
-type Controller struct {
+// Options are what a [Controller] works with.
+type Options struct {
+	Scheduler   *berth.Scheduler
 	Client      typedcorev1.CoreV1Interface
+	Policy      typedpolicyv1.PolicyV1Interface
 	Mirror      *mirror.Mirror
 	Events      *events.Recorder
 	Logger      hclog.Logger
 	BindTimeout time.Duration
-	// Levels gives the labels of a profile's topology, widest first, if it has any.
-	Levels func(profile string) []string
-
-	// mirrorMayLag is set while the mirror may lack a write, ours or the last leader's.
-	mirrorMayLag bool
-	// stageStarts is when each unbound pod reached its stage, as of the last pass.
-	stageStarts map[stage]time.Time
-
-	// These keep a failed step from being repeated at once.
-	failedOrders    *cache.Expiring // by order.key; the value is Mirror.RoomVersion at the time
-	failedEvictions *cache.Expiring // by the UID of the overdue pod
-	failedReleases  *cache.Expiring // by the UID of the pod that carries the plan
-
-	// checkedClaims has the results of readClaim, by the claim's name.
-	checkedClaims *cache.Expiring
-
-	waiting, placed, evicted atomic.Int64
 }
 
-// Counts returns the groups that wait for room now, and those placed and evicted so far.
-func (c *Controller) Counts() (waiting, placed, evicted int64) {
-	return c.waiting.Load(), c.placed.Load(), c.evicted.Load()
+// A Controller follows the gangs of a cluster, and places them while its replica leads.
+type Controller struct {
+	Options
+	queue      *berth.DrivenQueue
+	configured atomic.Pointer[settings]
+	wake       chan struct{}
+	lookups    lookups
+	writes     writes
+	counts     atomic.Pointer[Counts]
+	outcomes   struct{ placed, evicted, preempted atomic.Int64 }
+	// preempting lets one victim be evicted at a time, because two may count on the same disruption budget.
+	preempting sync.Mutex
+
+	// passing is held for each pass, and guards the rest.
+	passing    sync.Mutex
+	term       context.Context // nil unless this replica leads
+	settings   *settings
+	allAreDue  bool
+	fleet      fleet
+	neighbours rules.Neighbours
+	budgets    budgets
+	groups     map[types.NamespacedName][]*gang
+	gangs      map[string]*gang // by id
+	// histories has those of the gangs that Berth has evicted, until their pods are made again.
+	histories   *cache.Expiring
+	turns       uint64
+	explainedAt time.Time
 }
 
-// Run works until the context ends.
+// New opens the scheduler's queue. [Controller.Configure] must be called before [Controller.Run].
+func New(ctx context.Context, o Options) (*Controller, error) {
+	c := &Controller{
+		Options: o, wake: make(chan struct{}, 1), lookups: newLookups(o.Client), histories: cache.NewExpiring(),
+		groups: map[types.NamespacedName][]*gang{}, gangs: map[string]*gang{},
+	}
+	filters, err := rules.Filters(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if c.queue, err = o.Scheduler.OpenDrivenQueue(authority{c}, filters...); err != nil {
+		return nil, err
+	}
+	c.fleet, c.writes.slots = newFleet(c.queue.Engine, &c.neighbours), make(chan struct{}, gangsAtOnce)
+	return c, nil
+}
+
+// Queue is for reading.
+func (c *Controller) Queue() *berth.Queue { return c.queue.Queue }
+
+// Configure tells of the configuration that the scheduler now has. Every gang is then looked at again.
+func (c *Controller) Configure(config berth.Config) {
+	c.configured.Store(newSettings(config))
+	c.signal()
+}
+
+// Counts tells of the gangs. The first two are 0 unless this replica leads.
+type Counts struct {
+	// Waiting counts the gangs that have a pod without a seat. Refused counts those of them that cannot enter a queue as they are.
+	Waiting, Refused int64
+	// These count what this replica has done.
+	Placed, Evicted, Preempted int64
+}
+
+// Counts is as of the last pass.
+func (c *Controller) Counts() (counts Counts) {
+	if last := c.counts.Load(); last != nil {
+		counts = *last
+	}
+	counts.Placed, counts.Evicted, counts.Preempted = c.outcomes.placed.Load(), c.outcomes.evicted.Load(), c.outcomes.preempted.Load()
+	return counts
+}
+
+// HasRead reports whether the queue has been told of the cluster.
+func (c *Controller) HasRead() bool { return c.counts.Load() != nil }
+
+// Run follows the mirror, which must have read the cluster, until the context ends.
 func (c *Controller) Run(ctx context.Context) {
-	const leastPause, longestPause = 20 * time.Millisecond, 500 * time.Millisecond
-	c.mirrorMayLag, c.stageStarts, c.checkedClaims = true, nil, cache.NewExpiring()
-	c.failedOrders, c.failedEvictions, c.failedReleases = cache.NewExpiring(), cache.NewExpiring(), cache.NewExpiring()
-	defer c.waiting.Store(0)
+	const leastPause, longestPause = 20 * time.Millisecond, 250 * time.Millisecond
+	defer c.budgets.watching.Wait()
 	tick := time.NewTicker(longestPause)
 	defer tick.Stop()
 	for ctx.Err() == nil {
 		began := time.Now()
-		err := c.pass(ctx)
-		if err != nil && ctx.Err() == nil {
-			c.Logger.Warn("gangs are held up", "error", err)
-		}
+		c.pass(ctx)
 		// A busy cluster always has a change. The pause leaves processor time for the extender.
 		select {
 		case <-ctx.Done():
@@ -79,45 +137,90 @@ func (c *Controller) Run(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 		case <-c.Mirror.Changed():
+		case <-c.wake:
 		case <-tick.C:
 		}
 	}
 }
 
-// pass takes each group that has an unbound pod one step further.
-func (c *Controller) pass(ctx context.Context) error {
-	if err := c.catchUp(ctx); err != nil {
-		return err
-	}
-	var queue []*order
-	stageStarts := map[stage]time.Time{}
-	checkClaim := func(name types.NamespacedName) error { return c.checkClaim(ctx, name) }
-	for _, group := range c.Mirror.Unsettled() {
-		r, unreadable := newRoster(group, c.Mirror.Profiles().Gangs)
-		c.tell(unreadable...)
-		found := findOrders(r, environment{time.Now(), c.Levels, checkClaim})
-		c.tell(found.notices...)
-
-		starts, late := overdue(r, found.replacements, c.stageStarts, time.Now(), c.BindTimeout)
-		maps.Copy(stageStarts, starts)
-		if late != nil && c.mayEvict(late) {
-			c.evict(ctx, r, late)
-			continue
+// Lead lets the controller decide and write until the context ends. It returns once no write is under way.
+func (c *Controller) Lead(term context.Context) {
+	for err := c.catchUp(term); err != nil; err = c.catchUp(term) {
+		select {
+		case <-term.Done():
+			return
+		case <-time.After(time.Second):
+			c.Logger.Warn("gangs are held up", "error", err)
 		}
-		c.release(ctx, r, starts)
-		queue = append(queue, found.orders...)
 	}
-	c.stageStarts = stageStarts
-	return c.placeAll(ctx, queue)
+	c.setTerm(term)
+	<-term.Done()
+	c.setTerm(nil) //nolint:staticcheck // nil says that there is no term
+	c.writes.running.Wait()
+}
+
+// setTerm starts each timeout afresh, and drops what the last term had decided and not yet written.
+func (c *Controller) setTerm(term context.Context) {
+	c.passing.Lock()
+	defer c.passing.Unlock()
+	c.term, c.allAreDue = term, true
+	for _, g := range c.gangs {
+		g.progress = progress{}
+	}
+	c.signal()
+}
+
+func (c *Controller) signal() {
+	select {
+	case c.wake <- struct{}{}:
+	default:
+	}
+}
+
+func (c *Controller) leads() bool { return c.term != nil && c.term.Err() == nil }
+
+func (c *Controller) pass(ctx context.Context) {
+	c.passing.Lock()
+	defer c.passing.Unlock()
+	if configured := c.configured.Load(); configured != c.settings {
+		c.settings, c.allAreDue = configured, true
+	}
+	if c.settings.preempts {
+		c.budgets.watch(ctx, c.Policy)
+	}
+	c.writes.finish()
+	changed, gone := c.read(ctx, time.Now())
+
+	leads := c.leads()
+	err := c.queue.Drive(func(m *queue.Machine) error {
+		now := time.Now()
+		for _, g := range gone {
+			c.drop(m, g, now)
+		}
+		for _, g := range changed {
+			c.assume(m, g, now)
+		}
+		if !leads {
+			return nil
+		}
+		return c.decide(m)
+	})
+	if err != nil && c.leads() && ctx.Err() == nil {
+		c.Logger.Warn("gangs are held up", "error", err)
+	}
+
+	var counts Counts
+	if leads {
+		for _, g := range changed {
+			c.tell(g.notices...)
+		}
+		counts = c.startSteps(time.Now())
+	}
+	c.counts.Store(&counts)
 }
 
 func (c *Controller) tell(notices ...notice) {
 	for _, n := range notices {
 		c.Events.Tell(n.reason, n.message, n.pods...)
 	}
-}
-
-func poll(ctx context.Context, done func() bool) error {
-	const every, timeout = 2 * time.Millisecond, 5 * time.Second
-	return wait.PollUntilContextTimeout(ctx, every, timeout, true, func(context.Context) (bool, error) { return done(), nil })
 }

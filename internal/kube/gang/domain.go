@@ -1,10 +1,13 @@
 package gang
 
 import (
+	"slices"
+
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/berth-scheduler/berth/internal/kube/mirror"
 	"github.com/berth-scheduler/berth/internal/kube/objects"
+	"github.com/berth-scheduler/berth/internal/kube/rules"
 	"github.com/berth-scheduler/berth/internal/network"
 )
 
@@ -30,15 +33,15 @@ func replacementDomains(t objects.Topology, levels []string, peers, sliceMates [
 	return domains
 }
 
-// matcher returns a function that reports whether a node lies in the domain.
-func (d domain) matcher(nodes map[string]*corev1.Node) func(*corev1.Node) bool {
-	paths := map[string]bool{}
+// rule returns the domain as the filters take it.
+func (d domain) rule(nodes map[string]*corev1.Node) (rule rules.Domain) {
+	if len(d.labels) == 0 {
+		return rule
+	}
 	for _, p := range d.peers {
 		if node := nodes[seatOf(p).Node]; node != nil {
-			paths[network.Domain(node.Labels, d.labels)] = true
+			rule.Paths = append(rule.Paths, network.Domain(node.Labels, d.labels))
 		}
 	}
-	return func(node *corev1.Node) bool {
-		return len(d.labels) == 0 || paths[network.Domain(node.Labels, d.labels)]
-	}
+	return rules.Domain{Labels: d.labels, Paths: slices.Compact(slices.Sorted(slices.Values(rule.Paths)))}
 }

@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -28,7 +28,7 @@ type stage struct {
 
 // overdue returns when each unbound pod of a group reached its stage, and the first pod that has been
 // there for longer than the timeout. A stage that the last pass didn't know starts now.
-func overdue(r *roster, replacements []objects.Member, known map[stage]time.Time, now time.Time, timeout time.Duration) (starts map[stage]time.Time, late *corev1.Pod) {
+func overdue(r *roster, replacements map[int]objects.Member, known map[stage]time.Time, now time.Time, timeout time.Duration) (starts map[stage]time.Time, late *corev1.Pod) {
 	starts = map[stage]time.Time{}
 	check := func(pod *corev1.Pod, seated bool) {
 		s := stage{pod.UID, seated, objects.Gated(pod)}
@@ -42,8 +42,8 @@ func overdue(r *roster, replacements []objects.Member, known map[stage]time.Time
 			check(p.Pod, true)
 		}
 	}
-	for _, m := range replacements {
-		check(m.Pod, false)
+	for _, slot := range slices.Sorted(maps.Keys(replacements)) {
+		check(replacements[slot].Pod, false)
 	}
 	return starts, late
 }
@@ -60,52 +60,78 @@ func victims(r *roster) (bound, unbound []*corev1.Pod) {
 	return bound, unbound
 }
 
-// mayEvict is false for a while after an eviction has failed. The group is then placed as
-// usual, because a disruption budget may allow the eviction only once the group is whole again.
-func (c *Controller) mayEvict(late *corev1.Pod) bool {
-	_, failed := c.failedEvictions.Get(late.UID)
-	return !failed
+// evictionStep evicts a gang that has an overdue pod. For a while after that has failed, the gang is
+// placed as usual, because a disruption budget may allow the eviction only once the gang is whole again.
+func (c *Controller) evictionStep(g *gang, now time.Time) step {
+	if g.late == nil || now.Before(g.noEvictionUntil) {
+		return nil
+	}
+	why := fmt.Sprintf("the pod %s was not bound within %v", g.late.Name, c.BindTimeout)
+	if g.Broken != nil {
+		why += ": " + g.Broken.Error()
+	}
+	return c.evictGang(g, why)
 }
 
-// evict takes the unbound pods last. If it is cut short, they are still overdue and it is tried again.
-func (c *Controller) evict(ctx context.Context, r *roster, late *corev1.Pod) {
-	bound, unbound := victims(r)
-	all := slices.Concat(unbound, bound)
-	for _, pods := range [][]*corev1.Pod{bound, unbound} {
-		var writes errgroup.Group
-		writes.SetLimit(writesAtOnce)
-		for _, pod := range pods {
-			writes.Go(func() error { return c.evictPod(ctx, pod) })
+// evictGang takes the unbound pods last. If it is cut short, they are still overdue and it is tried again.
+func (c *Controller) evictGang(g *gang, why string) step {
+	r, number := g.roster, g.attempts
+	return func(ctx context.Context) func() {
+		bound, unbound := victims(r)
+		if !c.evictInTurn(ctx, r, bound, unbound) {
+			return func() { g.noEvictionUntil = time.Now().Add(retryAfter) }
 		}
-		if err := writes.Wait(); err != nil {
-			c.mirrorMayLag = true
-			c.failedEvictions.Set(late.UID, nil, retryAfter)
-			c.fail(r, "evicting", err, all...)
-			return
+		c.outcomes.evicted.Add(1)
+		c.Logger.Warn("evicted a group", "group", r.id, "why", why)
+		c.Events.Tell(events.GroupEvicted, fmt.Sprintf("the group %s%s is evicted, to be made anew: %s", r.Name, attempt(number), why), slices.Concat(unbound, bound)...)
+		var failedOn []string
+		for _, p := range r.seated {
+			if isUnbound(p) {
+				failedOn = append(failedOn, nodeOf(p))
+			}
 		}
+		return func() { g.failed(failedOn) }
 	}
-	why := fmt.Sprintf("the pod %s was not bound within %v", late.Name, c.BindTimeout)
-	if r.Broken != nil {
-		why += ": " + r.Broken.Error()
-	}
-	c.evicted.Add(1)
-	c.Logger.Warn("evicted a group", "group", r.String(), "why", why)
-	c.Events.Tell(events.GroupEvicted, fmt.Sprintf("the group %s is evicted, to be made anew: %s", r.Name, why), all...)
 }
 
-func (c *Controller) evictPod(ctx context.Context, pod *corev1.Pod) error {
+// evictInTurn evicts one list of pods after the other. If it fails, it tells the gang how much of it is left.
+func (c *Controller) evictInTurn(ctx context.Context, r *roster, lists ...[]*corev1.Pod) (done bool) {
+	for _, pods := range lists {
+		if err := c.evictAll(ctx, pods); err != nil {
+			left := slices.DeleteFunc(podsIn(r.seated), c.isLeaving)
+			c.fail(ctx, r, "evicting", fmt.Errorf("%d of its %d pods are left: %w", len(left), r.seated[0].Plan.Size, err), left...)
+			return false
+		}
+	}
+	return true
+}
+
+// evictAll returns once the mirror shows the evictions.
+func (c *Controller) evictAll(ctx context.Context, pods []*corev1.Pod) error {
+	return inParallel(pods, func(pod *corev1.Pod) error {
+		if err := c.evictPod(ctx, pod); err != nil {
+			return err
+		}
+		return poll(ctx, func() bool { return c.isLeaving(pod) })
+	})
+}
+
+func (c *Controller) isLeaving(pod *corev1.Pod) bool {
+	seen := c.Mirror.Pod(pod.UID)
+	return seen == nil || !objects.Live(seen)
+}
+
+func (c *Controller) evictPod(ctx context.Context, pod *corev1.Pod, dryRun ...string) error {
 	eviction := &policyv1.Eviction{
 		ObjectMeta:    metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},
 		DeleteOptions: metav1.NewPreconditionDeleteOptions(string(pod.UID)),
 	}
-	// With retries, the client would wait whenever a disruption budget refuses, and all other groups would wait too.
+	eviction.DeleteOptions.DryRun = dryRun
+	// With retries, the client would wait whenever a disruption budget refuses.
 	err := c.Client.RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction").
 		MaxRetries(0).Timeout(writeTimeout).Body(eviction).Do(ctx).Error()
-	if err != nil && !apierrors.IsNotFound(err) {
-		return err
+	if apierrors.IsNotFound(err) || apierrors.IsConflict(err) && c.isLeaving(pod) {
+		return nil
 	}
-	return poll(ctx, func() bool {
-		seen := c.Mirror.Pod(pod.UID)
-		return seen == nil || !objects.Live(seen)
-	})
+	return err
 }

@@ -1,10 +1,17 @@
 package gang
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/berth-scheduler/berth/internal/kube/objects"
 )
 
 func TestWhoIsOverdue(t *testing.T) {
@@ -58,4 +65,53 @@ func TestWhomAnEvictionTakes(t *testing.T) {
 		assert.Equal(t, c.bound, namesOf(bound), name)
 		assert.Equal(t, c.unbound, namesOf(unbound), name)
 	}
+}
+
+func TestWhenAMemberIsStranded(t *testing.T) {
+	nodes, healthy := cluster(), pod("a", 2, bound("a1", 0))
+	nodes["c1"].Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionUnknown}}
+	known := strandings(rosterOf(t, healthy, pod("b", 2, bound("c1", 1))), nodes, nil, now)
+	for name, c := range map[string]struct {
+		group pods
+		nodes map[string]*corev1.Node
+		still bool
+	}{
+		"while its node is not ready": {pods{healthy, pod("b", 2, bound("c1", 1))}, nodes, true},
+		"while it cannot stop":        {pods{healthy, pod("b", 2, bound("c1", 1), deleted)}, nodes, true},
+		"while nothing replaces it":   {pods{healthy}, nodes, true},
+		"not once its node is back":   {pods{healthy, pod("b", 2, bound("c1", 1))}, cluster(), false},
+		"not once it is replaced":     {pods{healthy, pod("b", 2, bound("c1", 1), deleted), pod("x", 2, seated("a2", 1))}, nodes, false},
+	} {
+		later := strandings(rosterOf(t, c.group...), c.nodes, known, now.Add(time.Hour))
+		if assert.Equal(t, c.still, len(later) == 1, name) && c.still {
+			assert.Equal(t, now, later[1].since, name)
+		}
+	}
+}
+
+func TestFailedNodesAreAvoidedForLongerEachTime(t *testing.T) {
+	var h history
+	var all []string
+	for i, lasts := range []time.Duration{2 * time.Minute, 4 * time.Minute, 8 * time.Minute, 8 * time.Minute} {
+		all = append(all, fmt.Sprint("n", i))
+		h.failed(all[i:])
+		assert.Equal(t, all, h.avoided(now, time.Minute))
+		assert.Equal(t, all, h.avoided(now.Add(lasts-1), time.Minute))
+		assert.Empty(t, h.avoided(now.Add(lasts), time.Minute))
+	}
+	h.started()
+	assert.Empty(t, h.avoided(now, time.Minute))
+}
+
+func TestABudgetMustAllowAllOfAGangsPods(t *testing.T) {
+	gang := pods{pod("a", 3, bound("a1", 0)), pod("b", 3, bound("a1", 1)), pod("c", 3, pinned("a1", 2))}
+	budget := func(group string, allowed int32) *policyv1.PodDisruptionBudget {
+		b := &policyv1.PodDisruptionBudget{Status: policyv1.PodDisruptionBudgetStatus{DisruptionsAllowed: allowed}}
+		b.Spec.Selector = metav1.SetAsLabelSelector(labels.Set{objects.GroupLabel: group})
+		return b
+	}
+	assert.True(t, forbids(budget("g", 1), gang))
+	assert.False(t, forbids(budget("g", 2), gang))
+	assert.False(t, forbids(budget("other", 0), gang))
+	assert.False(t, forbids(new(policyv1.PodDisruptionBudget), gang))
 }

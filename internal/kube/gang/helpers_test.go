@@ -14,8 +14,10 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/yaml"
 
+	"github.com/berth-scheduler/berth"
 	"github.com/berth-scheduler/berth/internal/kube/mirror"
 	"github.com/berth-scheduler/berth/internal/kube/objects"
+	"github.com/berth-scheduler/berth/internal/kube/rules"
 )
 
 var (
@@ -90,6 +92,15 @@ func inJob(job string, index int) option {
 	}
 }
 
+func labelled(key, value string) option {
+	return func(p *mirror.GroupPod) { p.Labels[key] = value }
+}
+
+func as(role string) option { return labelled(objects.RoleLabel, role) }
+
+// planned changes the plan that seats a pod.
+func planned(edit func(*objects.Plan)) option { return func(p *mirror.GroupPod) { edit(&p.Plan) } }
+
 func annotated(key, value string) option {
 	return func(p *mirror.GroupPod) { p.Annotations["berth.io/"+key] = value }
 }
@@ -99,30 +110,43 @@ func spec(t *testing.T, text string) option {
 	return func(p *mirror.GroupPod) { require.NoError(t, yaml.UnmarshalStrict([]byte(text), &p.Spec)) }
 }
 
-func read[T any](t *testing.T, text string) *T {
-	value := new(T)
-	require.NoError(t, yaml.UnmarshalStrict([]byte(text), value))
-	return value
-}
-
 func groupOf(name string, group pods) mirror.Group {
 	return mirror.Group{NamespacedName: types.NamespacedName{Namespace: "ns", Name: name}, Pods: group}
 }
 
+// rosterOf is for a group that is one gang.
 func rosterOf(t *testing.T, group ...mirror.GroupPod) *roster {
-	r, unreadable := newRoster(groupOf("g", group), "gangs")
-	require.Empty(t, unreadable)
-	return r
+	rosters := splitGroup(groupOf("g", group), "gangs")
+	require.Len(t, rosters, 1)
+	require.Empty(t, rosters[0].unreadable)
+	return rosters[0]
 }
 
-// find returns the findings for a group. Only the claim "shared" is accepted.
-func find(r *roster) findings {
-	return findOrders(r, environment{now, func(string) []string { return levels }, func(claim types.NamespacedName) error {
-		if claim.String() != "ns/shared" {
-			return fmt.Errorf("%s is zonal", claim)
-		}
-		return nil
-	}})
+// testEnvironment has the claim "shared", which any node can mount, and a claim for each rack, named after it.
+func testEnvironment() environment {
+	return environment{
+		now: now, levels: map[string][]string{"gangs": levels}, queueOf: newSettings(berth.Config{}).queueOf,
+		whyNotCreated: func(objects.Member) string { return "" },
+		volumeOf: func(claim string) (v rules.Volume, err error) {
+			if len(claim) == 1 {
+				inRack := corev1.NodeSelectorRequirement{Key: "rack", Operator: corev1.NodeSelectorOpIn, Values: []string{claim}}
+				v.Affinity = &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchExpressions: []corev1.NodeSelectorRequirement{inRack}}}}
+			} else if claim != "shared" {
+				err = fmt.Errorf("%s is not bound", claim)
+			}
+			return v, err
+		},
+	}
+}
+
+func find(r *roster) findings { return findOrders(r, testEnvironment()) }
+
+func requestOf(t *testing.T, group ...mirror.GroupPod) *request {
+	r := rosterOf(t, group...)
+	request, err := newRequest(r.id, find(r).orders[0], testEnvironment(), new(rules.Neighbours), func(*rules.Nodes) {})
+	require.NoError(t, err)
+	require.NoError(t, request.Validate())
+	return request
 }
 
 // cluster has the nodes a1, a2, b1 and c1. A name's letter is the node's rack. Racks a and b share a block.

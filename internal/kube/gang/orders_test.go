@@ -2,6 +2,7 @@ package gang
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"testing"
@@ -9,17 +10,21 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	corev1 "k8s.io/api/core/v1"
 
 	"github.com/berth-scheduler/berth/internal/kube/events"
 	"github.com/berth-scheduler/berth/internal/kube/mirror"
 	"github.com/berth-scheduler/berth/internal/kube/objects"
+	"github.com/berth-scheduler/berth/internal/kube/rules"
 )
 
 var (
 	inOneRack   = annotated("topology", `{"mode": "required", "level": "rack"}`)
 	nearOneRack = annotated("topology", `{"mode": "preferred", "level": "rack"}`)
 	inPairs     = annotated("topology", `{"mode": "required", "level": "block", "slice_level": "rack", "slice_size": 2}`)
+
+	withLauncher = planned(func(p *objects.Plan) {
+		p.Roles = []objects.Role{{Name: "worker", Count: 2}, {Name: "launcher", Count: 1}}
+	})
 )
 
 // describe gives a line for each order, with its pods' slots, and then one for each notice.
@@ -39,7 +44,7 @@ func describe(f findings) (lines []string) {
 
 func TestWhichOrdersAGroupGives(t *testing.T) {
 	const full = "the group g: it has its 2 pods; this one waits for one of them to end"
-	hostPort, fresh := spec(t, `containers: [{ports: [{hostPort: 80}]}]`), aged(time.Second)
+	device, fresh := spec(t, `resourceClaims: [{name: gpu}]`), aged(time.Second)
 	for name, c := range map[string]struct {
 		group pods
 		want  []string
@@ -56,7 +61,7 @@ func TestWhichOrdersAGroupGives(t *testing.T) {
 		"pods beyond the size are refused":            {pods{pod("a", 2), pod("b", 2), pod("c", 2)}, []string{"place a=0 b=1", "GroupRefused [c]: " + full}},
 		"a group that is seated gives no more orders": {pods{pod("a", 2, seated("a1", 0)), pod("b", 2, seated("a2", 1))}, nil},
 		"unlike pods are refused together": {
-			pods{pod("a", 2), pod("b", 3)}, []string{"GroupRefused [a b]: the group g: the pods a and b differ in their group size; a group's pods must be alike"},
+			pods{pod("a", 2), pod("b", 3)}, []string{"GroupRefused [a b]: the group g: the pods a and b differ in their group size, which must be the same in a whole group"},
 		},
 
 		"the rest of a Job is placed together": {
@@ -78,8 +83,18 @@ func TestWhichOrdersAGroupGives(t *testing.T) {
 			pods{pod("a", 2, bound("a1", 0)), pod("x", 3)}, []string{"GroupRefused [x]: the group g: it runs with 2 pods, and this one gives the size 3"},
 		},
 		"a faulty replacement is refused alone": {
-			pods{pod("a", 3, bound("a1", 0)), pod("x", 3, hostPort), pod("y", 3)},
-			[]string{"place y=1", "GroupRefused [x]: the group g: the pod x has a host port, which Berth doesn't model for gangs"},
+			pods{pod("a", 3, bound("a1", 0)), pod("x", 3, device), pod("y", 3)},
+			[]string{"place y=1", "GroupRefused [x]: the group g: the pod x has a device claim, which Berth doesn't model for gangs"},
+		},
+		"the largest role has the first slots": {
+			pods{pod("a", 3, as("launcher")), pod("b", 3, as("worker")), pod("c", 3, as("worker"))}, []string{"place b=0 c=1 a=2"},
+		},
+		"a replacement takes a slot of its own role": {
+			pods{pod("b", 3, as("worker"), bound("a1", 1), withLauncher), pod("x", 3, as("launcher")), pod("y", 3, as("launcher"))},
+			[]string{"place x=2", "GroupRefused [y]: the group g: it has its 3 pods; this one waits for one of them to end"},
+		},
+		"a gang that is being preempted gets no replacement": {
+			pods{pod("a", 2, bound("a1", 0), planned(func(p *objects.Plan) { p.PreemptedBy = "ns/urgent" })), pod("x", 2)}, nil,
 		},
 		"a lost slice is one order": {
 			pods{pod("a", 4, bound("a1", 0)), pod("b", 4, bound("a2", 1)), pod("x", 4, inPairs), pod("y", 4, inPairs)}, []string{"place x=2 y=3"},
@@ -93,18 +108,12 @@ func TestWhichOrdersAGroupGives(t *testing.T) {
 }
 
 func TestAnUnreadablePodIsToldAndLeftOut(t *testing.T) {
-	r, unreadable := newRoster(groupOf("g", pods{pod("a", 2), pod("b", 2, annotated("group-size", "two"))}), "gangs")
+	r := splitGroup(groupOf("g", pods{pod("a", 2), pod("b", 2, annotated("group-size", "two"))}), "gangs")[0]
+	unreadable := r.unreadable
 	assert.Equal(t, []string{"a"}, namesOf(r.waiting))
 	require.Len(t, unreadable, 1)
 	assert.Equal(t, events.BadAnnotation, unreadable[0].reason)
 	assert.Equal(t, []string{"b"}, namesOf(unreadable[0].pods))
-}
-
-func TestAnOrdersRequestHasOnlyTheLabelsThatAllOfItsPodsShare(t *testing.T) {
-	role := func(role string) option { return func(p *mirror.GroupPod) { p.Labels["role"] = role } }
-	request := find(rosterOf(t, pod("a", 2, role("leader")), pod("b", 2, role("worker")))).orders[0].request
-	assert.Equal(t, []any{"ns/g", "gangs", 2}, []any{request.ID, request.Profile, request.Count})
-	assert.Equal(t, map[string]string{objects.GroupLabel: "g", "berth.io/namespace": "ns"}, request.Labels)
 }
 
 func TestWhereAnOrderMayGo(t *testing.T) {
@@ -115,7 +124,7 @@ func TestWhereAnOrderMayGo(t *testing.T) {
 		domains  []string // the nodes of each, in the sequence that they are tried in
 		topology string   // what the picker is asked for
 	}{
-		"a new group leaves its topology to the picker":  {pods{pod("x", 1, inOneRack)}, []string{anywhere}, `{"mode": "required", "level": "rack"}`},
+		"a new group leaves its topology to the picker":  {pods{pod("x", 1, inOneRack)}, []string{anywhere}, `{"mode":"required","level":"rack"}`},
 		"a replacement without a topology goes anywhere": {pods{peer, pod("x", 4)}, []string{anywhere}, ""},
 		"a required level is the only choice":            {pods{peer, pod("x", 4, inOneRack)}, []string{"a1 a2"}, ""},
 		"a preferred level widens step by step":          {pods{peer, pod("x", 4, nearOneRack)}, []string{"a1 a2", "a1 a2 b1", anywhere}, ""},
@@ -137,12 +146,12 @@ func TestWhereAnOrderMayGo(t *testing.T) {
 			require.Len(t, orders, 1)
 			var domains []string
 			for _, within := range orders[0].domains {
-				names, _ := eligible(cluster(), orders[0].members[0].Pod, within)
-				slices.Sort(names)
+				whyRefused := rules.Nodes{Within: within.rule(cluster())}.Check()
+				names := slices.DeleteFunc(slices.Sorted(maps.Keys(cluster())), func(name string) bool { return whyRefused(cluster()[name]) != "" })
 				domains = append(domains, strings.Join(names, " "))
 			}
 			assert.Equal(t, c.domains, domains)
-			assert.Equal(t, c.topology, string(orders[0].request.Spec[objects.TopologyKey]))
+			assert.Equal(t, c.topology, string(requestOf(t, c.group...).Spec[objects.TopologyKey]))
 		})
 	}
 }
@@ -159,14 +168,12 @@ func TestWhichPodsCanBeOneRequest(t *testing.T) {
 		"tolerations must match":               {spec(t, `tolerations: [{operator: Exists}]`), "differ in their node affinity or tolerations"},
 		"selectors must match":                 {spec(t, `nodeSelector: {rack: a}`), "differ in their selector"},
 		"images may differ":                    {spec(t, `containers: [{image: other}]`), ""},
-		"no host port, even in init":           {spec(t, `initContainers: [{ports: [{hostPort: 80}]}]`), "a host port"},
+		"another role may differ":              {func(p *mirror.GroupPod) { as("other")(p); spec(t, `nodeSelector: {rack: a}`)(p) }, ""},
 		"no required pod affinity":             {spec(t, `affinity: {podAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [{}]}}`), "a required pod affinity"},
-		"no required pod anti-affinity":        {spec(t, `affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [{}]}}`), "a required pod anti-affinity"},
-		"no hard spread constraint":            {spec(t, `topologySpreadConstraints: [{whenUnsatisfiable: DoNotSchedule}]`), "a topology spread constraint"},
 		"a soft spread constraint is fine":     {spec(t, `topologySpreadConstraints: [{whenUnsatisfiable: ScheduleAnyway}]`), ""},
 		"no device claim":                      {spec(t, `resourceClaims: [{name: gpu}]`), "a device claim"},
-		"no ephemeral volume":                  {spec(t, `volumes: [{ephemeral: {}}]`), "a volume that may be zonal"},
-		"a claim that is refused is named":     {spec(t, `volumes: [{persistentVolumeClaim: {claimName: disk}}]`), "the pod b has the volume claim disk: ns/disk is zonal"},
+		"no ephemeral volume":                  {spec(t, `volumes: [{ephemeral: {}}]`), "an ephemeral volume claim"},
+		"a claim that is refused is named":     {spec(t, `volumes: [{persistentVolumeClaim: {claimName: disk}}]`), "the pod b has the volume claim disk: disk is not bound"},
 		"a claim that any node mounts is fine": {spec(t, `volumes: [{persistentVolumeClaim: {claimName: shared}}]`), ""},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -178,21 +185,5 @@ func TestWhichPodsCanBeOneRequest(t *testing.T) {
 				assert.Regexp(t, `^GroupRefused \[a b\]: .*`+c.want, lines[0])
 			}
 		})
-	}
-}
-
-func TestWhichVolumesAreAccepted(t *testing.T) {
-	for name, c := range map[string]struct{ mode, volume, want string }{
-		"any node can mount it": {"ReadWriteMany", `{}`, ""},
-		"it has node affinity":  {"ReadWriteMany", `spec: {nodeAffinity: {}}`, "zonal"},
-		"it has a zone label":   {"ReadWriteMany", `metadata: {labels: {topology.kubernetes.io/zone: a}}`, "zonal"},
-		"it is for one pod":     {"ReadWriteOncePod", `{}`, "ReadWriteOncePod"},
-	} {
-		err := checkVolume(read[corev1.PersistentVolumeClaim](t, `spec: {accessModes: [`+c.mode+`]}`), read[corev1.PersistentVolume](t, c.volume))
-		if c.want == "" {
-			assert.NoError(t, err, name)
-		} else {
-			assert.ErrorContains(t, err, c.want, name)
-		}
 	}
 }

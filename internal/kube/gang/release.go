@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
@@ -15,49 +14,61 @@ import (
 	"github.com/berth-scheduler/berth/internal/kube/events"
 	"github.com/berth-scheduler/berth/internal/kube/mirror"
 	"github.com/berth-scheduler/berth/internal/kube/objects"
+	"github.com/berth-scheduler/berth/internal/kube/rules"
 )
-
-// writesAtOnce is how many of a group's pods are written in parallel. The client's rate limit still applies.
-const writesAtOnce = 8
 
 // settleTime is the wait between recording a plan and pinning its pods. An ordinary pod may have
 // passed the extender just before the plan was made, and taken its room. The wait lets that
 // pod show as bound while the plan can still be withdrawn.
 const settleTime = time.Second
 
-// A planStep is what to do next with a plan that still has gated pods.
-type planStep int
+// A verdict is what to do next with a plan that still has gated pods.
+type verdict int
 
 const (
-	stepWait planStep = iota
-	stepWithdraw
-	stepPin
+	verdictWait verdict = iota
+	verdictWithdraw
+	verdictPin
 )
 
-// release pins the seated pods that are still gated, and lifts their gates.
-func (c *Controller) release(ctx context.Context, r *roster, stageStarts map[stage]time.Time) {
-	for planner, gated := range gatedByPlanner(r) {
-		if _, failed := c.failedReleases.Get(planner); failed {
-			continue
-		}
-		waited := time.Since(stageStarts[stage{pod: gated[0].UID, seated: true, gated: true}])
-		var err error
-		switch step, why := nextStep(r, gated, c.Mirror.Nodes(), waited); step {
-		case stepWithdraw:
-			c.Logger.Info("a plan is withdrawn before any pin", "group", r.String(), "why", why)
-			err = c.patch(ctx, gated[0].Planner, newPatch(gated[0].Planner).annotate(nil))
-		case stepPin:
-			err = c.pinAll(ctx, r, gated)
-		}
-		if err == nil {
-			continue
-		}
-		c.mirrorMayLag = true
-		if !apierrors.IsConflict(err) && ctx.Err() == nil {
-			c.failedReleases.Set(planner, nil, retryAfter/3)
-			c.fail(r, "pinning", err, gated[0].Pod)
+// releaseStep pins the seated pods that are still gated, and lifts their gates.
+func (c *Controller) releaseStep(g *gang, now time.Time) step {
+	if len(g.stageStarts) == 0 || now.Before(g.noPinUntil) {
+		return nil
+	}
+	var ready []mirror.GroupPod
+	for _, gated := range gatedByPlanner(g.roster) {
+		waited := now.Sub(g.stageStarts[stage{pod: gated[0].UID, seated: true, gated: true}])
+		switch next, why := judgePlan(g.roster, gated, c.fleet.nodes, waited); next {
+		case verdictWithdraw:
+			return c.withdrawStep(g, gated[0].Planner, why)
+		case verdictPin:
+			ready = append(ready, gated...)
+		case verdictWait:
 		}
 	}
+	if ready == nil {
+		return nil
+	}
+	r, number := g.roster, g.attempts
+	return func(ctx context.Context) func() { return c.afterRelease(ctx, g, r, c.pinAll(ctx, r, ready, number)) }
+}
+
+func (c *Controller) withdrawStep(g *gang, planner *corev1.Pod, why error) step {
+	r := g.roster
+	return func(ctx context.Context) func() {
+		c.Logger.Info("a plan is withdrawn before any pin", "group", r.id, "why", why)
+		return c.afterRelease(ctx, g, r, c.patch(ctx, newPatch(planner).annotate(objects.PlanAnnotation, "")))
+	}
+}
+
+// afterRelease reports a write that has failed, unless its pod had only changed meanwhile.
+func (c *Controller) afterRelease(ctx context.Context, g *gang, r *roster, err error) func() {
+	if err == nil || apierrors.IsConflict(err) {
+		return nil
+	}
+	c.fail(ctx, r, "pinning", err, r.seated[0].Pod)
+	return func() { g.noPinUntil = time.Now().Add(retryAfter / 3) }
 }
 
 // gatedByPlanner returns the seated pods that are still gated, by the UID of the pod that carries their plan.
@@ -71,16 +82,16 @@ func gatedByPlanner(r *roster) map[types.UID][]mirror.GroupPod {
 	return gated
 }
 
-// nextStep decides for the gated pods of one plan, which have had their seats for the time waited.
-// It gives a reason with stepWithdraw.
-func nextStep(r *roster, gated []mirror.GroupPod, nodes map[string]*corev1.Node, waited time.Duration) (planStep, error) {
+// judgePlan decides for the gated pods of one plan, which have had their seats for the time waited.
+// It gives a reason with verdictWithdraw.
+func judgePlan(r *roster, gated []mirror.GroupPod, nodes map[string]*corev1.Node, waited time.Duration) (verdict, error) {
 	if why := whyWithdraw(r, gated, nodes); why != nil {
-		return stepWithdraw, why
+		return verdictWithdraw, why
 	}
 	if waited < settleTime {
-		return stepWait, nil
+		return verdictWait, nil
 	}
-	return stepPin, nil
+	return verdictPin, nil
 }
 
 // whyWithdraw says why a plan should be made anew, or returns nil.
@@ -101,10 +112,9 @@ func whyWithdraw(r *roster, gated []mirror.GroupPod, nodes map[string]*corev1.No
 	if r.Broken != nil && !slices.ContainsFunc(r.seated, isPinnedAndUnbound) {
 		return r.Broken
 	}
-	whyRefused := nodeCheck(gated[0].Pod)
-	for _, seat := range plan.Seats {
-		if node := nodes[seat.Node]; node == nil || whyRefused(node) != "" {
-			return fmt.Errorf("the node %s is no longer eligible", seat.Node)
+	for _, p := range gated {
+		if node := nodes[nodeOf(p)]; node == nil || rules.NodesFor(p.Pod).Check()(node) != "" {
+			return fmt.Errorf("the node %s is no longer eligible", nodeOf(p))
 		}
 	}
 	return nil
@@ -114,37 +124,39 @@ func isPinnedAndUnbound(p mirror.GroupPod) bool {
 	return !objects.Gated(p.Pod) && p.Spec.NodeName == ""
 }
 
-// pinAll pins one pod before the others. If something refuses pins, such as a webhook, none of the group then runs.
-func (c *Controller) pinAll(ctx context.Context, r *roster, gated []mirror.GroupPod) error {
-	if err := c.pin(ctx, gated[0]); err != nil {
-		return err
-	}
-	var writes errgroup.Group
-	writes.SetLimit(writesAtOnce)
-	for _, p := range gated[1:] {
-		writes.Go(func() error { return c.pin(ctx, p) })
-	}
-	if err := writes.Wait(); err != nil {
-		return err
-	}
-	pods := make([]*corev1.Pod, len(gated))
+// pinAll pins one pod before the others. If something refuses pins, such as a webhook, none of the gang then runs.
+func (c *Controller) pinAll(ctx context.Context, r *roster, gated []mirror.GroupPod, number int) error {
+	patches := make([]podPatch, len(gated))
 	for i, p := range gated {
-		pods[i] = p.Pod
+		patches[i] = pinPatch(p)
 	}
-	c.Events.Tell(events.GroupPlaced, fmt.Sprintf("the group %s is placed, and this pod pinned to its node", r.Name), pods...)
+	if err := c.patch(ctx, patches[0]); err != nil {
+		return err
+	}
+	if err := c.patch(ctx, patches[1:]...); err != nil {
+		return err
+	}
+	told := podsIn(gated)
+	if !c.Events.HasTimeFor(len(told)) {
+		told = told[:1]
+	}
+	c.Events.Tell(events.GroupPlaced, fmt.Sprintf("the group %s%s is placed, and this pod pinned to its node", r.Name, attempt(number)), told...)
 	return nil
-}
-
-func (c *Controller) pin(ctx context.Context, p mirror.GroupPod) error {
-	return c.patch(ctx, p.Pod, pinPatch(p))
 }
 
 // pinPatch also gives a pod a copy of its own seat. It then keeps the seat when the pod with the whole plan is gone.
 func pinPatch(p mirror.GroupPod) podPatch {
-	change := newPatch(p.Pod).release(p.Pod, seatOf(p).Node)
+	change := newPatch(p.Pod).release(seatOf(p).Node).annotate(objects.PromiseAnnotation, "")
 	if p.Planner.UID != p.UID {
-		own := objects.Plan{Size: p.Plan.Size, Seats: map[types.UID]objects.Seat{p.UID: seatOf(p)}}
-		change = change.annotate(new(own.Annotation()))
+		change = change.annotate(objects.PlanAnnotation, ownPlan(p).Annotation())
 	}
 	return change
+}
+
+// ownPlan is the plan that a pod carries, or is to carry.
+func ownPlan(p mirror.GroupPod) objects.Plan {
+	if p.Planner.UID == p.UID {
+		return p.Plan
+	}
+	return p.Plan.Only(p.UID)
 }

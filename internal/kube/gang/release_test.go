@@ -18,24 +18,24 @@ func TestWhatHappensToAPlanNext(t *testing.T) {
 		group  pods
 		broken error
 		waited time.Duration
-		want   planStep
+		want   verdict
 		why    string
 	}{
-		"a new plan waits":                      {group: plan(seated("a2", 1)), waited: settleTime - 1, want: stepWait},
-		"a settled plan is pinned":              {group: plan(seated("a2", 1)), waited: settleTime, want: stepPin},
-		"it is withdrawn if a pod is gone":      {group: plan(seated("a2", 1), deleted), want: stepWithdraw, why: "one of its pods is gone"},
-		"it is withdrawn if its room is gone":   {group: plan(seated("a2", 1)), broken: taken, waited: settleTime, want: stepWithdraw, why: taken.Error()},
-		"it is withdrawn if a node is gone":     {group: plan(seated("gone", 1)), want: stepWithdraw, why: "the node gone is no longer eligible"},
-		"it is withdrawn if a node is cordoned": {group: plan(seated("c1", 1)), want: stepWithdraw, why: "the node c1 is no longer eligible"},
-		"after one pin it is carried through":   {group: plan(pinned("c1", 1)), broken: taken, waited: settleTime, want: stepPin},
+		"a new plan waits":                      {group: plan(seated("a2", 1)), waited: settleTime - 1, want: verdictWait},
+		"a settled plan is pinned":              {group: plan(seated("a2", 1)), waited: settleTime, want: verdictPin},
+		"it is withdrawn if a pod is gone":      {group: plan(seated("a2", 1), deleted), want: verdictWithdraw, why: "one of its pods is gone"},
+		"it is withdrawn if its room is gone":   {group: plan(seated("a2", 1)), broken: taken, waited: settleTime, want: verdictWithdraw, why: taken.Error()},
+		"it is withdrawn if a node is gone":     {group: plan(seated("gone", 1)), want: verdictWithdraw, why: "the node gone is no longer eligible"},
+		"it is withdrawn if a node is cordoned": {group: plan(seated("c1", 1)), want: verdictWithdraw, why: "the node c1 is no longer eligible"},
+		"after one pin it is carried through":   {group: plan(pinned("c1", 1)), broken: taken, waited: settleTime, want: verdictPin},
 		"it stays if the lost room may be another plan's": {
-			group: append(plan(seated("a2", 1)), pod("c", 3, pinned("b1", 2))), broken: taken, waited: settleTime, want: stepPin,
+			group: append(plan(seated("a2", 1)), pod("c", 3, pinned("b1", 2))), broken: taken, waited: settleTime, want: verdictPin,
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r, nodes := rosterOf(t, c.group...), cluster()
 			r.Broken, nodes["c1"].Spec.Unschedulable = c.broken, true
-			step, why := nextStep(r, gatedByPlanner(r)["a"], nodes, c.waited)
+			step, why := judgePlan(r, gatedByPlanner(r)["a"], nodes, c.waited)
 			assert.Equal(t, c.want, step)
 			if c.why == "" {
 				assert.NoError(t, why)
@@ -66,6 +66,10 @@ func TestWhatAPinWrites(t *testing.T) {
 		"another pod gets its own seat": {
 			onePlan(pod("a", 2, seated("b1", 0)), pod("b", 2, seated("a1", 1))),
 			`, "annotations": {"berth.io/plan": "{\"version\":1,\"size\":2,\"seats\":{\"b\":{\"node\":\"a1\",\"slot\":1}}}"}`, `{` + pin + `}`,
+		},
+		"an empty term stays empty": {
+			pods{pod("a", 1, seated("a1", 0), spec(t, `affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: {nodeSelectorTerms: [{}, {matchExpressions: [{key: ssd, operator: Exists}]}]}}}`))}, ``,
+			`{}, {"matchExpressions": [{"key": "ssd", "operator": "Exists"}], ` + pin + `}`,
 		},
 		"every term of an affinity gets the pin": {
 			pods{pod("a", 1, seated("a1", 0), either)}, ``,

@@ -14,11 +14,11 @@ import (
 
 // findReplacements gives the vacant slots of a running group to its waiting pods.
 // A faulty pod is refused alone, and is no reason to evict the others.
-func findReplacements(r *roster, env environment) (f findings) {
-	size := r.peers[0].Plan.Size
-	var valid []objects.Member
-	for _, m := range r.waiting {
-		err := checkShapes([]objects.Member{m}, env.checkClaim)
+func (f *findings) findReplacements(r *roster, waiting []objects.Member, env environment) {
+	size, roles := r.peers[0].Plan.Size, r.peers[0].Plan.Roles
+	var valid, surplus []objects.Member
+	for _, m := range waiting {
+		err := checkShapes([]objects.Member{m}, env)
 		if m.Size != size {
 			err = fmt.Errorf("it runs with %d pods, and this one gives the size %d", size, m.Size)
 		}
@@ -28,47 +28,47 @@ func findReplacements(r *roster, env environment) (f findings) {
 			valid = append(valid, m)
 		}
 	}
-	bySlot, surplus := fillSlots(r, size, valid)
+	f.replacements, surplus = fillSlots(r, size, roles, valid)
 	f.refuseSurplus(r, size, surplus)
 
 	emptySlices := map[int][]int{} // the slots to fill in each slice that has no member left
-	for _, slot := range slices.Sorted(maps.Keys(bySlot)) {
-		m := bySlot[slot]
-		f.replacements = append(f.replacements, m)
-		mates := sliceMates(r.seated, slot, m.Topology.SliceSize)
-		if mates == nil {
-			mates = sliceMates(r.peers, slot, m.Topology.SliceSize)
+	for _, slot := range slices.Sorted(maps.Keys(f.replacements)) {
+		m := f.replacements[slot]
+		sliceSize := m.Topology.SliceSize
+		if roles != nil && slot >= roles[0].Count {
+			sliceSize = 0
 		}
-		if m.Topology.SliceSize > 1 && len(mates) == 0 {
-			slice := slot / m.Topology.SliceSize
-			emptySlices[slice] = append(emptySlices[slice], slot)
+		mates := sliceMates(r.seated, slot, sliceSize)
+		if mates == nil {
+			mates = sliceMates(r.peers, slot, sliceSize)
+		}
+		if sliceSize > 1 && len(mates) == 0 {
+			emptySlices[slot/sliceSize] = append(emptySlices[slot/sliceSize], slot)
 			continue
 		}
-		o := newOrder(r, []objects.Member{m}, []int{slot})
-		delete(o.request.Spec, objects.TopologyKey)
-		o.domains = replacementDomains(m.Topology, env.levels(m.Request.Profile), r.seated, mates)
+		o := newOrder([]objects.Member{m}, []int{slot}, roles)
+		o.topology, o.domains = nil, replacementDomains(m.Topology, env.levels[m.Request.Profile], r.seated, mates)
 		f.orders = append(f.orders, o)
 	}
 	for _, slice := range slices.Sorted(maps.Keys(emptySlices)) {
-		f.replaceSlice(r, membersIn(bySlot, emptySlices[slice]), emptySlices[slice], env)
+		f.replaceSlice(r, membersIn(f.replacements, emptySlices[slice]), emptySlices[slice], env)
 	}
-	return f
 }
 
 // replaceSlice adds one order for a slice that has no member left, once all of its replacements are there.
 func (f *findings) replaceSlice(r *roster, members []objects.Member, slots []int, env environment) {
 	topology := members[0].Topology
-	if err := checkShapes(members, env.checkClaim); err != nil {
+	if err := checkShapes(members, env); err != nil {
 		f.refuse(r, err, members...)
 		return
 	}
 	if len(members) < topology.SliceSize {
-		f.incomplete(members, env.now, fmt.Sprintf("a slice of the group %s has %d of its %d pods", r.Name, len(members), topology.SliceSize))
+		f.incomplete(members, env, fmt.Sprintf("a slice of the group %s has %d of its %d pods", r.Name, len(members), topology.SliceSize))
 		return
 	}
-	o := newOrder(r, members, slots)
-	o.request.Spec[objects.TopologyKey] = objects.MustJSON(objects.Topology{Mode: network.ModeRequired, Level: topology.SliceLevel})
-	o.domains = replacementDomains(topology, env.levels(o.request.Profile), r.seated, nil)
+	o := newOrder(members, slots, r.peers[0].Plan.Roles)
+	o.topology = &objects.Topology{Mode: network.ModeRequired, Level: topology.SliceLevel}
+	o.domains = replacementDomains(topology, env.levels[members[0].Request.Profile], r.seated, nil)
 	f.orders = append(f.orders, o)
 }
 
@@ -89,17 +89,14 @@ func sliceMates(peers []mirror.GroupPod, slot, sliceSize int) (mates []mirror.Gr
 	return mates
 }
 
-// fillSlots gives the group's vacant slots to members, and returns the members that are left over.
+// fillSlots gives the gang's vacant slots to members of their roles, and returns the members that are left over.
 //
 // A pod of an indexed Job takes the slot of the pod that it replaces, which is found from a peer
 // of that Job. If the peer has index 0 and slot 4, then index 2 has slot 6. Other pods take the lowest vacant slots.
-func fillSlots(r *roster, size int, members []objects.Member) (bySlot map[int]objects.Member, surplus []objects.Member) {
-	vacant, offsets := map[int]bool{}, map[types.UID]int{}
-	for slot := range size {
-		vacant[slot] = true
-	}
+func fillSlots(r *roster, size int, roles []objects.Role, members []objects.Member) (bySlot map[int]objects.Member, surplus []objects.Member) {
+	taken, offsets := map[int]bool{}, map[types.UID]int{}
 	for _, p := range r.seated {
-		delete(vacant, seatOf(p).Slot)
+		taken[seatOf(p).Slot] = true
 	}
 	for _, p := range r.peers {
 		if index, ok := objects.Index(p.Pod); ok {
@@ -107,19 +104,34 @@ func fillSlots(r *roster, size int, members []objects.Member) (bySlot map[int]ob
 		}
 	}
 	bySlot = map[int]objects.Member{}
-	for _, m := range members {
+	take := func(m objects.Member, from, to int) bool {
+		first, end := slotsOf(objects.RoleOf(m.Pod), size, roles)
+		for slot := max(from, first); slot < min(to, end); slot++ {
+			if !taken[slot] {
+				taken[slot], bySlot[slot] = true, m
+				return true
+			}
+		}
+		return false
+	}
+	surplus = slices.DeleteFunc(slices.Clone(members), func(m objects.Member) bool {
 		index, indexed := objects.Index(m.Pod)
-		if offset, known := offsets[objects.Owner(m.Pod).UID]; indexed && known && vacant[index+offset] {
-			bySlot[index+offset] = m
-			delete(vacant, index+offset)
-		} else {
-			surplus = append(surplus, m)
-		}
+		offset, known := offsets[objects.Owner(m.Pod).UID]
+		return indexed && known && take(m, index+offset, index+offset+1)
+	})
+	return bySlot, slices.DeleteFunc(surplus, func(m objects.Member) bool { return take(m, 0, size) })
+}
+
+// slotsOf returns a role's first slot, and the one after its last. In a gang without roles, any pod may have any slot.
+func slotsOf(name string, size int, roles []objects.Role) (first, end int) {
+	if roles == nil {
+		return 0, size
 	}
-	for _, slot := range slices.Sorted(maps.Keys(vacant)) {
-		if len(surplus) > 0 {
-			bySlot[slot], surplus = surplus[0], surplus[1:]
+	for _, role := range roles {
+		if role.Name == name {
+			return first, first + role.Count
 		}
+		first += role.Count
 	}
-	return bySlot, surplus
+	return 0, 0
 }

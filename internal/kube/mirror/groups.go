@@ -17,22 +17,31 @@ type group struct {
 	name types.NamespacedName
 	pods map[*pod]struct{}
 	// carriers has the pods that carry a plan which seats other pods too.
-	carriers  map[*pod]struct{}
-	vacancies map[int]vacancy // by slot
+	carriers map[*pod]struct{}
+	// promiseCarriers has the pods that carry a promise. promised has the nodes that those give the group's pods.
+	promiseCarriers map[*pod]struct{}
+	promised        map[*pod]string
 }
 
-// inGroup is also true of a gated pod that names no group, so that the controller can tell it so.
-func inGroup(object *corev1.Pod) bool {
-	return object.Labels[objects.GroupLabel] != "" || objects.Gated(object)
+// alonePrefix and its own name make the group of a pod that names none. No label can have such a value.
+const alonePrefix = "pod:"
+
+// groupOf returns "" for an ordinary pod.
+func groupOf(object *corev1.Pod) string {
+	name := object.Labels[objects.GroupLabel]
+	if name == "" && (objects.Gated(object) || object.Annotations[objects.PlanAnnotation] != "") {
+		return alonePrefix + object.Name
+	}
+	return name
 }
 
 func (m *Mirror) joinGroup(p *pod) {
-	if !inGroup(p.Pod) {
+	name := types.NamespacedName{Namespace: p.Namespace, Name: groupOf(p.Pod)}
+	if name.Name == "" {
 		return
 	}
-	name := types.NamespacedName{Namespace: p.Namespace, Name: p.Labels[objects.GroupLabel]}
 	if m.groups[name] == nil {
-		m.groups[name] = &group{name, map[*pod]struct{}{}, map[*pod]struct{}{}, map[int]vacancy{}}
+		m.groups[name] = &group{name, map[*pod]struct{}{}, map[*pod]struct{}{}, map[*pod]struct{}{}, map[*pod]string{}}
 	}
 	p.group = m.groups[name]
 	p.group.pods[p] = struct{}{}
@@ -49,7 +58,8 @@ func (m *Mirror) leaveGroup(p *pod) {
 		delete(m.groups, g.name)
 	}
 	m.replan(g, p, objects.Plan{})
-	m.noteChange()
+	m.repromise(g, p, objects.Plan{})
+	m.noteGroup(g.name)
 }
 
 // replan brings the holds in line with the plan that a pod now gives its group.
@@ -92,60 +102,15 @@ func (p *pod) seat() (objects.Seat, bool) {
 	return objects.Seat{}, false
 }
 
-// A Group is the pods of one name in a namespace, at one moment.
-type Group struct {
-	types.NamespacedName
-	Pods []GroupPod
-	// Broken, if not nil, says which hold can no longer be honoured.
-	Broken error
-}
+// gang tells the gangs of a group apart. It is for a pod that has a seat.
+func (p *pod) gang() string { return p.planner().plan.Gang }
 
-// A GroupPod is a pod with the plan that seats it, if one does.
-type GroupPod struct {
-	*corev1.Pod
-	Plan objects.Plan
-	// Planner is the pod that carries the plan; nil if there is none.
-	Planner *corev1.Pod
-}
-
-// Unsettled returns the groups that have a live pod without a node.
-func (m *Mirror) Unsettled() (groups []Group) {
-	m.changing.Lock() // the scheduler must have every hold that is shown
-	defer m.changing.Unlock()
-	m.mu.RLock()
-	defer m.mu.RUnlock()
-	for _, g := range m.groups {
-		if !g.unsettled() {
-			continue
-		}
-		snapshot := Group{NamespacedName: g.name, Broken: m.brokenHold(g, nil)}
-		for p := range g.pods {
-			member := GroupPod{Pod: p.Pod}
-			if planner := p.planner(); planner != nil {
-				member.Plan, member.Planner = planner.plan, planner.Pod
-			}
-			snapshot.Pods = append(snapshot.Pods, member)
-		}
-		groups = append(groups, snapshot)
-	}
-	return groups
-}
-
-func (g *group) unsettled() bool {
-	for p := range g.pods {
-		if p.Spec.NodeName == "" && objects.Live(p.Pod) {
-			return true
-		}
-	}
-	return false
-}
-
-// brokenHold names the first node, in the order of names, that cannot honour a hold of the group.
+// brokenHold names the first node, in the order of names, that cannot honour a hold of one of the group's gangs.
 // It takes the reservations of some requests to be gone.
-func (m *Mirror) brokenHold(g *group, without []string) error {
+func (m *Mirror) brokenHold(g *group, gang string, without []string) error {
 	holds := map[string][]*berth.Reservation{}
 	for p := range g.pods {
-		if p.booking != nil && isHold(p.booking) {
+		if p.booking != nil && isHold(p.booking) && p.gang() == gang {
 			holds[nodeOf(p.booking)] = append(holds[nodeOf(p.booking)], p.booking)
 		}
 	}

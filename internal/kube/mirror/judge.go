@@ -23,7 +23,10 @@ type Outcome struct {
 	MayBeStale bool
 }
 
-const heldForGang = "its room is held for a gang"
+const (
+	heldForGang    = "its room is held for a gang"
+	promisedToGang = "its room is promised to a gang that waits"
+)
 
 var rankings = sync.Pool{New: func() any { return new(engine.Ranking) }}
 
@@ -42,18 +45,21 @@ func (m *Mirror) Judge(ctx context.Context, object *corev1.Pod, r berth.Request,
 		return nil, err
 	}
 
-	held, promised := m.promised(nodes, append(slices.Clip(victims), object.UID)...)
-	besideHolds, err := m.scheduler.Room(held, engine.Overlay{Without: without, With: promised})
+	guarded, arriving := m.expected(nodes, append(slices.Clip(victims), object.UID)...)
+	besideHolds, err := m.scheduler.Room(guarded, engine.Overlay{Without: without, With: arriving})
 	if err != nil {
 		return nil, err
 	}
 	outcomes, footprint := make([]Outcome, len(nodes)), objects.Footprint(object)
+	promised := m.promisedBefore(object, guarded)
 	for i, name := range nodes {
 		room, hasHolds := besideHolds[name]
 		total, survived := ranking.Total(name)
 		switch {
 		case !survived:
-			outcomes[i] = rejectionOf(ranking, name, hasHolds)
+			outcomes[i] = rejectionOf(ranking, name, hasHolds && promised[name] == nil)
+		case promised[name] != nil && !room.Fits(onTopOf(promised[name], footprint)):
+			outcomes[i].Rejection = promisedToGang
 		case hasHolds && !room.Fits(footprint):
 			outcomes[i].Rejection = heldForGang
 		default:
@@ -96,7 +102,7 @@ func (m *Mirror) seatOf(object *corev1.Pod) (objects.Seat, bool) {
 	}
 	plan, _ := objects.ReadPlan(object)
 	seat, seated := plan.Seats[object.UID]
-	return seat, seated && inGroup(object)
+	return seat, seated
 }
 
 // judgeSeated answers for a pod that a plan has seated. It asks no filter: the plan has passed them,
@@ -109,8 +115,8 @@ func (m *Mirror) judgeSeated(object *corev1.Pod, nodes, without []string) (outco
 		return nil, false
 	}
 	var broken error
-	if p := m.pods[object.UID]; p != nil && p.group != nil {
-		broken = m.brokenHold(p.group, without)
+	if p := m.pods[object.UID]; p != nil && p.planner() != nil {
+		broken = m.brokenHold(p.group, p.gang(), without)
 	}
 	outcomes = make([]Outcome, len(nodes))
 	for i, name := range nodes {

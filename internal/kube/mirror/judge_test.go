@@ -5,7 +5,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/stretchr/testify/assert"
@@ -101,17 +100,33 @@ func TestTheMirrorGoesOnWhileAPluginRuns(t *testing.T) {
 	c := newCluster(t)
 	c.during = func(hook abi.Hook) { // under the mirror's lock, either call would never return
 		if hook == abi.HookFilter {
-			c.PutNode(nodeOf(fmt.Sprint("added", len(c.Nodes()))))
+			c.PutNode(nodeOf("added"))
 		} else {
 			assert.NotNil(t, c.Pod("bound"))
 		}
 	}
 	c.PutPod(podOf("bound", 1, "a"))
 	assert.Empty(t, c.rejection(podOf("new", 1, "")))
-	d, err := c.Place(t.Context(), berth.Request{ID: "gang"}, types.NamespacedName{}, time.Minute)
-	require.NoError(t, err)
-	assert.Equal(t, berth.StatusPlaced, d.Status)
-	assert.Len(t, c.Nodes(), 3)
+	assert.Len(t, c.Changes(nil).Nodes, 2)
+}
+
+func TestPromisedRoomIsKeptFromPodsThatDoNotComeFirst(t *testing.T) {
+	c := newCluster(t)
+	c.PutPod(podOf("in the way", 4, "a"))
+	waiting := podOf("waiting", 6, "")
+	promise := objects.Plan{Size: 1, Seats: map[types.UID]objects.Seat{waiting.UID: {Node: "a"}}}
+	waiting.Annotations, waiting.Spec.SchedulingGates = map[string]string{objects.PromiseAnnotation: promise.Annotation()}, []corev1.PodSchedulingGate{{Name: objects.Gate}}
+	c.PutPod(waiting)
+	small, urgent := podOf("small", 2, ""), podOf("urgent", 2, "")
+	urgent.Spec.Priority = new(int32(1))
+	assert.Equal(t, "its room is promised to a gang that waits", c.rejection(small))
+	assert.Empty(t, c.rejection(urgent))
+
+	c.RemovePod(podOf("in the way", 4, "a"))
+	assert.Empty(t, c.rejection(small), "it fits beside the gang")
+	assert.NotEmpty(t, c.rejection(podOf("large", 3, "")))
+	c.RemovePod(waiting)
+	assert.Empty(t, c.rejection(podOf("large", 3, "")))
 }
 
 func TestAHoldThatBecomesABoundPodIsNeverSeenAsFreeRoom(t *testing.T) {
@@ -137,7 +152,7 @@ func TestAPodThatMayLandBesideAHoldCountsOnceUntilItEnds(t *testing.T) {
 	c.PutPod(seatedOnA(2, ""))
 	first := podOf("first", 3, "")
 	c.PutPod(first)
-	c.Promise(first, []string{"a"})
+	c.Expect(first, []string{"a"})
 	assert.Empty(t, c.rejection(first), "it does not stand in its own way")
 	assert.Equal(t, "its room is held for a gang", c.rejection(podOf("next", 4, "")))
 

@@ -34,12 +34,15 @@ type Mirror struct {
 	nodes  map[string]*node
 	pods   map[types.UID]*pod
 	groups map[types.NamespacedName]*group
-	// nominated has the pods that have preempted others, and wait for those to go.
-	nominated map[*pod]struct{}
-	promises  map[types.UID]promise
+	holds  int // on all nodes
+	// promised has, by node, the footprints of the gated pods that are promised a seat there.
+	promised map[string]map[*pod]berth.Resources
+	arrivals map[types.UID]arrival
+	// These have what has changed since the last call of Changes.
+	changedNodes  map[string]bool
+	changedGroups map[types.NamespacedName]bool
 
 	synced  atomic.Bool
-	room    atomic.Uint64
 	changed chan struct{}
 }
 
@@ -51,7 +54,8 @@ func New(s *berth.Scheduler, profiles Profiles, logger hclog.Logger) *Mirror {
 	return &Mirror{
 		scheduler: s, profiles: profiles, logger: logger, changed: make(chan struct{}, 1),
 		nodes: map[string]*node{}, pods: map[types.UID]*pod{}, groups: map[types.NamespacedName]*group{},
-		nominated: map[*pod]struct{}{}, promises: map[types.UID]promise{},
+		promised: map[string]map[*pod]berth.Resources{}, arrivals: map[types.UID]arrival{},
+		changedNodes: map[string]bool{}, changedGroups: map[types.NamespacedName]bool{},
 	}
 }
 
@@ -60,22 +64,3 @@ func (m *Mirror) Profiles() Profiles { return m.profiles }
 
 // Synced reports whether every node and pod has been read once.
 func (m *Mirror) Synced() bool { return m.synced.Load() }
-
-// RoomVersion is a number that rises whenever a request that didn't fit before might fit now.
-func (m *Mirror) RoomVersion() uint64 { return m.room.Load() }
-
-// NoteRoom raises [Mirror.RoomVersion].
-func (m *Mirror) NoteRoom() {
-	m.room.Add(1)
-	m.noteChange()
-}
-
-// Changed has a value after a group, or [Mirror.RoomVersion], has changed.
-func (m *Mirror) Changed() <-chan struct{} { return m.changed }
-
-func (m *Mirror) noteChange() {
-	select {
-	case m.changed <- struct{}{}:
-	default:
-	}
-}

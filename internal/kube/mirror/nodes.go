@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 
 	"github.com/berth-scheduler/berth"
 	"github.com/berth-scheduler/berth/internal/kube/objects"
@@ -14,13 +13,15 @@ import (
 // A node exists for as long as it has an object or pods are booked on it. Pods may be seen before their node, or after it.
 type node struct {
 	object   *corev1.Node // nil unless it is a candidate
-	bookings map[*berth.Reservation]struct{}
+	bookings map[*berth.Reservation]*pod
 	holds    int // how many of the bookings are holds
+	// nominated has the pods that have preempted others here, and wait for those to go.
+	nominated map[*pod]struct{}
 }
 
 func (m *Mirror) node(name string) *node {
 	if m.nodes[name] == nil {
-		m.nodes[name] = &node{bookings: map[*berth.Reservation]struct{}{}}
+		m.nodes[name] = &node{bookings: map[*berth.Reservation]*pod{}, nominated: map[*pod]struct{}{}}
 	}
 	return m.nodes[name]
 }
@@ -31,7 +32,7 @@ func (m *Mirror) PutNode(object *corev1.Node) {
 		n := m.node(object.Name)
 		before := n.object
 		n.object = object
-		if before != nil && sameNode(before, object) {
+		if before != nil && objects.SameNode(before, object) {
 			return
 		}
 		c, err := objects.Candidate(object)
@@ -49,44 +50,24 @@ func (m *Mirror) PutNode(object *corev1.Node) {
 		if before == nil {
 			m.pending.restore = slices.Collect(maps.Keys(n.bookings))
 		}
-		m.NoteRoom()
+		m.noteNodeAndItsGroups(object.Name)
 	})
-}
-
-func sameNode(a, b *corev1.Node) bool {
-	return maps.Equal(a.Labels, b.Labels) && maps.Equal(a.Annotations, b.Annotations) &&
-		equality.Semantic.DeepEqual(a.Spec, b.Spec) && equality.Semantic.DeepEqual(a.Status, b.Status)
 }
 
 // RemoveNode removes a node.
 func (m *Mirror) RemoveNode(object *corev1.Node) {
-	m.change(func() {
-		m.dropNode(object.Name)
-		m.noteChange()
-	})
+	m.change(func() { m.dropNode(object.Name) })
 }
 
 func (m *Mirror) dropNode(name string) {
 	m.pending.remove = name
 	m.node(name).object = nil
+	m.noteNodeAndItsGroups(name)
 	m.forgetIfUnused(name)
 }
 
 func (m *Mirror) forgetIfUnused(name string) {
-	if n := m.nodes[name]; n.object == nil && len(n.bookings) == 0 {
+	if n := m.nodes[name]; n.object == nil && len(n.bookings)+len(n.nominated) == 0 {
 		delete(m.nodes, name)
 	}
-}
-
-// Nodes returns every node, by name. They are not to be changed.
-func (m *Mirror) Nodes() map[string]*corev1.Node {
-	m.mu.RLock()
-	defer m.mu.RUnlock()
-	all := make(map[string]*corev1.Node, len(m.nodes))
-	for name, n := range m.nodes {
-		if n.object != nil {
-			all[name] = n.object
-		}
-	}
-	return all
 }

@@ -1,70 +1,76 @@
 package mirror
 
 import (
-	"maps"
-	"slices"
-	"time"
-
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/types"
+	schedulinghelper "k8s.io/component-helpers/scheduling/corev1"
 
 	"github.com/berth-scheduler/berth"
 	"github.com/berth-scheduler/berth/internal/kube/objects"
+	"github.com/berth-scheduler/berth/sdk"
 )
 
-// promiseLasts is far longer than it takes for a bind to be seen.
-const promiseLasts = 5 * time.Second
+// A gang that waits may be promised seats whose room is still in use. The leader writes those on one
+// of its pods, so that every replica keeps ordinary pods from taking that room bit by bit as it comes free.
 
-// kube-scheduler asks about the next pod before the last one is seen as bound, and
-// never says which node won. So a pod that was let onto nodes with holds is expected on
-// each of them until it is seen. Otherwise a burst of pods would take the held room.
-type promise struct {
-	// request is the id of the pod's reservation, so the promise stops counting as soon as the scheduler has that.
-	request   string
-	footprint berth.Resources
-	nodes     []string // sorted
-	until     time.Time
-}
-
-// Promise notes that a pod may be about to land on one of some nodes. It replaces the pod's earlier promise.
-func (m *Mirror) Promise(object *corev1.Pod, nodes []string) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	now, held := time.Now(), m.withHolds(nodes)
-	maps.DeleteFunc(m.promises, func(uid types.UID, p promise) bool { return uid == object.UID || now.After(p.until) })
-	if len(held) == 0 {
-		return
+// repromise brings the promised seats in line with a pod that has changed, and with the promise that it now carries.
+func (m *Mirror) repromise(g *group, changed *pod, promise objects.Plan) {
+	if delete(g.promiseCarriers, changed); len(promise.Seats) > 0 && objects.Live(changed.Pod) && objects.Gated(changed.Pod) {
+		g.promiseCarriers[changed] = struct{}{}
 	}
-	if _, seated := m.seatOf(object); !seated {
-		m.promises[object.UID] = promise{objects.Identity(object, "").ID, objects.Footprint(object), held, now.Add(promiseLasts)}
-	}
-}
-
-// withHolds returns, sorted, those of some nodes that have a hold.
-func (m *Mirror) withHolds(nodes []string) (held []string) {
-	for _, name := range nodes {
-		if n := m.nodes[name]; n != nil && n.holds > 0 {
-			held = append(held, name)
+	for p, name := range g.promised {
+		if delete(m.promised[name], p); len(m.promised[name]) == 0 {
+			delete(m.promised, name)
 		}
 	}
-	slices.Sort(held)
-	return slices.Compact(held)
+	clear(g.promised)
+	for carrier := range g.promiseCarriers {
+		for p := range g.pods {
+			seat, promised := carrier.promise.Seats[p.UID]
+			if _, twice := g.promised[p]; !promised || twice || !objects.Live(p.Pod) || p.planner() != nil {
+				continue
+			}
+			if m.promised[seat.Node] == nil {
+				m.promised[seat.Node] = map[*pod]berth.Resources{}
+			}
+			g.promised[p], m.promised[seat.Node][p] = seat.Node, objects.Footprint(p.Pod)
+		}
+	}
 }
 
-// promised returns those of some nodes that have holds, and the room that pods may be about to take there.
-func (m *Mirror) promised(nodes []string, except ...types.UID) (held []string, expected []berth.Reservation) {
+// promisedBefore returns, for some nodes, the room that is promised to gangs that come before a pod.
+// A gang doesn't if the pod could preempt it once it runs, or if the pod is a DaemonSet's, which can go nowhere else.
+func (m *Mirror) promisedBefore(object *corev1.Pod, nodes []string) map[string]berth.Resources {
+	if len(nodes) == 0 || objects.Owner(object).Kind == "DaemonSet" {
+		return nil
+	}
 	m.mu.RLock()
 	defer m.mu.RUnlock()
-	now, held := time.Now(), m.withHolds(nodes)
-	for uid, p := range m.promises {
-		if m.pods[uid] != nil && !slices.Contains(except, uid) && now.Before(p.until) {
-			expected = append(expected, expectedOn(p.request, p.footprint, slices.DeleteFunc(slices.Clone(held), p.omits)...)...)
+	room := map[string]berth.Resources{}
+	for _, name := range nodes {
+		for p, footprint := range m.promised[name] {
+			if schedulinghelper.PodPriority(p.Pod) < schedulinghelper.PodPriority(object) {
+				continue
+			}
+			if room[name] == nil {
+				room[name] = berth.Resources{}
+			}
+			for resource, amount := range footprint {
+				room[name][resource] = plus(room[name][resource], amount)
+			}
 		}
 	}
-	return held, expected
+	return room
 }
 
-func (p promise) omits(node string) bool {
-	_, found := slices.BinarySearch(p.nodes, node)
-	return !found
+// onTopOf adds what is promised to a footprint, in just the resources that the footprint has.
+func onTopOf(promised, footprint berth.Resources) berth.Resources {
+	both := make(berth.Resources, len(footprint))
+	for resource, amount := range footprint {
+		both[resource] = plus(amount, promised[resource])
+	}
+	return both
+}
+
+func plus(a, b berth.Amount) berth.Amount {
+	return berth.Milli(a.Milli() + min(b.Milli(), sdk.MaxMilli-a.Milli()))
 }

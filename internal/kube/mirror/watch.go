@@ -14,9 +14,14 @@ import (
 )
 
 // Run follows the cluster until the context ends. The client is that of the core API group.
-func (m *Mirror) Run(ctx context.Context, client cache.Getter) {
+// No pod is taken to need the ignored resources.
+func (m *Mirror) Run(ctx context.Context, client cache.Getter, ignored []string) {
+	trim := func(pod *corev1.Pod) *corev1.Pod {
+		objects.Ignore(pod, ignored)
+		return objects.TrimPod(pod)
+	}
 	nodes := inform(client, "nodes", new(corev1.Node), objects.TrimNode, m.PutNode, m.RemoveNode)
-	pods := inform(client, "pods", new(corev1.Pod), objects.TrimPod, m.PutPod, m.RemovePod)
+	pods := inform(client, "pods", new(corev1.Pod), trim, m.PutPod, m.RemovePod)
 	var running sync.WaitGroup
 	running.Go(func() { nodes.RunWithContext(ctx) })
 	running.Go(func() { pods.RunWithContext(ctx) })

@@ -58,6 +58,22 @@ func affinityOf(given *corev1.NodeAffinity) (a affinity) {
 	return a
 }
 
+// RequiredNodes returns a pod's required node affinity, or nil.
+func RequiredNodes(pod *corev1.Pod) *corev1.NodeSelector {
+	if a := pod.Spec.Affinity; a != nil && a.NodeAffinity != nil {
+		return a.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution
+	}
+	return nil
+}
+
+// AntiAffinity returns the required terms of a pod's anti-affinity.
+func AntiAffinity(pod *corev1.Pod) []corev1.PodAffinityTerm {
+	if a := pod.Spec.Affinity; a != nil && a.PodAntiAffinity != nil {
+		return a.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution
+	}
+	return nil
+}
+
 // MustJSON encodes a value that is made only of texts and whole numbers, which cannot fail.
 func MustJSON[T any](value T) json.RawMessage {
 	data, _ := json.Marshal(value)

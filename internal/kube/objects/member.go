@@ -1,15 +1,13 @@
 package objects
 
 import (
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"strconv"
 	"strings"
+	"time"
 
-	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/berth-scheduler/berth"
 	"github.com/berth-scheduler/berth/internal/input"
@@ -34,18 +32,14 @@ type Member struct {
 	Topology Topology
 }
 
-// ReadMember reads a gated pod. An error is the fault of its labels or annotations.
+// ReadMember reads a gated pod. One that names no group is a gang of one. An error is the fault of its labels or annotations.
 func ReadMember(pod *corev1.Pod, defaultProfile string) (m Member, err error) {
 	if m.Request, err = Request(pod, defaultProfile); err != nil {
 		return m, err
 	}
 	m.Pod, m.Request.Demand = pod, Footprint(pod)
-	if pod.Labels[GroupLabel] == "" {
-		return m, fmt.Errorf("the pod has the gate %s and no label %s; name its group there", Gate, GroupLabel)
-	}
-	size := pod.Annotations[SizeAnnotation]
-	if m.Size, err = strconv.Atoi(strings.TrimSpace(size)); err != nil || m.Size < 1 || m.Size > MaxGroupSize {
-		return m, fmt.Errorf("the annotation %s is %.40q; want the number of pods in the group, from 1 to %d", SizeAnnotation, size, MaxGroupSize)
+	if m.Size, err = GroupSize(pod); err != nil {
+		return m, err
 	}
 	if topology := m.Request.Spec[TopologyKey]; topology != nil {
 		if m.Topology, err = input.Decode[Topology](topology); err != nil {
@@ -53,17 +47,49 @@ func ReadMember(pod *corev1.Pod, defaultProfile string) (m Member, err error) {
 		}
 		m.Request.Spec[TopologyKey] = json.RawMessage(strings.TrimSpace(string(topology)))
 	}
+	if _, err := Estimate(pod); err != nil {
+		return m, err
+	}
 	_, err = ReadPlan(pod)
 	return m, err
 }
 
-// Index is a pod's completion index in its Job, if it has one.
-func Index(pod *corev1.Pod) (int, bool) {
-	index, err := strconv.Atoi(cmp.Or(pod.Annotations[batchv1.JobCompletionIndexAnnotation], pod.Labels[batchv1.JobCompletionIndexAnnotation]))
-	return index, err == nil
+// GroupSize is the number of pods that a pod says its gang has.
+func GroupSize(pod *corev1.Pod) (int, error) {
+	text, given := pod.Annotations[SizeAnnotation]
+	alone := pod.Labels[GroupLabel] == ""
+	if alone && !given {
+		return 1, nil
+	}
+	size, err := strconv.Atoi(strings.TrimSpace(text))
+	if err != nil || size < 1 || size > MaxGroupSize {
+		return 0, fmt.Errorf("the annotation %s is %.40q; want the number of pods in the group, from 1 to %d", SizeAnnotation, text, MaxGroupSize)
+	}
+	if alone && size > 1 {
+		return 0, fmt.Errorf("the pod has a group size of %d and no label %s; name its group there", size, GroupLabel)
+	}
+	return size, nil
 }
 
-// Owner is a pod's controller; the zero value if it has none.
-func Owner(pod *corev1.Pod) metav1.OwnerReference {
-	return *cmp.Or(metav1.GetControllerOfNoCopy(pod), new(metav1.OwnerReference))
+// Estimate is the longest that a pod is expected to run, or 0 if it doesn't say.
+func Estimate(pod *corev1.Pod) (time.Duration, error) {
+	if text, given := pod.Annotations[estimateAnnotation]; given {
+		estimate, err := time.ParseDuration(strings.TrimSpace(text))
+		if err != nil || estimate <= 0 {
+			return 0, fmt.Errorf(`the annotation %s is %.40q; want a time such as "90m" or "48h"`, estimateAnnotation, text)
+		}
+		return estimate, nil
+	}
+	if seconds := pod.Spec.ActiveDeadlineSeconds; seconds != nil {
+		return time.Duration(*seconds) * time.Second, nil
+	}
+	return 0, nil
+}
+
+// RoleOf names a pod's role. Pods without the label have one role together.
+func RoleOf(pod *corev1.Pod) string {
+	if role := pod.Labels[RoleLabel]; role != "" {
+		return role
+	}
+	return "main"
 }

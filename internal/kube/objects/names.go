@@ -12,7 +12,9 @@ const (
 	RoleLabel  = prefix + "role"
 
 	PlanAnnotation     = prefix + "plan"
+	PromiseAnnotation  = prefix + "promise"
 	SizeAnnotation     = prefix + "group-size"
+	estimateAnnotation = prefix + "estimate"
 	topologyAnnotation = prefix + "topology"
 	profileAnnotation  = prefix + "profile"
 	specAnnotation     = prefix + "spec"
@@ -21,4 +23,7 @@ const (
 	namespaceLabel = prefix + "namespace"
 )
 
-var podAnnotations = []string{profileAnnotation, specAnnotation, SizeAnnotation, topologyAnnotation, PlanAnnotation}
+var (
+	usersAnnotations  = []string{profileAnnotation, specAnnotation, SizeAnnotation, topologyAnnotation, estimateAnnotation}
+	berthsAnnotations = []string{PlanAnnotation, PromiseAnnotation}
+)

@@ -3,11 +3,13 @@ package objects
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/berth-scheduler/berth"
@@ -41,6 +43,12 @@ func Candidate(node *corev1.Node) (berth.Candidate, error) {
 		}
 	}
 	return c, errors.Join(errs...)
+}
+
+// SameNode reports whether two versions of a trimmed node say the same.
+func SameNode(a, b *corev1.Node) bool {
+	return a == b || maps.Equal(a.Labels, b.Labels) && maps.Equal(a.Annotations, b.Annotations) &&
+		equality.Semantic.DeepEqual(a.Spec, b.Spec) && equality.Semantic.DeepEqual(a.Status, b.Status)
 }
 
 // NotReady is false for a node that has no such condition yet: that one is tainted.

@@ -2,7 +2,11 @@ package objects_test
 
 import (
 	"encoding/json"
+	"fmt"
+	"math/rand/v2"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -100,12 +104,14 @@ func TestAPodBecomesARequest(t *testing.T) {
 
 func TestABadAnnotationIsNamed(t *testing.T) {
 	for annotation, want := range map[string]string{
-		`berth.io/spec: "[1]"`:                                      "berth.io/spec: found a list; want an object",
-		`berth.io/spec: '{"selector": {}}'`:                         "has the key selector, which the pod already gives",
-		`berth.io/topology: '{"levl": "x"}'`:                        `unknown field "levl"`,
-		`berth.io/group: g`:                                         "want it as a label",
-		`berth.io/group-size: "2049"`:                               "from 1 to 2048",
-		`berth.io/group-size: "2", berth.io/plan: '{"version": 2}'`: "from a newer Berth",
+		`berth.io/spec: "[1]"`:               "berth.io/spec: found a list; want an object",
+		`berth.io/spec: '{"selector": {}}'`:  "has the key selector, which the pod already gives",
+		`berth.io/topology: '{"levl": "x"}'`: `unknown field "levl"`,
+		`berth.io/group: g`:                  "want it as a label",
+		`berth.io/group-size: "2049"`:        "from 1 to 2048",
+		`berth.io/group-size: "2", berth.io/plan: '{"version": 3, "size": 2}'`: "from a newer Berth",
+		`berth.io/group-size: "2", berth.io/estimate: 2d`:                      `berth.io/estimate is "2d"; want a time`,
+		`berth.io/queue: q`: "want it as a label",
 	} {
 		_, err := objects.ReadMember(read[corev1.Pod](t, `{metadata: {labels: {berth.io/group: g}, annotations: {`+annotation+`}}, spec: {nodeSelector: {a: b}, schedulingGates: [{name: berth.io/gang}]}}`), "gang")
 		assert.ErrorContains(t, err, want)
@@ -126,4 +132,25 @@ func TestAVersion1PlanIsReadByThePodsThatItSeats(t *testing.T) {
 	plan, err = objects.ReadPlan(pod)
 	require.NoError(t, err)
 	assert.Empty(t, plan.Seats)
+}
+
+func TestTheLargestPlanFitsInAnAnnotation(t *testing.T) {
+	plan := objects.Plan{Size: objects.MaxGroupSize, Seats: map[types.UID]objects.Seat{}, Gang: "b", Started: time.Unix(1e9, 0).UTC()}
+	random, pod := rand.New(rand.NewPCG(1, 1)), new(corev1.Pod)
+	for slot := range plan.Size {
+		pod.UID = types.UID(fmt.Sprintf("%016x-%016x", random.Uint64(), random.Uint64()))
+		plan.Seats[pod.UID] = objects.Seat{Node: fmt.Sprintf("%016x.%s", random.Uint64(), strings.Repeat("long.", 47)), Slot: slot}
+	}
+	pod.Annotations = map[string]string{objects.PlanAnnotation: plan.Annotation()}
+	assert.Less(t, len(plan.Annotation()), 128<<10)
+	back, err := objects.ReadPlan(pod)
+	require.NoError(t, err)
+	assert.Equal(t, plan, back)
+}
+
+func TestAnIgnoredResourceIsNotDemanded(t *testing.T) {
+	pod := read[corev1.Pod](t, `{spec: {containers: [{name: a, resources: {requests: {cpu: "1", nvidia.com/gpumem: "3000"}}}]},
+		status: {containerStatuses: [{name: a, allocatedResources: {nvidia.com/gpumem: "3000"}}]}}`)
+	objects.Ignore(pod, []string{"nvidia.com/gpumem"})
+	assertJSON(t, `{"cpu": 1}`, objects.Demand(pod))
 }

@@ -26,7 +26,12 @@ func Identity(pod *corev1.Pod, defaultProfile string) berth.Request {
 	labels := make(map[string]string, len(pod.Labels)+1)
 	maps.Copy(labels, pod.Labels)
 	labels[namespaceLabel] = pod.Namespace
-	return berth.Request{ID: pod.Namespace + "/" + pod.Name, Profile: cmp.Or(strings.TrimSpace(pod.Annotations[profileAnnotation]), defaultProfile), Labels: labels}
+	return berth.Request{ID: pod.Namespace + "/" + pod.Name, Profile: ProfileOf(pod, defaultProfile), Labels: labels}
+}
+
+// ProfileOf returns the profile that a pod names, or else the default.
+func ProfileOf(pod *corev1.Pod, defaultProfile string) string {
+	return cmp.Or(strings.TrimSpace(pod.Annotations[profileAnnotation]), defaultProfile)
 }
 
 // Request is what a pod asks for. An error is the fault of the pod's annotations.
@@ -34,11 +39,11 @@ func Request(pod *corev1.Pod, defaultProfile string) (berth.Request, error) {
 	r := Identity(pod, defaultProfile)
 	r.Demand, r.Spec = Demand(pod), constraints(&pod.Spec)
 	for _, key := range slices.Sorted(maps.Keys(pod.Annotations)) {
-		if key == GroupLabel {
+		if key == GroupLabel || key == QueueLabel || key == RoleLabel {
 			return r, fmt.Errorf("%s is among the annotations; want it as a label", key)
 		}
-		if strings.HasPrefix(key, prefix) && !slices.Contains(podAnnotations, key) {
-			return r, fmt.Errorf("the annotation %s is unknown; want one of %s", key, strings.Join(podAnnotations[:4], ", "))
+		if strings.HasPrefix(key, prefix) && !slices.Contains(usersAnnotations, key) && !slices.Contains(berthsAnnotations, key) {
+			return r, fmt.Errorf("the annotation %s is unknown; want one of %s", key, strings.Join(usersAnnotations, ", "))
 		}
 	}
 	if pod.Annotations[SizeAnnotation] != "" && pod.Annotations[PlanAnnotation] == "" && !Gated(pod) {
@@ -63,6 +68,16 @@ func Request(pod *corev1.Pod, defaultProfile string) (berth.Request, error) {
 		}
 	}
 	return r, r.Validate()
+}
+
+// HasPreferences reports whether a pod asks to be near other pods or away from them, if that is possible.
+// Only kube-scheduler's scorers know those wishes. A pod that names a profile has chosen Berth's scorers instead.
+func HasPreferences(pod *corev1.Pod) bool {
+	a := cmp.Or(pod.Spec.Affinity, new(corev1.Affinity))
+	isSoft := func(c corev1.TopologySpreadConstraint) bool { return c.WhenUnsatisfiable == corev1.ScheduleAnyway }
+	return pod.Annotations[profileAnnotation] == "" && (slices.ContainsFunc(pod.Spec.TopologySpreadConstraints, isSoft) ||
+		a.PodAffinity != nil && len(a.PodAffinity.PreferredDuringSchedulingIgnoredDuringExecution) > 0 ||
+		a.PodAntiAffinity != nil && len(a.PodAntiAffinity.PreferredDuringSchedulingIgnoredDuringExecution) > 0)
 }
 
 // Ended reports whether a pod has run its course, and takes no room.

@@ -35,7 +35,14 @@ func TrimPod(pod *corev1.Pod) *corev1.Pod {
 		return trimmed
 	}
 	spec.Resources, spec.Overhead = pod.Spec.Resources, pod.Spec.Overhead
+	spec.Priority, spec.ActiveDeadlineSeconds = pod.Spec.Priority, pod.Spec.ActiveDeadlineSeconds
+	if terms := AntiAffinity(pod); len(terms) > 0 && spec.Affinity == nil {
+		spec.Affinity = &corev1.Affinity{PodAntiAffinity: &corev1.PodAntiAffinity{RequiredDuringSchedulingIgnoredDuringExecution: terms}}
+	}
 	spec.InitContainers, spec.Containers = trimContainers(pod.Spec.InitContainers), trimContainers(pod.Spec.Containers)
+	for i := 0; i < len(spec.Containers) && Gated(pod); i++ { // a ResourceQuota may count them
+		spec.Containers[i].Resources.Limits = pod.Spec.Containers[i].Resources.Limits
+	}
 	status := &trimmed.Status
 	status.InitContainerStatuses, status.ContainerStatuses = trimStatuses(pod.Status.InitContainerStatuses), trimStatuses(pod.Status.ContainerStatuses)
 	for _, condition := range pod.Status.Conditions {

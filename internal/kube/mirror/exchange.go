@@ -54,11 +54,7 @@ func (m *Mirror) exchangeInParts(x engine.Exchange) {
 		if refused == nil {
 			continue
 		}
-		// It may have more labels or resources than a request can. Its room matters most.
-		node, _ := m.scheduler.Candidate(nodeOf(&r))
-		r.Request.Labels, r.Request.Demand = nil, maps.Clone(r.Request.Demand)
-		maps.DeleteFunc(r.Request.Demand, func(resource string, _ berth.Amount) bool { return node.Capacity[resource].Milli() == 0 })
-		if m.scheduler.Restore(r) == nil {
+		if node, _ := m.scheduler.Candidate(nodeOf(&r)); m.scheduler.Restore(RoomOnly(r, node.Capacity)) == nil {
 			m.logger.Warn("plugins will not count a pod by its labels", "error", refused)
 		} else {
 			m.logger.Warn("a pod is not counted on its node", "error", refused)
@@ -66,12 +62,19 @@ func (m *Mirror) exchangeInParts(x engine.Exchange) {
 	}
 }
 
+// RoomOnly is for a pod that has more labels or resources than a request can. It keeps what the pod takes of its node's capacity.
+func RoomOnly(r berth.Reservation, capacity berth.Resources) berth.Reservation {
+	r.Request.Labels, r.Request.Demand = nil, maps.Clone(r.Request.Demand)
+	maps.DeleteFunc(r.Request.Demand, func(resource string, _ berth.Amount) bool { return capacity[resource].Milli() == 0 })
+	return r
+}
+
 // book counts a pod's reservation on its node. The scheduler gets it once the node is a candidate.
-func (m *Mirror) book(r *berth.Reservation) {
+func (m *Mirror) book(p *pod, r *berth.Reservation) {
 	n := m.node(nodeOf(r))
-	n.bookings[r] = struct{}{}
+	n.bookings[r] = p
 	if isHold(r) {
-		n.holds++
+		n.holds, m.holds = n.holds+1, m.holds+1
 	}
 	if n.object != nil {
 		m.pending.restore = append(m.pending.restore, r)
@@ -82,7 +85,7 @@ func (m *Mirror) unbook(r *berth.Reservation) {
 	n := m.nodes[nodeOf(r)]
 	delete(n.bookings, r)
 	if isHold(r) {
-		n.holds--
+		n.holds, m.holds = n.holds-1, m.holds-1
 	}
 	if n.object == nil {
 		m.forgetIfUnused(nodeOf(r))

@@ -1,0 +1,79 @@
+package gang
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/berth-scheduler/berth"
+	"github.com/berth-scheduler/berth/internal/kube/events"
+	"github.com/berth-scheduler/berth/queue"
+)
+
+// A grant is room that the queue has given to an order.
+type grant struct {
+	*request
+	placements []berth.Placement
+}
+
+// longestTurn is how long the queue decides, and then explains, before the pass goes on to the writes.
+const longestTurn = 50 * time.Millisecond
+
+// decide lets the queue place and preempt, and notes the outcome for each gang.
+func (c *Controller) decide(m *queue.Machine) error {
+	began := time.Now()
+	err := m.Advance(c.term, began, func() bool { return time.Since(began) > longestTurn })
+	now, promised := time.Now(), m.Promised()
+	for id, g := range c.gangs {
+		if !slices.EqualFunc(g.promised, promised[id], samePlace) {
+			g.promised, g.promiseIsOut = promised[id], false
+		}
+		r, placements := m.Record(now, id)
+		switch {
+		case r == nil:
+		case r.State == queue.StatePreempted && r.By != "" && g.preemptedBy == "" && len(g.seated) > 0:
+			g.preemptedBy, g.preemptions, g.yieldedTo = r.By, r.Preemptions, r.YieldedTo
+		case r.State == queue.StatePreempted && g.request != nil: // it was placed and preempted before anything was written
+			g.dueAt = now
+		case r.State == queue.StatePlaced && g.request != nil && !g.busy:
+			g.grants = []grant{{g.request, placements}}
+		}
+	}
+	if next, found := m.NextDeadline(); found && !next.After(now) { // it has more to do, so a reason might not last
+		c.signal()
+		if now.Sub(c.explainedAt) < time.Second {
+			return err
+		}
+	}
+	c.explain(m, now)
+	return err
+}
+
+// explain tells the gangs that wait why they do, those that have waited longest for that first.
+func (c *Controller) explain(m *queue.Machine, began time.Time) {
+	c.explainedAt = began
+	due := slices.DeleteFunc(slices.Collect(maps.Values(c.gangs)), func(g *gang) bool {
+		return g.request == nil && g.gaps == nil || g.busy || g.grants != nil || g.explainAt.After(began)
+	})
+	slices.SortFunc(due, func(a, b *gang) int { return a.explainAt.Compare(b.explainAt) })
+	for _, g := range due {
+		if time.Since(began) > longestTurn || !c.Events.HasTimeFor(len(g.waiting)) {
+			return
+		}
+		status, err := m.Explain(c.term, began, g.id)
+		if err != nil || status.Reason == "" {
+			continue
+		}
+		// The longer it has waited, the less often it is told, because the API server takes only so many Events for one object.
+		g.explainAt = began.Add(min(max(began.Sub(status.Arrived)/10, 2*time.Second), time.Minute))
+		c.Events.Tell(events.GroupDoesNotFit, whyWaiting(g, status), podsOf(g.waiting)...)
+	}
+}
+
+func whyWaiting(g *gang, status queue.Status) string {
+	if status.State != queue.StateWaiting {
+		return fmt.Sprintf("the group %s waits for room for a replacement: %s", g.Name, status.Reason)
+	}
+	return fmt.Sprintf("the group %s%s is at position %d in the queue %s: %s", g.Name, attempt(g.attempts+1), status.Position, status.Queue, status.Reason)
+}
