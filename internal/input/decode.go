@@ -28,7 +28,15 @@ func Decode[T any](data []byte) (T, error) {
 	if deeperThan(data, maxDepth) {
 		return value, errTooDeep
 	}
-	err := json.Unmarshal(data, &value, json.RejectUnknownMembers(true))
+	return unmarshal[T](data, json.RejectUnknownMembers(true))
+}
+
+// DecodeKnown reads a value of a [Stream], and ignores the keys that T lacks. A newer version
+// of the program that wrote it may have added them.
+func DecodeKnown[T any](value jsontext.Value) (T, error) { return unmarshal[T](value) }
+
+func unmarshal[T any](data []byte, options ...json.Options) (value T, _ error) {
+	err := json.Unmarshal(data, &value, options...)
 	if semantic, ok := errors.AsType[*json.SemanticError](err); ok {
 		return value, &keyError{semantic.ByteOffset, describeSemanticError(semantic)}
 	}
