@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"regexp"
 
 	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/text/encoding/unicode"
@@ -85,7 +86,34 @@ func (e *lineError) Unwrap() error { return e.err }
 
 // readAll reads JSON Lines, or one JSON array, of records with distinct ids.
 func readAll[T any](r io.Reader, parse func([]byte) (T, error), id func(*T) string) ([]T, error) {
-	text := &lineTracker{r: AsText(r), line: 1}
+	var start opening
+	records, err := readRecords(io.TeeReader(AsText(r), &start), parse, id)
+	if err != nil && start.isKubernetes() {
+		return nil, AtLine(1, errors.New("this is Kubernetes' JSON; convert it first, with berth trace import --format kubernetes --part candidates|requests FILE"))
+	}
+	return records, err
+}
+
+// An opening keeps the first bytes that are written to it. They tell what a file is even if
+// its first record is too large to be read, as kubectl's list of a real cluster is.
+type opening []byte
+
+func (o *opening) Write(p []byte) (int, error) {
+	const size = 256
+	*o = append(*o, p[:min(len(p), size-len(*o))]...)
+	return len(p), nil
+}
+
+// isKubernetes recognizes the first key as kubectl prints it, as the API server does, and as
+// it is in an item of the API server's lists.
+func (o *opening) isKubernetes() bool {
+	return kubernetesOpening.Match(bytes.Join(bytes.Fields(*o), nil))
+}
+
+var kubernetesOpening = regexp.MustCompile(`^\[?\{("apiVersion":|"kind":"(List|(Node|Pod)(List)?)"|"metadata":\{"name":)`)
+
+func readRecords[T any](utf8 io.Reader, parse func([]byte) (T, error), id func(*T) string) ([]T, error) {
+	text := &lineTracker{r: utf8, line: 1}
 	decoder := jsontext.NewDecoder(text)
 	array := decoder.PeekKind() == '['
 	if array {

@@ -133,3 +133,19 @@ func TestALongFileKeepsItsOrderAndReportsItsFirstMistake(t *testing.T) {
 		assert.ErrorContains(t, err, c.want)
 	}
 }
+
+func TestKubernetesJSONGetsTheCommandThatConvertsIt(t *testing.T) {
+	const kubectl = "{\n    \"apiVersion\": \"v1\",\n    \"items\": ["
+	for name, text := range map[string]string{
+		"kubectl's list":      kubectl + "]}",
+		"in UTF-16":           utf16(t, unicode.LittleEndian, unicode.UseBOM, kubectl+"]}"),
+		"over the size limit": kubectl + `"` + strings.Repeat("x", input.MaxRecordSize) + `"]}`,
+		"the API's list":      `{"kind":"NodeList","items":[]}`,
+		"its items":           `[{"metadata": {"name": "a"}}]`,
+	} {
+		_, err := input.Candidates(strings.NewReader(text))
+		assert.ErrorContains(t, err, "berth trace import --format kubernetes", name)
+	}
+	_, err := input.Candidates(strings.NewReader(`{"kind": "gpu", "id": "a"}`))
+	assert.ErrorContains(t, err, `unknown field "kind"`)
+}
