@@ -26,6 +26,9 @@ type KubernetesConfig struct {
 	ClientCA string `toml:"client_ca"`
 	Insecure bool   `toml:"insecure"`
 
+	WebhookListen        string `toml:"webhook_listen"`
+	WebhookSchedulerName string `toml:"webhook_scheduler_name"`
+
 	Profile       string        `toml:"profile"`
 	Shortlist     int           `toml:"shortlist"`
 	GangProfile   string        `toml:"gang_profile"`
@@ -55,6 +58,7 @@ func readKubernetes(t *table, profiles map[string]Profile) *KubernetesConfig {
 	}
 	k.Listen = cmp.Or(t.text("listen"), "127.0.0.1:7071")
 	k.TLSCert, k.TLSKey, k.ClientCA, k.Insecure = t.path("tls_cert", ""), t.path("tls_key", ""), t.path("client_ca", ""), t.boolean("insecure")
+	readWebhook(t, k)
 	k.Shortlist = t.count("shortlist")
 	if names := t.texts("ignored_resources"); len(names) > 0 {
 		k.IgnoredResources = &names

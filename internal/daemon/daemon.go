@@ -152,6 +152,9 @@ func (d *Daemon) startParts(ctx context.Context, config berth.Config) error {
 		if err := d.startKubernetes(ctx, config); err != nil {
 			return err
 		}
+		if err := d.startWebhook(ctx); err != nil {
+			return err
+		}
 	}
 	if d.gateway != nil {
 		if err := d.startGateway(ctx); err != nil {

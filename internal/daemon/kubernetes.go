@@ -19,6 +19,8 @@ type kubernetes struct {
 	// These are nil if only the gateway uses the connection.
 	access  *guard.Access
 	cluster *kube.Cluster
+	// webhookAccess is nil if the webhook is off.
+	webhookAccess *guard.Access
 }
 
 // newKubernetes returns nil without a [kubernetes] table. If checking is true, the
@@ -42,6 +44,9 @@ func newKubernetes(path string, config berth.Config, checking bool, logger hclog
 		if config.Server.DecisionLog != "" {
 			err = errors.Join(err, errors.New("kube-scheduler makes the decisions, so there are none to record; remove server.decision_log"))
 		}
+	}
+	if err == nil {
+		k.webhookAccess, err = newWebhookAccess(c)
 	}
 	return k, inTable(path, "kubernetes", err)
 }

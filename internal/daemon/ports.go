@@ -18,7 +18,7 @@ func checkPorts(path string, config berth.Config) (err error) {
 		listeners = append(listeners, listener{"gateway.listen", g.Listen}, listener{"gateway.ext_proc", g.ExtProc}, listener{"gateway.health_listen", g.HealthListen})
 	}
 	if k := config.Kubernetes; k != nil && !k.GatewayOnly {
-		listeners = append(listeners, listener{"kubernetes.listen", k.Listen})
+		listeners = append(listeners, listener{"kubernetes.listen", k.Listen}, listener{"kubernetes.webhook_listen", k.WebhookListen})
 	}
 	for i, later := range listeners {
 		for _, earlier := range listeners[:i] {

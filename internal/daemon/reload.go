@@ -67,6 +67,9 @@ func (d *Daemon) noteSecrets() []*guard.Access {
 	}
 	if d.kubernetes.holdsState() {
 		all = append(all, d.kubernetes.access)
+		if d.kubernetes.webhookAccess != nil {
+			all = append(all, d.kubernetes.webhookAccess)
+		}
 	}
 	for _, access := range all {
 		d.watcher.Note(access.Files()...)
