@@ -172,6 +172,7 @@ func (p *plane) startBerth(r replica) *daemon {
 		`"/plugins"`, `"plugins"`, "/cache", plugintest.CacheDir(), "/secrets", secrets, ":7070", "127.0.0.1:0", `"3s"`, `"1ms"`,
 		`listen = ":7071"`, fmt.Sprintf("listen = %q\nkubeconfig = %q\n%s", r.extender, p.account("berth"), r.settings),
 	}, r.edits...)...)
+	config = []byte(strings.Replace(string(config), `":7072"`, `"127.0.0.1:0"`, 1)) // a release's example may have no webhook
 	write(p.t, dir, "berth.toml", append(config, "\n[limits]\ntimeout = '1m'\n"+r.more...))
 	d := serveWith(p.t, cmp.Or(r.binary, daemonBinary), dir)
 	token, err := os.ReadFile(filepath.Join(secrets, "token"))

@@ -37,6 +37,7 @@ spec:
           ports:
             - {name: api, containerPort: 7070}
             - {name: extender, containerPort: 7071}
+            - {name: webhook, containerPort: 7072}
           startupProbe:
             httpGet: {path: /healthz, port: api}
             failureThreshold: 12
@@ -69,6 +70,7 @@ spec:
   ports:
     - {name: api, port: 7070}
     - {name: extender, port: 7071}
+    - {name: webhook, port: 7072}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
@@ -90,6 +92,7 @@ spec:
   policyTypes: [Ingress]
   ingress:
     - ports: [{port: api}]
+    - ports: [{port: webhook}] # the API server calls it, and no selector matches that
     - ports: [{port: extender}]
       from:
         - podSelector:
