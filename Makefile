@@ -45,7 +45,7 @@ $(KUBERNETES_BIN)/kube-apiserver:
 	micromamba create -q -y -p $(CURDIR)/bin/kubernetes -c conda-forge 'kubernetes-server=1.34' 'kubernetes-client=1.34' etcd
 
 e2e-kubernetes: $(KUBERNETES_BIN)/kube-apiserver
-	$(KUBERNETES_TEST) -run Kubernetes -v
+	$(KUBERNETES_TEST) -run Kubernetes -parallel 4 -v
 
 bench-kubernetes: $(KUBERNETES_BIN)/kube-apiserver
 	$(KUBERNETES_TEST) -run '^$$' -bench Kubernetes -benchtime 1x

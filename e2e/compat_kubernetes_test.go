@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/berth-scheduler/berth/internal/kube/objects"
+	"github.com/berth-scheduler/berth/queue"
 )
 
 func TestCompatAPlanThatTheReleaseWroteIsCarriedOut(t *testing.T) {
@@ -32,5 +33,16 @@ func TestCompatAPlanThatTheReleaseWroteIsCarriedOut(t *testing.T) {
 		p.awaitTaken(after, "b1-r1-h1", 0, 2)
 		p.startScheduler()
 		assert.Equal(t, planned, p.awaitBound("train", 4))
+
+		t.Log("it keeps running under the next start, counts in a queue, and has its lost pod replaced")
+		running := p.pods("train")
+		require.Zero(t, after.stop(syscall.SIGTERM))
+		after = p.startBerth(replica{source: released.dir})
+		assert.Equal(t, queue.StatePlaced, after.status("default%2Ftrain").State)
+		assert.Equal(t, 4.0, after.metric(`berth_queue_used{queue="default",resource="cpu"}`))
+		p.deletePods("train-3")
+		p.addPods(gang("train", 4, 1, inOneRack)[3])
+		assert.Equal(t, planned, p.awaitBound("train", 4))
+		assert.Equal(t, running[:3], p.pods("train")[:3], "the others are untouched")
 	})
 }

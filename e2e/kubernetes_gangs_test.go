@@ -19,6 +19,7 @@ import (
 )
 
 func TestKubernetesJobLandsAsPlannedAndAReplacementRejoinsIt(t *testing.T) {
+	t.Parallel()
 	p := startPlane(t)
 	// Only b2's r1 holds two slices of four. b1's r1 has the same name, and the tighter hosts.
 	p.addNodes(slices.Concat(nodes(3, "b1-r1-h1", "b1-r1-h2", "b1-r1-h3"), nodes(4, "b1-r1-h4", "b1-r2-h1"), nodes(5, "b2-r1-h1", "b2-r1-h2"), nodes(6, "b2-r1-h3"))...)
@@ -48,6 +49,7 @@ func TestKubernetesJobLandsAsPlannedAndAReplacementRejoinsIt(t *testing.T) {
 }
 
 func TestKubernetesReplacesAWholeSliceWithinTheRack(t *testing.T) {
+	t.Parallel()
 	p := startPlane(t)
 	p.addNodes(slices.Concat(nodes(2, "b1-r1-h1"), nodes(2, "b2-r1-h1", "b2-r1-h2"), nodes(1, "b2-r1-h3", "b2-r1-h4"), nodes(3, "b2-r1-h5"))...)
 	p.startBerth(replica{settings: "bind_timeout = '8s'"})
@@ -68,12 +70,13 @@ func TestKubernetesReplacesAWholeSliceWithinTheRack(t *testing.T) {
 
 	t.Log("with no room left in its rack, the group is evicted rather than left half running")
 	lose("b2-r1-h5")
-	p.awaitEvent("pairs-2", "GroupDoesNotFit", "1 outside the group's example.com/rack")
+	p.awaitEvent("pairs-2", "GroupDoesNotFit", "a replacement in its example.com/rack: no kubernetes.io/hostname holds 2 members; the largest, b2/r1/b2-r1-h3, holds 1")
 	p.awaitEvent("pairs-0", "GroupEvicted", "was not bound within 8s")
 	assert.Empty(t, p.nodesOf("pairs"))
 }
 
 func TestKubernetesGangsRunWholeByPriorityAndThenAge(t *testing.T) {
+	t.Parallel()
 	p := startPlane(t)
 	p.addNodes(nodes(3, "b1-r1-h1", "b1-r1-h2")...)
 	p.exec("", "kubectl", "create", "priorityclass", "high", "--value=1000")
@@ -99,6 +102,7 @@ func TestKubernetesGangsRunWholeByPriorityAndThenAge(t *testing.T) {
 }
 
 func TestKubernetesHoldsAreHonouredAndATheftEvictsTheGroup(t *testing.T) {
+	t.Parallel()
 	p := startPlane(t)
 	p.addNodes(node("b1-r1-h1", 8), node("b1-r1-h2", 4))
 	d := p.startBerth(replica{})
@@ -145,6 +149,7 @@ func TestKubernetesHoldsAreHonouredAndATheftEvictsTheGroup(t *testing.T) {
 }
 
 func TestKubernetesAnotherReplicaFinishesTheKilledLeadersGroup(t *testing.T) {
+	t.Parallel()
 	p := startPlane(t)
 	hosts := []string{"b1-r1-h1", "b1-r1-h2", "b1-r1-h3", "b1-r1-h4"}
 	p.addNodes(nodes(4, hosts...)...)
@@ -175,6 +180,7 @@ func TestKubernetesAnotherReplicaFinishesTheKilledLeadersGroup(t *testing.T) {
 }
 
 func TestKubernetesNeverPinsWhatKubeSchedulerWouldRefuse(t *testing.T) {
+	t.Parallel()
 	p := startPlane(t)
 	// Each would be the tighter fit, and the profile has no filter.
 	for name, edit := range map[string]func(*corev1.Node){
@@ -190,7 +196,7 @@ func TestKubernetesNeverPinsWhatKubeSchedulerWouldRefuse(t *testing.T) {
 		p.addNodes(with(with(node(name, 2), func(n *corev1.Node) { n.Labels["disk"] = "ssd" }), edit))
 	}
 	p.exec(volumes, "kubectl", "apply", "-f", "-")
-	p.startBerth(replica{})
+	d := p.startBerth(replica{})
 	p.startScheduler()
 	claiming := func(name string) func(*corev1.Pod) {
 		return func(p *corev1.Pod) {
@@ -202,30 +208,29 @@ func TestKubernetesNeverPinsWhatKubeSchedulerWouldRefuse(t *testing.T) {
 		p.Spec.Affinity = &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{
 			{MatchFields: []corev1.NodeSelectorRequirement{{Key: "metadata.name", Operator: "NotIn", Values: []string{"b1-r1-shunned"}}}},
 			{MatchExpressions: []corev1.NodeSelectorRequirement{{Key: "rare", Operator: "Exists"}}},
+			{},
 		}}}}
 	})...)
-	p.awaitEvent("choosy-0", "GroupDoesNotFit", "1 insufficient pods (nodes ruled out: 1 cordoned, 1 not ready, 2 outside the pod's node selector or affinity, 1 with the untolerated taint other)")
+	p.awaitEvent("choosy-0", "GroupDoesNotFit", "2 outside the pod's node selector or affinity, 1 cordoned, 1 insufficient pods, 1 not ready, 1 with the untolerated taint other")
 	p.addNodes(with(node("b1-r1-good", 64), func(n *corev1.Node) {
 		n.Labels["disk"], n.Spec.Taints = "ssd", []corev1.Taint{{Key: "pool", Effect: corev1.TaintEffectNoSchedule}}
 	}))
 	assert.Equal(t, []string{"b1-r1-good", "b1-r1-good"}, p.awaitBound("choosy", 2))
 
-	apart := corev1.PodAffinityTerm{TopologyKey: corev1.LabelHostname, LabelSelector: new(metav1.LabelSelector)}
+	anyPod := corev1.PodAffinityTerm{TopologyKey: corev1.LabelHostname, LabelSelector: new(metav1.LabelSelector)}
 	for name, c := range map[string]struct {
 		edit         func(*corev1.Pod)
 		reason, text string
 	}{
 		"mixed": {func(p *corev1.Pod) { p.Spec.Containers[0].Resources.Requests = cpus(int(p.Name[6] - '0')) }, "GroupRefused", "differ in their resource requests"},
-		"ports": {func(p *corev1.Pod) {
-			p.Spec.Containers[0].Ports = []corev1.ContainerPort{{ContainerPort: 80, HostPort: 80}}
-		}, "GroupRefused", "a host port"},
-		"apart": {func(p *corev1.Pod) {
-			p.Spec.Affinity = &corev1.Affinity{PodAntiAffinity: &corev1.PodAntiAffinity{RequiredDuringSchedulingIgnoredDuringExecution: []corev1.PodAffinityTerm{apart}}}
-		}, "GroupRefused", "pod anti-affinity"},
+		"near": {func(p *corev1.Pod) {
+			p.Spec.Affinity = &corev1.Affinity{PodAffinity: &corev1.PodAffinity{RequiredDuringSchedulingIgnoredDuringExecution: []corev1.PodAffinityTerm{anyPod}}}
+		}, "GroupRefused", "a required pod affinity"},
 		"device": {func(p *corev1.Pod) {
 			p.Spec.ResourceClaims = []corev1.PodResourceClaim{{Name: "gpu", ResourceClaimName: new("gpu")}}
 		}, "GroupRefused", "a device claim"},
-		"zonal":   {claiming("zonal"), "GroupRefused", "its volume is zonal"},
+		"pending": {claiming("zonal"), "GroupRefused", "the volume claim zonal: it is not bound"},
+		"queue":   {func(p *corev1.Pod) { p.Labels["berth.io/queue"] = "other" }, "BadAnnotation", "the namespace default can use only: default"},
 		"unread":  {func(p *corev1.Pod) { p.Annotations["berth.io/profile"] = "default" }, "GroupRefused", "no plugin of the profile default reads its topology"},
 		"size":    {func(p *corev1.Pod) { p.Annotations["berth.io/group-size"] = "two" }, "BadAnnotation", `berth.io/group-size is "two"`},
 		"level":   {func(p *corev1.Pod) { p.Annotations["berth.io/topology"] = `{"mode": "required", "level": "row"}` }, "BadAnnotation", `level is "row"`},
@@ -235,6 +240,13 @@ func TestKubernetesNeverPinsWhatKubeSchedulerWouldRefuse(t *testing.T) {
 		p.awaitEvent(name+"-1", c.reason, c.text)
 		assert.Equal(t, 2, p.gated(name), name)
 	}
+	d.eventually(func() bool { return d.metric("berth_kubernetes_groups_refused") == 10 }) // each pod without a group counts alone
+	assert.Equal(t, 10.0, d.metric("berth_kubernetes_groups_waiting"))
+
+	t.Log("once its claim is bound, a gang goes where the volume is")
+	p.addNodes(with(node("b1-r2-zoned", 128), func(n *corev1.Node) { n.Labels["zone"] = "a" }))
+	p.exec("", "kubectl", "annotate", "pvc", "zonal", "pv.kubernetes.io/bind-completed=yes")
+	assert.Equal(t, []string{"b1-r2-zoned", "b1-r2-zoned"}, p.awaitBound("pending", 2))
 }
 
 const volumes = `# Nothing mounts these.

@@ -105,20 +105,20 @@ func (p *plane) addNodes(all ...*corev1.Node) {
 func (p *plane) addPods(all ...*corev1.Pod) {
 	p.t.Helper()
 	createAll(p, all, func(pod *corev1.Pod) (*corev1.Pod, error) {
-		return p.CoreV1().Pods("default").Create(p.t.Context(), pod, metav1.CreateOptions{})
+		return p.CoreV1().Pods(pod.Namespace).Create(p.t.Context(), pod, metav1.CreateOptions{})
 	})
 }
 
 // pods lists those whose names start with a prefix.
 func (p *plane) pods(prefix string) []corev1.Pod {
-	list, err := p.CoreV1().Pods("default").List(p.t.Context(), metav1.ListOptions{})
+	list, err := p.CoreV1().Pods(metav1.NamespaceAll).List(p.t.Context(), metav1.ListOptions{})
 	assert.NoError(p.t, err)
 	return slices.DeleteFunc(list.Items, func(pod corev1.Pod) bool { return !strings.HasPrefix(pod.Name, prefix) || pod.DeletionTimestamp != nil })
 }
 
 func (p *plane) deletePods(prefix string) {
 	for _, pod := range p.pods(prefix) {
-		require.NoError(p.t, p.CoreV1().Pods("default").Delete(p.t.Context(), pod.Name, metav1.DeleteOptions{}))
+		require.NoError(p.t, p.CoreV1().Pods(pod.Namespace).Delete(p.t.Context(), pod.Name, metav1.DeleteOptions{}))
 	}
 }
 
@@ -148,7 +148,7 @@ func (p *plane) gated(prefix string) (count int) {
 func (p *plane) awaitEvent(object, reason, text string) {
 	p.t.Helper()
 	require.EventuallyWithT(p.t, func(c *assert.CollectT) {
-		list, err := p.CoreV1().Events("default").List(p.t.Context(), metav1.ListOptions{FieldSelector: "involvedObject.name=" + object})
+		list, err := p.CoreV1().Events(metav1.NamespaceAll).List(p.t.Context(), metav1.ListOptions{FieldSelector: "involvedObject.name=" + object})
 		require.NoError(c, err)
 		var all []string
 		for _, e := range list.Items {
@@ -182,6 +182,6 @@ func (p *plane) awaitTaken(d *daemon, node string, used, held float64) {
 func (p *plane) setPhase(prefix string, phase corev1.PodPhase) {
 	pod := p.pods(prefix)[0]
 	pod.Status.Phase, pod.Status.Conditions = phase, []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}
-	_, err := p.CoreV1().Pods("default").UpdateStatus(p.t.Context(), &pod, metav1.UpdateOptions{})
+	_, err := p.CoreV1().Pods(pod.Namespace).UpdateStatus(p.t.Context(), &pod, metav1.UpdateOptions{})
 	require.NoError(p.t, err)
 }

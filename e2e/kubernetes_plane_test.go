@@ -31,6 +31,7 @@ type plane struct {
 	t           testing.TB
 	dir, server string
 	admin       string // a kubeconfig
+	apiServer   *daemon
 	extender    string // the address that kube-scheduler asks
 }
 
@@ -97,7 +98,7 @@ func startPlane(t testing.TB) *plane {
 		"--listen-peer-urls", peer, "--initial-advertise-peer-urls", peer, "--initial-cluster", "default="+peer)
 	p.exec("", "openssl", "ecparam", "-name", "prime256v1", "-genkey", "-noout", "-out", key)
 	_, port, _ := net.SplitHostPort(p.server)
-	p.start("kube-apiserver", "--etcd-servers", etcd, "--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", "--secure-port", port,
+	p.apiServer = p.start("kube-apiserver", "--etcd-servers", etcd, "--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", "--secure-port", port,
 		"--endpoint-reconciler-type=none", "--cert-dir", p.dir, "--service-cluster-ip-range=10.96.0.0/24", "--authorization-mode=RBAC",
 		"--token-auth-file", write(t, p.dir, "tokens", []byte(token+",admin,admin,system:masters\n")),
 		"--service-account-key-file", key, "--service-account-signing-key-file", key, "--service-account-issuer=https://127.0.0.1",
@@ -143,8 +144,8 @@ func (p *plane) startSchedulerAndWait() {
 	p.awaitBound("probe", 1)
 }
 
-func (p *plane) startJobController() {
-	p.start("kube-controller-manager", "--kubeconfig", p.admin, "--controllers=job-controller", "--secure-port=0", "--leader-elect=false")
+func (p *plane) startJobController(more ...string) {
+	p.start("kube-controller-manager", "--kubeconfig", p.admin, "--controllers="+strings.Join(append(more, "job-controller"), ","), "--secure-port=0", "--leader-elect=false")
 }
 
 // A replica is a Berth on the example's configuration.

@@ -28,6 +28,7 @@ import (
 )
 
 func TestKubernetesPodsFollowAPolicyAndItsSwap(t *testing.T) {
+	t.Parallel()
 	p := startPlane(t)
 	// The difference is far below a tenth, and kube-scheduler's own scorers favour the emptier.
 	p.addNodes(nodes(128, "fuller", "emptier")...)
@@ -63,6 +64,7 @@ func TestKubernetesPodsFollowAPolicyAndItsSwap(t *testing.T) {
 }
 
 func TestKubernetesFiltersFailClosedAndGuidePreemption(t *testing.T) {
+	t.Parallel()
 	p := startPlane(t)
 	p.addNodes(with(node("allowed", 2), func(n *corev1.Node) { n.Labels["pool"] = "a" }), node("forbidden-pool", 2))
 	p.exec("", "kubectl", "create", "priorityclass", "high", "--value=1000")
@@ -85,6 +87,7 @@ func TestKubernetesFiltersFailClosedAndGuidePreemption(t *testing.T) {
 }
 
 func TestKubernetesExtenderAnswersBothFormsToTheSchedulerAlone(t *testing.T) {
+	t.Parallel()
 	p := startPlane(t)
 	all := []*corev1.Node{node("big", 8), node("small", 1), node("unasked", 8)}
 	p.addNodes(all...)
@@ -124,6 +127,7 @@ func TestKubernetesExtenderAnswersBothFormsToTheSchedulerAlone(t *testing.T) {
 }
 
 func TestKubernetesGatewayFindsTheReadyPods(t *testing.T) {
+	t.Parallel()
 	p := startPlane(t)
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "vllm:num_requests_waiting 0") }))
 	defer server.Close()

@@ -22,6 +22,7 @@ func (p *plane) staysGated(prefix string, count int) {
 }
 
 func TestKubernetesGangsSurviveABurstOfOrdinaryPods(t *testing.T) {
+	t.Parallel()
 	p := startPlane(t)
 	for i := range 40 {
 		p.addNodes(node(fmt.Sprint("b1-r1-h", i), 8))
@@ -39,6 +40,7 @@ func TestKubernetesGangsSurviveABurstOfOrdinaryPods(t *testing.T) {
 }
 
 func TestKubernetesAWaitingGangLeavesRoomThatIsSpokenFor(t *testing.T) {
+	t.Parallel()
 	p := startPlane(t)
 	p.addNodes(node("b1-r1-h1", 4))
 	p.exec("", "kubectl", "create", "priorityclass", "high", "--value=1000")
@@ -67,6 +69,7 @@ func TestKubernetesAWaitingGangLeavesRoomThatIsSpokenFor(t *testing.T) {
 }
 
 func TestKubernetesAGroupIsNotLeftHalfRunning(t *testing.T) {
+	t.Parallel()
 	p := startPlane(t)
 	p.addNodes(nodes(1, "b1-r1-h1", "b1-r1-h2", "b1-r1-h3")...)
 	p.startBerth(replica{settings: "bind_timeout = '6s'"})

@@ -15,7 +15,7 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]
-  # Gangs: plans, pins and gates; eviction; and telling zonal volumes from shared ones.
+  # Gangs: plans, pins and gates; eviction; and which nodes can mount their volumes.
   - apiGroups: [""]
     resources: [pods]
     verbs: [get, patch]
@@ -25,6 +25,14 @@ rules:
   - apiGroups: [""]
     resources: [persistentvolumeclaims, persistentvolumes]
     verbs: [get]
+  # Telling an incomplete gang that a ResourceQuota is the cause.
+  - apiGroups: [""]
+    resources: [resourcequotas]
+    verbs: [list]
+  # Preemption.
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

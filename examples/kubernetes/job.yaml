@@ -13,7 +13,9 @@ spec:
     rules:
       - action: Ignore
         onPodConditions: [{type: DisruptionTarget}]
-  backoffLimit: 32 # a pod that is evicted before it is bound counts even so
+  # With a limit for the whole Job, each of the eight evicted pods would double the wait before any is made anew.
+  backoffLimitPerIndex: 4
+  maxFailedIndexes: 0
   template:
     metadata:
       labels:

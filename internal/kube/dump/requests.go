@@ -9,7 +9,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	schedulinghelper "k8s.io/component-helpers/scheduling/corev1"
 
 	"github.com/berth-scheduler/berth"
@@ -41,8 +40,8 @@ type pendingPod struct {
 
 // A gangKey is the same for the pods that belong in one request.
 type gangKey struct {
-	group string
-	owner types.UID
+	group  string
+	family objects.Family
 }
 
 func stateOf(pod *corev1.Pod) (state podState) {
@@ -60,7 +59,9 @@ func stateOf(pod *corev1.Pod) (state podState) {
 		var m objects.Member
 		m, p.fault = objects.ReadMember(pod, defaultProfile)
 		p.request, p.size, p.topology = m.Request, m.Size, m.Topology
-		p.gang, p.role = gangKey{state.group, objects.Owner(pod).UID}, pod.Labels[objects.RoleLabel]
+		if state.group != "" { // otherwise it is a gang of one
+			p.gang, p.role = gangKey{state.group, objects.FamilyOf(pod)}, pod.Labels[objects.RoleLabel]
+		}
 	} else {
 		p.request, p.fault = objects.Request(pod, defaultProfile)
 		p.request.Demand = objects.Footprint(pod)
@@ -76,11 +77,11 @@ func stateOf(pod *corev1.Pod) (state podState) {
 // pinnedTo lists the nodes that a pod's affinity allows by name, or returns nil if it may allow others.
 // A DaemonSet's pods are pinned in this way. objects.Request leaves that rule to kube-scheduler, which is absent here.
 func pinnedTo(pod *corev1.Pod) (nodes []string) {
-	a := pod.Spec.Affinity
-	if a == nil || a.NodeAffinity == nil || a.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution == nil {
+	required := objects.RequiredNodes(pod)
+	if required == nil {
 		return nil
 	}
-	for _, term := range a.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms {
+	for _, term := range required.NodeSelectorTerms {
 		i := slices.IndexFunc(term.MatchFields, func(field corev1.NodeSelectorRequirement) bool {
 			return field.Key == metav1.ObjectNameField && field.Operator == corev1.NodeSelectorOpIn
 		})

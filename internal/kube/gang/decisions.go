@@ -73,7 +73,11 @@ func (c *Controller) explain(m *queue.Machine, began time.Time) {
 
 func whyWaiting(g *gang, status queue.Status) string {
 	if status.State != queue.StateWaiting {
-		return fmt.Sprintf("the group %s waits for room for a replacement: %s", g.Name, status.Reason)
+		where, domains := "", g.orders[0].domains
+		if labels := domains[len(domains)-1].labels; len(labels) > 0 {
+			where = " in its " + labels[len(labels)-1]
+		}
+		return fmt.Sprintf("the group %s waits for room for a replacement%s: %s", g.Name, where, status.Reason)
 	}
 	return fmt.Sprintf("the group %s%s is at position %d in the queue %s: %s", g.Name, attempt(g.attempts+1), status.Position, status.Queue, status.Reason)
 }

@@ -43,7 +43,7 @@ func ReadMember(pod *corev1.Pod, defaultProfile string) (m Member, err error) {
 	}
 	if topology := m.Request.Spec[TopologyKey]; topology != nil {
 		if m.Topology, err = input.Decode[Topology](topology); err != nil {
-			return m, fmt.Errorf("the annotation %s: %s: %w", specAnnotation, TopologyKey, err)
+			return m, fmt.Errorf("the annotation %s: %s: %w", SpecAnnotation, TopologyKey, err)
 		}
 		m.Request.Spec[TopologyKey] = json.RawMessage(strings.TrimSpace(string(topology)))
 	}
@@ -73,10 +73,10 @@ func GroupSize(pod *corev1.Pod) (int, error) {
 
 // Estimate is the longest that a pod is expected to run, or 0 if it doesn't say.
 func Estimate(pod *corev1.Pod) (time.Duration, error) {
-	if text, given := pod.Annotations[estimateAnnotation]; given {
+	if text, given := pod.Annotations[EstimateAnnotation]; given {
 		estimate, err := time.ParseDuration(strings.TrimSpace(text))
 		if err != nil || estimate <= 0 {
-			return 0, fmt.Errorf(`the annotation %s is %.40q; want a time such as "90m" or "48h"`, estimateAnnotation, text)
+			return 0, fmt.Errorf(`the annotation %s is %.40q; want a time such as "90m" or "48h"`, EstimateAnnotation, text)
 		}
 		return estimate, nil
 	}

@@ -14,16 +14,16 @@ const (
 	PlanAnnotation     = prefix + "plan"
 	PromiseAnnotation  = prefix + "promise"
 	SizeAnnotation     = prefix + "group-size"
-	estimateAnnotation = prefix + "estimate"
-	topologyAnnotation = prefix + "topology"
-	profileAnnotation  = prefix + "profile"
-	specAnnotation     = prefix + "spec"
+	EstimateAnnotation = prefix + "estimate"
+	TopologyAnnotation = prefix + "topology"
+	ProfileAnnotation  = prefix + "profile"
+	SpecAnnotation     = prefix + "spec"
 	metricPrefix       = prefix + "metric."
 
 	namespaceLabel = prefix + "namespace"
 )
 
 var (
-	usersAnnotations  = []string{profileAnnotation, specAnnotation, SizeAnnotation, topologyAnnotation, estimateAnnotation}
+	usersAnnotations  = []string{ProfileAnnotation, SpecAnnotation, SizeAnnotation, TopologyAnnotation, EstimateAnnotation}
 	berthsAnnotations = []string{PlanAnnotation, PromiseAnnotation}
 )

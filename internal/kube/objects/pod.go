@@ -31,7 +31,7 @@ func Identity(pod *corev1.Pod, defaultProfile string) berth.Request {
 
 // ProfileOf returns the profile that a pod names, or else the default.
 func ProfileOf(pod *corev1.Pod, defaultProfile string) string {
-	return cmp.Or(strings.TrimSpace(pod.Annotations[profileAnnotation]), defaultProfile)
+	return cmp.Or(strings.TrimSpace(pod.Annotations[ProfileAnnotation]), defaultProfile)
 }
 
 // Request is what a pod asks for. An error is the fault of the pod's annotations.
@@ -49,20 +49,20 @@ func Request(pod *corev1.Pod, defaultProfile string) (berth.Request, error) {
 	if pod.Annotations[SizeAnnotation] != "" && pod.Annotations[PlanAnnotation] == "" && !Gated(pod) {
 		return r, fmt.Errorf("the pod has the annotation %s and not the scheduling gate %s, so it would start without its group; add the gate", SizeAnnotation, Gate)
 	}
-	if text, given := pod.Annotations[topologyAnnotation]; given {
+	if text, given := pod.Annotations[TopologyAnnotation]; given {
 		if _, err := input.Decode[Topology]([]byte(text)); err != nil {
-			return r, fmt.Errorf("the annotation %s: %w", topologyAnnotation, err)
+			return r, fmt.Errorf("the annotation %s: %w", TopologyAnnotation, err)
 		}
 		r.Spec[TopologyKey] = json.RawMessage(text)
 	}
-	if text, given := pod.Annotations[specAnnotation]; given {
+	if text, given := pod.Annotations[SpecAnnotation]; given {
 		extra, err := input.Decode[map[string]json.RawMessage]([]byte(text))
 		if err != nil {
-			return r, fmt.Errorf("the annotation %s: %w", specAnnotation, err)
+			return r, fmt.Errorf("the annotation %s: %w", SpecAnnotation, err)
 		}
 		for _, key := range slices.Sorted(maps.Keys(extra)) {
 			if r.Spec[key] != nil {
-				return r, fmt.Errorf("the annotation %s has the key %s, which the pod already gives; keep one", specAnnotation, key)
+				return r, fmt.Errorf("the annotation %s has the key %s, which the pod already gives; keep one", SpecAnnotation, key)
 			}
 			r.Spec[key] = extra[key]
 		}
@@ -75,7 +75,7 @@ func Request(pod *corev1.Pod, defaultProfile string) (berth.Request, error) {
 func HasPreferences(pod *corev1.Pod) bool {
 	a := cmp.Or(pod.Spec.Affinity, new(corev1.Affinity))
 	isSoft := func(c corev1.TopologySpreadConstraint) bool { return c.WhenUnsatisfiable == corev1.ScheduleAnyway }
-	return pod.Annotations[profileAnnotation] == "" && (slices.ContainsFunc(pod.Spec.TopologySpreadConstraints, isSoft) ||
+	return pod.Annotations[ProfileAnnotation] == "" && (slices.ContainsFunc(pod.Spec.TopologySpreadConstraints, isSoft) ||
 		a.PodAffinity != nil && len(a.PodAffinity.PreferredDuringSchedulingIgnoredDuringExecution) > 0 ||
 		a.PodAntiAffinity != nil && len(a.PodAntiAffinity.PreferredDuringSchedulingIgnoredDuringExecution) > 0)
 }

@@ -15,10 +15,8 @@ import (
 	"github.com/berth-scheduler/berth/internal/kube/objects"
 )
 
-const estimateAnnotation = "berth.io/estimate"
-
 // copiedAnnotations are copied from a Job to its pod template.
-var copiedAnnotations = []string{"berth.io/topology", "berth.io/profile", "berth.io/spec", estimateAnnotation}
+var copiedAnnotations = []string{objects.TopologyAnnotation, objects.ProfileAnnotation, objects.SpecAnnotation, objects.EstimateAnnotation}
 
 // A job is the part of a batch/v1 Job that the webhook reads. Anyone may call the webhook, so
 // it doesn't decode the rest. Resource quantities, for one, can be made very slow to parse.
@@ -128,7 +126,7 @@ func (j *job) gangFields(schedulerName string) gangFields {
 	}
 	// A deadline too long for a Go duration, 292 years, is a way to say that there is none.
 	if seconds := j.Spec.ActiveDeadlineSeconds; seconds > 0 && seconds <= int64(math.MaxInt64/time.Second) {
-		f.annotations[estimateAnnotation] = fmt.Sprintf("%ds", seconds)
+		f.annotations[objects.EstimateAnnotation] = fmt.Sprintf("%ds", seconds)
 	}
 	for _, key := range copiedAnnotations {
 		if value, given := j.Metadata.Annotations[key]; given {
