@@ -28,11 +28,11 @@ import (
 // It has no kubelet, so its nodes are objects alone, and a bound pod counts as running.
 type plane struct {
 	*kubernetes.Clientset
-	t           testing.TB
-	dir, server string
-	admin       string // a kubeconfig
-	apiServer   *daemon
-	extender    string // the address that kube-scheduler asks
+	t               testing.TB
+	dir, server     string
+	admin           string // a kubeconfig
+	etcd, apiServer *daemon
+	extender        string // the address that kube-scheduler asks
 }
 
 var manifests = filepath.Join(plugintest.Root(), "examples", "kubernetes")
@@ -94,7 +94,7 @@ func (p *plane) eventually(condition func() bool, what string) {
 func startPlane(t testing.TB) *plane {
 	p := &plane{t: t, dir: t.TempDir(), server: freeAddress(t), extender: freeAddress(t)}
 	etcd, peer, token, key := "http://"+freeAddress(t), "http://"+freeAddress(t), rand.Text(), filepath.Join(p.dir, "accounts.key")
-	p.start("etcd", "--data-dir", filepath.Join(p.dir, "etcd"), "--unsafe-no-fsync", "--log-level", "error", "--listen-client-urls", etcd, "--advertise-client-urls", etcd,
+	p.etcd = p.start("etcd", "--data-dir", filepath.Join(p.dir, "etcd"), "--unsafe-no-fsync", "--log-level", "error", "--listen-client-urls", etcd, "--advertise-client-urls", etcd,
 		"--listen-peer-urls", peer, "--initial-advertise-peer-urls", peer, "--initial-cluster", "default="+peer)
 	p.exec("", "openssl", "ecparam", "-name", "prime256v1", "-genkey", "-noout", "-out", key)
 	_, port, _ := net.SplitHostPort(p.server)
