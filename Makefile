@@ -4,16 +4,20 @@ GOLANGCI_LINT := $(CURDIR)/bin/golangci-lint
 # The packages that are compiled into guests.
 GUEST_PACKAGES := ./abi/... ./sdk/... ./plugins-wasm/...
 
-.PHONY: build demo demo-inference demo-replicas test race seeds compat e2e-kubernetes e2e-replicas lint lint-bench fuzz bench bench-builds bench-kubernetes bench-replicas bench-release dist clean FORCE
+# Tests and linters compile as the binary does, so that Go compiles each dependency once and not twice.
+export CGO_ENABLED := 0
+export GOFLAGS += -trimpath
+
+.PHONY: build demo demo-inference demo-replicas test race seeds compat e2e-kubernetes e2e-replicas lint lint-bench fuzz bench bench-builds bench-kubernetes bench-replicas bench-release compile-dist dist clean FORCE
 
 build: bin/berth $(PLUGINS)
 
 # Go knows what is out of date, so it is always asked.
 bin/berth: FORCE
-	CGO_ENABLED=0 go build -trimpath -ldflags '-X main.version=$(VERSION)' -o $@ ./cmd/berth
+	go build -ldflags '-X main.version=$(VERSION)' -o $@ ./cmd/berth
 
 bin/plugins/%.wasm: FORCE
-	GOOS=wasip1 GOARCH=wasm go build -trimpath -buildvcs=false -buildmode=c-shared -o $@ ./plugins-wasm/$*/wasm
+	GOOS=wasip1 GOARCH=wasm go build -buildvcs=false -buildmode=c-shared -o $@ ./plugins-wasm/$*/wasm
 
 demo: build
 	bin/berth schedule -c examples/cluster/berth.toml --candidates examples/cluster/candidates.jsonl --requests examples/cluster/requests.jsonl --seed 1
@@ -28,7 +32,7 @@ test:
 	@sort -u bin/skipped
 
 race:
-	go test -count=1 -race -timeout 30m ./...
+	CGO_ENABLED=1 go test -count=1 -race -timeout 30m ./...
 
 # The property tests again, from each of SEEDS seeds that begin at FIRST_SEED.
 SEEDS ?= 20
@@ -64,7 +68,7 @@ demo-replicas: build $(ETCD_BIN)/etcd
 # The tests spend most of their time waiting for leases, so more run at once than there may be cores.
 e2e-replicas: $(ETCD_BIN)/etcd
 	$(ETCD_TEST) ./internal/state/etcd
-	$(ETCD_TEST) $(E2E_FLAGS) ./e2e -run Replicas -parallel 3 -v
+	$(if $(filter -race,$(E2E_FLAGS)),CGO_ENABLED=1) $(ETCD_TEST) $(E2E_FLAGS) ./e2e -run Replicas -parallel 3 -v
 
 BENCH_TIMES ?= 5
 bench-replicas: $(ETCD_BIN)/etcd
@@ -118,6 +122,10 @@ WITH_NETWORK_MODULES := GOFLAGS="$$GOFLAGS -modfile=$(CURDIR)/bin/dist.mod"
 bin/dist.mod: go.mod go.sum Makefile
 	mkdir -p bin && cp go.mod $@ && cp go.sum bin/dist.sum
 	$(WITH_NETWORK_MODULES) go get -t $(NETWORK_MODULES) ./cmd/berth ./internal/gateway/... || { rm $@; exit 1; }
+
+# The compiling that make dist takes most of its time for, without its tests.
+compile-dist: bin/dist.mod
+	for platform in $(PLATFORMS); do GOOS=$${platform%/*} GOARCH=$${platform#*/} $(WITH_NETWORK_MODULES) go build -o /dev/null ./cmd/berth || exit 1; done
 
 dist: $(PLUGINS) bin/dist.mod
 	$(WITH_NETWORK_MODULES) go test -count=1 ./internal/gateway/...

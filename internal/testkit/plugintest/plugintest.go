@@ -6,7 +6,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"strconv"
 	"strings"
 	"sync"
@@ -19,10 +18,18 @@ import (
 )
 
 // Root returns the root of the repository.
-func Root() string {
-	_, file, _, _ := runtime.Caller(0)
-	return filepath.Join(filepath.Dir(file), "..", "..", "..")
-}
+func Root() string { return root }
+
+// root is found before any test changes its folder. The path of this source would not do, because -trimpath removes it.
+var root = func() string {
+	dir, _ := os.Getwd() // go test has just entered it
+	for ; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if _, err := os.Stat(filepath.Join(dir, "plugins-wasm")); err == nil {
+			break
+		}
+	}
+	return dir
+}()
 
 // CacheDir is a compile cache that all tests share, from run to run: a Go guest
 // takes over a second to compile, and ten times that under the race detector.
