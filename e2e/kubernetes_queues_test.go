@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/berth-scheduler/berth/queue"
 )
@@ -39,6 +40,7 @@ func startBorrower(t *testing.T, start func(*plane)) (*plane, *kubelets) {
 	p.addNodes(nodes(4, "b1-r1-h1", "b1-r1-h2", "b1-r1-h3")...)
 	p.exec("", "kubectl", "create", "namespace", "vision")
 	p.exec("", "kubectl", "create", "namespace", "speech")
+	p.exec("", "kubectl", "apply", "-f", filepath.Join(manifests, "protect-plans.yaml"))
 	start(p)
 	p.startScheduler()
 	p.startJobController("disruption-controller")
@@ -57,6 +59,9 @@ func TestKubernetesATeamReclaimsItsQuotaFromTheCheapestGang(t *testing.T) {
 	var d *daemon
 	p, k := startBorrower(t, func(p *plane) { d = p.startBerth(replica{more: lendingTeams}) })
 	spared, victims := slices.Concat(p.uids("small"), p.uids("large")), p.uids("middle")
+
+	_, err := p.CoreV1().Pods("default").Create(t.Context(), pod("forged", 1, "berth.io/plan", "{}"), metav1.CreateOptions{})
+	require.ErrorContains(t, err, "only Berth may write")
 
 	t.Log("a gang that may not preempt waits")
 	p.exec("", "kubectl", "create", "priorityclass", "patient", "--value=0", "--preemption-policy=Never")

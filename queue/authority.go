@@ -122,10 +122,11 @@ func (m *Machine) Record(now time.Time, id string) (*Record, []engine.Placement)
 }
 
 // Promised returns, by id, the places that are promised to waiting requests or kept for preemptors. They must not be changed.
+// It leaves out a request that waits under a limit, because that may take long, and the room need not idle for it.
 func (m *Machine) Promised() map[string][]engine.Placement {
 	promised := map[string][]engine.Placement{}
 	for _, p := range m.openPromises() {
-		if p.owner.State == StateWaiting {
+		if j := p.owner; j.State == StateWaiting && j.queue.limitInTheWay(j.footprint.total, nil) == nil {
 			promised[p.owner.ID] = p.placements
 		}
 	}

@@ -134,6 +134,14 @@ func TestOutsideWorkIsInNoQueueAndOnlyWorkThatEndsIsWaitedFor(t *testing.T) {
 	assert.Equal(t, []string{"placed large"}, r.advance(0))
 }
 
+func TestNoRoomIsSaidToBePromisedToARequestThatWaitsUnderALimit(t *testing.T) {
+	r := newRuled(t, "[queues.default]\nlimit = { gpu = 4 }", node("a", 4), node("b", 4))
+	r.assume(gpus("runs", 4), queue.StatePlaced, "a")
+	r.assume(gpus("next", 4), queue.StateWaiting)
+	assert.Equal(t, []string{"placed runs", "waiting next"}, r.advance(0))
+	assert.Empty(t, r.Promised())
+}
+
 func TestARequestThatNeverPreemptsWaits(t *testing.T) {
 	patient := gpus("patient", 4).priority(1)
 	patient.NeverPreempts = true

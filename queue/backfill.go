@@ -88,11 +88,11 @@ func (p *pass) promiseFor(s *shape) (*promise, error) {
 		if made := t.forecast(j); made != nil || t.err != nil {
 			return made, t.err
 		}
-		if p.outside.lasting > 0 { // services may have come since the last check
-			s.possibleIn = 0
-		}
 	}
-	return nil, p.checkHope(p.ctx, s)
+	if err := p.checkHope(p.ctx, s); err != nil || s.hopeless {
+		return nil, err
+	}
+	return nil, p.checkHopeBesideServices(p.ctx, s)
 }
 
 // isTooLarge reports whether plain arithmetic shows that a shape would not fit even in an empty fleet.
@@ -101,12 +101,12 @@ func (m *Machine) isTooLarge(s *shape) bool {
 		!s.eachRoleFits(m.fleet.nodes, wholeRoom)
 }
 
-// checkHope marks a shape as hopeless if the real cycle would refuse it even once all work has ended that ever will.
+// checkHope marks a shape as hopeless if the real cycle would refuse it even in an empty fleet.
 func (m *Machine) checkHope(ctx context.Context, s *shape) error {
 	if s.hopeless || s.possibleIn == m.fleet.version+1 {
 		return nil
 	}
-	d, err := m.engine.Schedule(ctx, *s.head().Request, engine.WhatIf(m.withoutAllThatEnds()), engine.Keeping(engine.Promises{}))
+	d, err := m.engine.Schedule(ctx, *s.head().Request, engine.WhatIf(engine.Overlay{WithoutAny: true}), engine.Keeping(engine.Promises{}))
 	if d.Refusal != nil {
 		m.markHopeless(s, d.Refusal)
 	} else if err == nil && s.wakesOn&wakeOnMetrics == 0 {

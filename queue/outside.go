@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"context"
 	"slices"
 
 	"github.com/berth-scheduler/berth/engine"
@@ -67,10 +68,17 @@ func (m *Machine) removeOutsider(j *job) {
 	}
 }
 
-// withoutAllThatEnds is the emptiest that the fleet is expected to get.
-func (m *Machine) withoutAllThatEnds() engine.Overlay {
+// checkHopeBesideServices marks a shape as hopeless if the work that lasts is enough to keep it out.
+// That looks at all running work, so it is only for a shape whose forecast has failed.
+func (m *Machine) checkHopeBesideServices(ctx context.Context, s *shape) error {
 	if m.outside.lasting == 0 {
-		return engine.Overlay{WithoutAny: true}
+		return nil
 	}
-	return engine.Overlay{Without: idsOf(slices.Collect(m.byEnd.All()))}
+	ended := engine.Overlay{Without: idsOf(slices.Collect(m.byEnd.All()))}
+	d, err := m.engine.Schedule(ctx, *s.head().Request, engine.WhatIf(ended), engine.Keeping(engine.Promises{}))
+	if d.Refusal != nil {
+		m.markHopeless(s, d.Refusal)
+		s.heldBackByServices = true
+	}
+	return err
 }

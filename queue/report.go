@@ -91,8 +91,10 @@ func (m *Machine) reasonOf(j *job) string {
 		return fmt.Sprintf("%s; that search was long, so it is repeated at most every %v", s.reason, restAfterLongSearch)
 	case s.failure != nil:
 		return "its decision failed, and will be tried again: " + s.reason
+	case s.heldBackByServices:
+		return "it would not fit even if only the services were running: " + s.reason
 	case s.hopeless:
-		return m.whyHopeless(s)
+		return "it would not fit even in an empty fleet: " + s.reason
 	case m.isTooLarge(s):
 		return "it would not fit even in an empty fleet: " + cmp.Or(s.reason, "it is too large")
 	case s.reason != "" && s.heldByPromise:
@@ -101,13 +103,6 @@ func (m *Machine) reasonOf(j *job) string {
 		return s.reason + m.whyNoVictims(s)
 	}
 	return m.whoIsAhead(j) + m.whyNoVictims(s)
-}
-
-func (m *Machine) whyHopeless(s *shape) string {
-	if m.outside.lasting > 0 && !m.isTooLarge(s) {
-		return "it would not fit even if only the services were running: " + s.reason
-	}
-	return "it would not fit even in an empty fleet: " + s.reason
 }
 
 // whoIsAhead is the reason of a request for which there is room.

@@ -24,6 +24,8 @@ type shape struct {
 	hopeless bool // it would not fit even in an empty fleet
 	// heldBackByOthers is set if it is hopeless, and the loss of a candidate might change that.
 	heldBackByOthers bool
+	// heldBackByServices is set if it is hopeless only because of outside work that lasts.
+	heldBackByServices bool
 	// possibleIn is one more than the version of the fleet in which it was last found not to be hopeless.
 	possibleIn int
 	// reason is the text of its latest refusal.
@@ -215,6 +217,6 @@ func (m *Machine) markHopeless(s *shape, refusal *engine.Refusal) {
 func (m *Machine) revive(s *shape) {
 	delete(m.hopeless, s)
 	delete(m.hopelessByMetrics, s)
-	m.reindex(s, func() { s.hopeless = false })
+	m.reindex(s, func() { s.hopeless, s.heldBackByServices = false, false })
 	m.wake.add(wakeForVictims)
 }

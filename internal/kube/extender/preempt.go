@@ -37,7 +37,8 @@ func (e *Extender) preempt(ctx context.Context, args *wire.ExtenderPreemptionArg
 				}
 			}
 			c := cost{budgetsBroken: victims.NumPDBViolations}
-			if c.priority, c.pods = e.Mirror.Cost(uids); len(kept) > 0 && c.compare(least) > 0 {
+			c.priority, c.pods = e.Mirror.Cost(uids)
+			if len(kept) > 0 && c.compare(least) > 0 {
 				continue
 			}
 			outcomes, err := e.Mirror.Judge(ctx, args.Pod, r, []string{node}, uids...)

@@ -2,7 +2,6 @@ package gang
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -55,17 +54,18 @@ func (c *Controller) assumeWaiting(m *queue.Machine, g *gang, now time.Time) {
 
 func (c *Controller) assumeRunning(m *queue.Machine, g *gang, b *booking, now time.Time) {
 	if g.request != nil {
-		g.notices = append(g.notices, notice{events.GroupDoesNotFit, fmt.Sprintf("the group %s waits for its earlier pods to stop%s", g.Name, attempt(g.attempts+1)), podsOf(g.request.members)})
+		g.notices = append(g.notices, notice{events.GroupDoesNotFit, fmt.Sprintf("the group %s waits for its earlier pods to stop%s", g.Name, attempt(g.history.attempts+1)), podsOf(g.request.members)})
 		g.request = nil
 	}
 	present, placements := m.Record(now, g.id)
-	if b.Queue, _ = c.settings.queueOf(b.pods[0].Pod); b.Queue == "" && present != nil { // running work stays where it is charged
+	b.Queue, _ = c.settings.queueOf(b.pods[0].Pod)
+	if b.Queue == "" && present != nil { // it may no longer enter that queue, but stays charged to it
 		b.Queue = present.Request.Queue
 	}
 	if c.settings.preempts && (now.Before(g.sparedUntil) || !c.budgets.allow(g.Namespace, g.seated)) {
 		b.Preemptible = new(false)
 	}
-	r := c.runningRecord(g, b)
+	r := c.runningRecord(g, b, now)
 	if r.State == queue.StateDegraded {
 		c.findGaps(g, b, r.Since.Add(time.Duration(b.Estimate)).Sub(now), now)
 	}
@@ -73,17 +73,26 @@ func (c *Controller) assumeRunning(m *queue.Machine, g *gang, b *booking, now ti
 		present.Request.SameAs(r.Request) && slices.EqualFunc(placements, b.placements, samePlace) {
 		return
 	}
-	if err := m.Assume(now, r, b.placements); err != nil {
+	err := m.Assume(now, r, b.placements)
+	if err != nil { // its pods may have too many labels, which must not free it from its quota
+		b.dropLabels()
+		err = m.Assume(now, r, b.placements)
+	}
+	if err != nil {
 		c.Logger.Warn("a gang is charged to no queue", "group", g.id, "error", err)
 		_ = m.Cancel(now, g.id) // it may not be in the queue
 		c.fleet.bookApart(g.id, b.pods)
 	}
 }
 
-func (c *Controller) runningRecord(g *gang, b *booking) queue.Record {
+func (c *Controller) runningRecord(g *gang, b *booking, now time.Time) queue.Record {
 	r := c.baseRecord(g)
-	r.State, r.Request, r.Since = queue.StatePlaced, &b.Request, cmp.Or(b.pods[0].Plan.Started, g.arrived)
-	if r.By = cmp.Or(g.preemptor(), g.preemptedBy); r.By != "" || len(g.seated) == 0 {
+	r.State, r.Request, r.Since = queue.StatePlaced, &b.Request, cmp.Or(b.pods[0].Plan.Started, g.history.arrived)
+	if r.Since.After(now) { // that would protect it as a gang within its min_runtime
+		r.Since = g.history.arrived
+	}
+	r.By = cmp.Or(g.preemption.by, g.markedFor())
+	if r.By != "" || len(g.seated) == 0 { // to the queue, a gang that is stopping by itself is like a victim
 		r.State, r.Deadline = queue.StatePreempted, r.Since
 		for _, p := range g.stopping {
 			if p.DeletionTimestamp.After(r.Deadline) {
@@ -100,12 +109,12 @@ func samePlace(a, b berth.Placement) bool {
 	return a.Candidate == b.Candidate && a.Count == b.Count && a.Role == b.Role
 }
 
-// findGaps makes a gap of each order for replacements. The volumes have been read by now.
+// findGaps makes a gap of each order for replacements.
 func (c *Controller) findGaps(g *gang, b *booking, remaining time.Duration, now time.Time) {
 	if now.Before(g.noPlanUntil) {
 		return
 	}
-	env := c.environment(context.Background(), g, now)
+	env := c.environment(g, now)
 	for _, o := range g.orders {
 		var gap queue.Gap
 		for _, within := range o.domains {

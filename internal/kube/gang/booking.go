@@ -67,7 +67,7 @@ type booking struct {
 // A pod that cannot stop because its node is unreachable is left out, or the gang could never start again.
 func (g *gang) takingRoom(nodes map[string]*corev1.Node) (pods []mirror.GroupPod, lost int) {
 	others := slices.Clone(g.stopping)
-	for slot, v := range g.bySlot {
+	for slot, v := range g.vacancies.bySlot {
 		if _, replaced := g.replacements[slot]; !replaced {
 			others = append(others, v.GroupPod)
 		}
@@ -115,6 +115,13 @@ func (g *gang) book(nodes map[string]*corev1.Node, neighbours *rules.Neighbours,
 		b.placements[index[on]].Count++
 	}
 	return b
+}
+
+func (b *booking) dropLabels() {
+	b.Labels = nil
+	for i := range b.Roles {
+		b.Roles[i].Labels = nil
+	}
 }
 
 func (b *booking) roleOf(pod *corev1.Pod) string {

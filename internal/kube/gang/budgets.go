@@ -2,6 +2,7 @@ package gang
 
 import (
 	"context"
+	"slices"
 	"sync"
 
 	policyv1 "k8s.io/api/policy/v1"
@@ -70,26 +71,32 @@ func (b *budgets) takeChanged() (changed map[string]bool) {
 
 // allow reports whether all of some pods may be evicted. It says no until the budgets have been read.
 func (b *budgets) allow(namespace string, pods []mirror.GroupPod) bool {
+	return b.synced && !slices.ContainsFunc(b.in(namespace), func(budget *policyv1.PodDisruptionBudget) bool { return forbids(budget, pods) })
+}
+
+func (b *budgets) in(namespace string) (all []*policyv1.PodDisruptionBudget) {
 	if !b.synced {
-		return false
+		return nil
 	}
 	items, _ := b.store.ByIndex(cache.NamespaceIndex, namespace) // the index exists
 	for _, item := range items {
-		if budget, _ := item.(*policyv1.PodDisruptionBudget); forbids(budget, pods) {
-			return false
-		}
+		budget, _ := item.(*policyv1.PodDisruptionBudget)
+		all = append(all, budget)
 	}
-	return true
+	return all
 }
 
-// forbids counts each bound pod against the budget, ready or not, because it may be ready by the time of its eviction.
 func forbids(budget *policyv1.PodDisruptionBudget, pods []mirror.GroupPod) bool {
+	return covered(budget, pods) > max(budget.Status.DisruptionsAllowed, 0)
+}
+
+// covered counts each bound pod against the budget, ready or not, because it may be ready by the time of its eviction.
+func covered(budget *policyv1.PodDisruptionBudget, pods []mirror.GroupPod) (count int32) {
 	selector, err := metav1.LabelSelectorAsSelector(budget.Spec.Selector)
-	covered := int32(0)
 	for _, p := range pods {
 		if err == nil && !isUnbound(p) && selector.Matches(labels.Set(p.Labels)) {
-			covered++
+			count++
 		}
 	}
-	return covered > max(budget.Status.DisruptionsAllowed, 0)
+	return count
 }

@@ -51,12 +51,10 @@ type Controller struct {
 	queue      *berth.DrivenQueue
 	configured atomic.Pointer[settings]
 	wake       chan struct{}
-	lookups    lookups
+	lookups    *lookups
 	writes     writes
 	counts     atomic.Pointer[Counts]
 	outcomes   struct{ placed, evicted, preempted atomic.Int64 }
-	// preempting lets one victim be evicted at a time, because two may count on the same disruption budget.
-	preempting sync.Mutex
 
 	// passing is held for each pass, and guards the rest.
 	passing    sync.Mutex
@@ -77,7 +75,7 @@ type Controller struct {
 // New opens the scheduler's queue. [Controller.Configure] must be called before [Controller.Run].
 func New(ctx context.Context, o Options) (*Controller, error) {
 	c := &Controller{
-		Options: o, wake: make(chan struct{}, 1), lookups: newLookups(o.Client), histories: cache.NewExpiring(),
+		Options: o, wake: make(chan struct{}, 1), histories: cache.NewExpiring(),
 		groups: map[types.NamespacedName][]*gang{}, gangs: map[string]*gang{},
 	}
 	filters, err := rules.Filters(ctx)
@@ -87,7 +85,8 @@ func New(ctx context.Context, o Options) (*Controller, error) {
 	if c.queue, err = o.Scheduler.OpenDrivenQueue(authority{c}, filters...); err != nil {
 		return nil, err
 	}
-	c.fleet, c.writes.slots = newFleet(c.queue.Engine, &c.neighbours), make(chan struct{}, gangsAtOnce)
+	c.fleet = newFleet(c.queue.Engine, &c.neighbours)
+	c.writes.slots, c.writes.victimSlot = make(chan struct{}, gangsAtOnce), make(chan struct{}, 1)
 	return c, nil
 }
 
@@ -123,6 +122,8 @@ func (c *Controller) HasRead() bool { return c.counts.Load() != nil }
 // Run follows the mirror, which must have read the cluster, until the context ends.
 func (c *Controller) Run(ctx context.Context) {
 	const leastPause, longestPause = 20 * time.Millisecond, 250 * time.Millisecond
+	c.lookups = newLookups(ctx, c.Client)
+	defer c.lookups.running.Wait()
 	defer c.budgets.watching.Wait()
 	tick := time.NewTicker(longestPause)
 	defer tick.Stop()

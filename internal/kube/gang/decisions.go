@@ -30,10 +30,14 @@ func (c *Controller) decide(m *queue.Machine) error {
 			g.promised, g.promiseIsOut = promised[id], false
 		}
 		r, placements := m.Record(now, id)
+		if r == nil {
+			g.victims = nil
+			continue
+		}
+		g.victims = r.Victims
 		switch {
-		case r == nil:
-		case r.State == queue.StatePreempted && r.By != "" && g.preemptedBy == "" && len(g.seated) > 0:
-			g.preemptedBy, g.preemptions, g.yieldedTo = r.By, r.Preemptions, r.YieldedTo
+		case r.State == queue.StatePreempted && r.By != "" && g.preemption.by == "" && len(g.seated) > 0:
+			g.preemption.by, g.history.yieldedTo = r.By, r.YieldedTo
 		case r.State == queue.StatePreempted && g.request != nil: // it was placed and preempted before anything was written
 			g.dueAt = now
 		case r.State == queue.StatePlaced && g.request != nil && !g.busy:
@@ -79,5 +83,5 @@ func whyWaiting(g *gang, status queue.Status) string {
 		}
 		return fmt.Sprintf("the group %s waits for room for a replacement%s: %s", g.Name, where, status.Reason)
 	}
-	return fmt.Sprintf("the group %s%s is at position %d in the queue %s: %s", g.Name, attempt(g.attempts+1), status.Position, status.Queue, status.Reason)
+	return fmt.Sprintf("the group %s%s is at position %d in the queue %s: %s", g.Name, attempt(g.history.attempts+1), status.Position, status.Queue, status.Reason)
 }

@@ -75,7 +75,7 @@ func (c *Controller) evictionStep(g *gang, now time.Time) step {
 
 // evictGang takes the unbound pods last. If it is cut short, they are still overdue and it is tried again.
 func (c *Controller) evictGang(g *gang, why string) step {
-	r, number := g.roster, g.attempts
+	r, number := g.roster, g.history.attempts
 	return func(ctx context.Context) func() {
 		bound, unbound := victims(r)
 		if !c.evictInTurn(ctx, r, bound, unbound) {
@@ -90,7 +90,7 @@ func (c *Controller) evictGang(g *gang, why string) step {
 				failedOn = append(failedOn, nodeOf(p))
 			}
 		}
-		return func() { g.failed(failedOn) }
+		return func() { c.noteEviction(g, failedOn) }
 	}
 }
 

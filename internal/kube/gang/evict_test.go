@@ -10,6 +10,7 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/cache"
 
 	"github.com/berth-scheduler/berth/internal/kube/objects"
 )
@@ -76,11 +77,13 @@ func TestWhenAMemberIsStranded(t *testing.T) {
 		nodes map[string]*corev1.Node
 		still bool
 	}{
-		"while its node is not ready": {pods{healthy, pod("b", 2, bound("c1", 1))}, nodes, true},
-		"while it cannot stop":        {pods{healthy, pod("b", 2, bound("c1", 1), deleted)}, nodes, true},
-		"while nothing replaces it":   {pods{healthy}, nodes, true},
-		"not once its node is back":   {pods{healthy, pod("b", 2, bound("c1", 1))}, cluster(), false},
-		"not once it is replaced":     {pods{healthy, pod("b", 2, bound("c1", 1), deleted), pod("x", 2, seated("a2", 1))}, nodes, false},
+		"while its node is not ready":                      {pods{healthy, pod("b", 2, bound("c1", 1))}, nodes, true},
+		"while it cannot stop":                             {pods{healthy, pod("b", 2, bound("c1", 1), deleted)}, nodes, true},
+		"while nothing replaces it":                        {pods{healthy}, nodes, true},
+		"not once its node is back":                        {pods{healthy, pod("b", 2, bound("c1", 1))}, cluster(), false},
+		"nor once its replacement has succeeded":           {pods{healthy, pod("b", 2, bound("c1", 1), deleted), pod("x", 2, bound("a2", 1), succeeded, aged(0))}, nodes, false},
+		"but an earlier success in its slot doesn't count": {pods{healthy, pod("b", 2, bound("c1", 1)), pod("x", 2, bound("a2", 1), succeeded, aged(time.Hour))}, nodes, true},
+		"not once it is replaced":                          {pods{healthy, pod("b", 2, bound("c1", 1), deleted), pod("x", 2, seated("a2", 1))}, nodes, false},
 	} {
 		later := strandings(rosterOf(t, c.group...), c.nodes, known, now.Add(time.Hour))
 		if assert.Equal(t, c.still, len(later) == 1, name) && c.still {
@@ -95,12 +98,13 @@ func TestFailedNodesAreAvoidedForLongerEachTime(t *testing.T) {
 	for i, lasts := range []time.Duration{2 * time.Minute, 4 * time.Minute, 8 * time.Minute, 8 * time.Minute} {
 		all = append(all, fmt.Sprint("n", i))
 		h.failed(all[i:])
-		assert.Equal(t, all, h.avoided(now, time.Minute))
-		assert.Equal(t, all, h.avoided(now.Add(lasts-1), time.Minute))
-		assert.Empty(t, h.avoided(now.Add(lasts), time.Minute))
+		h.startBackOff(now, time.Minute)
+		assert.Equal(t, all, h.avoided(now))
+		assert.Equal(t, all, h.avoided(now.Add(lasts-1)))
+		assert.Empty(t, h.avoided(now.Add(lasts)))
 	}
 	h.started()
-	assert.Empty(t, h.avoided(now, time.Minute))
+	assert.Empty(t, h.avoided(now))
 }
 
 func TestABudgetMustAllowAllOfAGangsPods(t *testing.T) {
@@ -114,4 +118,39 @@ func TestABudgetMustAllowAllOfAGangsPods(t *testing.T) {
 	assert.False(t, forbids(budget("g", 2), gang))
 	assert.False(t, forbids(budget("other", 0), gang))
 	assert.False(t, forbids(new(policyv1.PodDisruptionBudget), gang))
+}
+
+func TestAMarkFromAnEarlierPlacementDoesNotCount(t *testing.T) {
+	marked := planned(func(p *objects.Plan) { p.PreemptedBy = "ns/urgent" })
+	again := planned(func(p *objects.Plan) { p.Started = now })
+	stuck := pod("old", 2, bound("c1", 0), marked, deleted)
+	assert.Equal(t, "ns/urgent", rosterOf(t, stuck, pod("b", 2, bound("a1", 1))).markedFor())
+	assert.Empty(t, rosterOf(t, stuck, pod("a", 2, bound("a1", 0), again), pod("b", 2, bound("a1", 1), again)).markedFor())
+}
+
+func TestWhenALostNodeIsNoReasonToEvict(t *testing.T) {
+	down := func(names ...string) *fleet {
+		f := &fleet{nodes: cluster(), notReady: map[string]bool{}}
+		for _, name := range names {
+			f.notReady[name] = true
+		}
+		return f
+	}
+	member := pod("b", 2, bound("c1", 1))
+	assert.Empty(t, whyLeftAlone(member, down("c1", "b1")))
+	assert.Contains(t, whyLeftAlone(member, down("c1", "b1", "a1")), "most nodes")
+	assert.Contains(t, whyLeftAlone(pod("b", 1, bound("c1", 0)), down("c1")), "no other pod")
+	assert.Contains(t, whyLeftAlone(pod("b", 2, bound("c1", 1), spec(t, `tolerations: [{operator: Exists}]`)), down("c1")), "tolerates")
+	assert.Empty(t, whyLeftAlone(pod("b", 2, bound("c1", 1), spec(t, `tolerations: [{operator: Exists, tolerationSeconds: 300}]`)), down("c1")))
+}
+
+func TestAPodAloneInheritsTheHistoryOfTheOneThatItReplaces(t *testing.T) {
+	alone := func(name string, index int) *roster {
+		p := pod(name, 1, inJob("j", index), labelled(objects.GroupLabel, ""))
+		return splitGroup(groupOf("pod:"+name, pods{p}), "gangs")[0]
+	}
+	c := &Controller{histories: cache.NewExpiring()}
+	c.noteEviction(&gang{roster: alone("a", 0)}, []string{"a1"})
+	assert.Empty(t, c.takeHistory(alone("other", 1)).failedOn)
+	assert.Equal(t, []string{"a1"}, c.takeHistory(alone("b", 0)).failedOn)
 }

@@ -35,7 +35,7 @@ func splitGroup(group mirror.Group, defaultProfile string) (rosters []*roster) {
 		switch {
 		case p.Planner != nil && !objects.Ended(p.Pod):
 			name = p.Plan.Gang
-		case p.Planner == nil && !(objects.Gated(p.Pod) && objects.Live(p.Pod)):
+		case p.Planner == nil && (!objects.Gated(p.Pod) || !objects.Live(p.Pod)):
 			continue
 		case !runs:
 			if free[family] == nil {

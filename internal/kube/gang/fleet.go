@@ -22,6 +22,7 @@ type fleet struct {
 	engine     *engine.Engine
 	neighbours *rules.Neighbours
 	nodes      map[string]*corev1.Node
+	notReady   map[string]bool
 	// booked has the pods by their holder, which is a node or a gang, and then by the id of their reservation.
 	booked map[holder]map[string]placedPod
 }
@@ -40,13 +41,17 @@ const (
 )
 
 func newFleet(e *engine.Engine, neighbours *rules.Neighbours) fleet {
-	return fleet{e, neighbours, map[string]*corev1.Node{}, map[holder]map[string]placedPod{}}
+	return fleet{e, neighbours, map[string]*corev1.Node{}, map[string]bool{}, map[holder]map[string]placedPod{}}
 }
 
 // update takes in the nodes that have changed. If affected is not nil, it also books again the pods that it picks.
 func (f *fleet) update(changed map[string]mirror.Node, affected func(*corev1.Pod) bool) {
 	for _, name := range slices.Sorted(maps.Keys(changed)) {
 		n := changed[name]
+		delete(f.notReady, name)
+		if n.Object != nil && objects.NotReady(n.Object) {
+			f.notReady[name] = true
+		}
 		switch before := f.nodes[name]; {
 		case n.Object == nil:
 			delete(f.nodes, name)
@@ -71,6 +76,13 @@ func (f *fleet) update(changed map[string]mirror.Node, affected func(*corev1.Pod
 			}
 		}
 	}
+}
+
+// isCutOff reports whether so many nodes are not ready that they probably just cannot reach the API server.
+// The numbers are those at which Kubernetes' own node controller holds back its evictions.
+func (f *fleet) isCutOff() bool {
+	down := len(f.notReady)
+	return down > 0 && down == len(f.nodes) || down > 2 && down*100 >= len(f.nodes)*55
 }
 
 // bookApart is for a gang that the queue cannot take. Its pods then count as ordinary ones.
@@ -102,7 +114,8 @@ func (f *fleet) set(h holder, pods []placedPod) {
 	for id := range before {
 		_ = f.engine.Release(id) // it may have gone with its node
 	}
-	if f.booked[h] = after; len(after) == 0 {
+	f.booked[h] = after
+	if len(after) == 0 {
 		delete(f.booked, h)
 	}
 }
@@ -111,12 +124,12 @@ func takesTheSame(a, b *corev1.Pod) bool {
 	return maps.Equal(a.Labels, b.Labels) && maps.Equal(objects.Demand(a), objects.Demand(b))
 }
 
-// heardElsewhere is no profile's name. Stateful plugins hear of an ordinary pod from the mirror, and must not hear of it again.
-const heardElsewhere = "(in no gang)"
+// heardFromMirror is no profile's name. Stateful plugins hear of an ordinary pod from the mirror, and must not hear of it again.
+const heardFromMirror = "(in no gang)"
 
 func (f *fleet) book(id string, p placedPod) {
 	r := berth.Reservation{
-		Request:    berth.Request{ID: id, Profile: heardElsewhere, Demand: objects.Footprint(p.Pod), Labels: labelsOf([]*corev1.Pod{p.Pod}, f.neighbours)},
+		Request:    berth.Request{ID: id, Profile: heardFromMirror, Demand: objects.Footprint(p.Pod), Labels: labelsOf([]*corev1.Pod{p.Pod}, f.neighbours)},
 		Placements: []berth.Placement{{Candidate: p.node, Count: 1}}, Outside: true,
 	}
 	_ = f.engine.Release(id) // it may be new

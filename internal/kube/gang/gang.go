@@ -22,9 +22,9 @@ type gang struct {
 	// request is set while the gang has no seats and is ready to wait in a queue.
 	request *request
 	// gaps are the orders of a running gang, as the queue takes them.
-	gaps []queue.Gap
-	vacancies
-	history
+	gaps      []queue.Gap
+	vacancies vacancies
+	history   history
 	progress
 
 	// busy is set while a write is under way. The gang is not read meanwhile.
@@ -41,11 +41,11 @@ type progress struct {
 	stranded    map[int]stranding
 
 	// These are what the queue has decided, until it is written.
-	grants      []grant
-	promised    []berth.Placement
-	preemptedBy string
-	// evicting is set once that preemption can no longer be called off.
-	evicting bool
+	grants     []grant
+	promised   []berth.Placement
+	preemption preemption
+	// victims has the ids of the gangs that it waits for as a preemptor.
+	victims []string
 	// promiseIsOut is set once the write of what is promised has been tried.
 	promiseIsOut bool
 
@@ -103,10 +103,11 @@ func (c *Controller) regroup(group mirror.Group) (gone []*gang) {
 	for _, r := range splitGroup(group, c.Mirror.Profiles().Gangs) {
 		g := c.gangs[r.id]
 		if g == nil {
-			g = &gang{history: c.takeHistory(r.id)}
+			g = &gang{history: c.takeHistory(r)}
 			c.gangs[r.id] = g
 		}
-		if present = append(present, g); !g.busy {
+		present = append(present, g)
+		if !g.busy {
 			g.roster = r
 			c.neighbours.Set(r.id, r.unended())
 		}
@@ -122,21 +123,25 @@ func (c *Controller) regroup(group mirror.Group) (gone []*gang) {
 			c.neighbours.Set(g.id, nil)
 		}
 	}
-	if c.groups[group.NamespacedName] = present; present == nil {
+	c.groups[group.NamespacedName] = present
+	if present == nil {
 		delete(c.groups, group.NamespacedName)
 	}
 	return gone
 }
 
-// examine works out what a gang needs. It may call the API server and run plugins, so the queue is not locked meanwhile.
+// examine works out what a gang needs. It may run plugins, so the queue is not locked meanwhile.
 func (c *Controller) examine(ctx context.Context, g *gang, now time.Time) {
 	g.history.follow(g.roster)
 	g.vacancies.follow(g.roster, now, c.BindTimeout)
-	g.findings = findOrders(g.roster, c.environment(ctx, g, now))
+	c.lookups.askForVolumes(g.waiting)
+	g.findings = findOrders(g.roster, c.environment(g, now))
 	g.notices = append(g.notices, g.unreadable...)
 	g.request, g.grants = nil, nil
 	if len(g.seated) == 0 {
-		g.preemptedBy, g.evicting = "", false
+		g.preemption = preemption{}
+	} else if by := g.markedFor(); by != "" {
+		g.preemption = preemption{by, preemptionBegun}
 	} else if g.isWhole() {
 		g.history.started()
 	}
@@ -153,7 +158,7 @@ func (g *gang) nextLook(now time.Time) time.Time {
 	switch {
 	case len(g.stageStarts) > 0:
 		return now.Add(settleTime / 4)
-	case len(g.stranded)+len(g.vacancies.bySlot) > 0 || g.preemptedBy != "" || len(g.waiting) > 0 && g.request == nil:
+	case len(g.stranded)+len(g.vacancies.bySlot) > 0 || g.preemption.by != "" || len(g.waiting) > 0 && g.request == nil:
 		return now.Add(time.Second)
 	case len(g.waiting)+len(g.unreadable) > 0 || now.Before(g.sparedUntil) || now.Before(g.noPlanUntil):
 		return now.Add(retryAfter / 3)
@@ -161,11 +166,11 @@ func (g *gang) nextLook(now time.Time) time.Time {
 	return time.Time{}
 }
 
-func (c *Controller) environment(ctx context.Context, g *gang, now time.Time) environment {
+func (c *Controller) environment(g *gang, now time.Time) environment {
 	return environment{
 		now: now, levels: c.settings.levels,
 		queueOf:       c.settings.queueOf,
-		volumeOf:      c.lookups.volumeOf(ctx, g.Namespace),
-		whyNotCreated: func(like objects.Member) string { return c.lookups.fullQuota(ctx, like.Pod) },
+		volumeOf:      c.lookups.volumeOf(g.Namespace),
+		whyNotCreated: func(like objects.Member) string { return c.lookups.fullQuota(like.Pod) },
 	}
 }

@@ -85,9 +85,15 @@ func aged(age time.Duration) option {
 	return func(p *mirror.GroupPod) { p.CreationTimestamp = metav1.NewTime(now.Add(-age)) }
 }
 
-func inJob(job string, index int) option {
+func ownedBy(job string) option {
 	return func(p *mirror.GroupPod) {
 		p.OwnerReferences = []metav1.OwnerReference{{Name: job, UID: types.UID(job), Controller: new(true)}}
+	}
+}
+
+func inJob(job string, index int) option {
+	return func(p *mirror.GroupPod) {
+		ownedBy(job)(p)
 		p.Annotations[batchv1.JobCompletionIndexAnnotation] = strconv.Itoa(index)
 	}
 }

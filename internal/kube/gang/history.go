@@ -1,10 +1,14 @@
 package gang
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/berth-scheduler/berth/internal/kube/objects"
 	"github.com/berth-scheduler/berth/queue"
 )
 
@@ -28,18 +32,41 @@ type history struct {
 	avoidUntil time.Time // zero until the gang is ready for its next placement
 }
 
-func (c *Controller) takeHistory(id string) (h history) {
-	if kept, found := c.histories.Get(id); found {
+// historyKey is the same for a gang and for the one that its controller makes after an eviction.
+// That is its id, unless it is a pod alone, whose successor has another name.
+func historyKey(r *roster) string {
+	pod := r.Pods[0].Pod
+	if owner := objects.Owner(pod); isAlone(pod) && owner.UID != "" {
+		index, _ := objects.Index(pod)
+		return fmt.Sprint(owner.UID, " ", index)
+	}
+	return r.id
+}
+
+func isAlone(pod *corev1.Pod) bool { return pod.Labels[objects.GroupLabel] == "" }
+
+func (c *Controller) takeHistory(r *roster) (h history) {
+	if kept, found := c.histories.Get(historyKey(r)); found {
 		h, _ = kept.(history)
-		c.histories.Delete(id)
+		h.turn = 0 // the evicted gang may still have it
+		c.histories.Delete(historyKey(r))
 	}
 	return h
 }
 
+// noteEviction keeps the history of a pod alone at once, because its successor may come before it has stopped.
+func (c *Controller) noteEviction(g *gang, failedOn []string) {
+	g.history.failed(failedOn)
+	if isAlone(g.Pods[0].Pod) {
+		c.keepHistory(g)
+		g.history.interrupted = false
+	}
+}
+
 func (c *Controller) keepHistory(g *gang) {
 	const keptFor = time.Hour // far longer than a Job's back-off
-	if g.interrupted {
-		c.histories.Set(g.id, g.history, keptFor)
+	if g.history.interrupted {
+		c.histories.Set(historyKey(g.roster), g.history, keptFor)
 	}
 }
 
@@ -63,13 +90,16 @@ func (h *history) failed(nodes []string) {
 	}
 }
 
-// avoided returns the nodes that the gang must keep off now. If there are no others, that is its back-off.
-// It lasts 2 bind timeouts after one failure, 4 after two, and 8 after more.
-func (h *history) avoided(now time.Time, bindTimeout time.Duration) []string {
+// startBackOff is for a gang that is ready to be placed again. It avoids the nodes of its failures for
+// 2 bind timeouts after one failure, 4 after two, and 8 after more. If there are no other nodes, it waits that long.
+func (h *history) startBackOff(now time.Time, bindTimeout time.Duration) {
 	const mostDoublings = 3
 	if h.failures > 0 && h.avoidUntil.IsZero() {
 		h.avoidUntil = now.Add(bindTimeout << min(h.failures, mostDoublings))
 	}
+}
+
+func (h *history) avoided(now time.Time) []string {
 	if now.Before(h.avoidUntil) {
 		return h.failedOn
 	}
@@ -87,10 +117,10 @@ func attempt(number int) string {
 // baseRecord gives the gang a turn by the age of its pods, so that every replica has the same order.
 func (c *Controller) baseRecord(g *gang) queue.Record {
 	const bitsForTies = 20
-	if g.turn == 0 {
+	if g.history.turn == 0 {
 		c.turns++
-		g.arrived = g.created().UTC()
-		g.turn = queue.LeastAssumedTurn + uint64(max(g.arrived.Unix(), 0))<<bitsForTies + c.turns%(1<<bitsForTies)
+		g.history.arrived = cmp.Or(g.history.arrived, g.created().UTC())
+		g.history.turn = queue.LeastAssumedTurn + uint64(max(g.history.arrived.Unix(), 0))<<bitsForTies + c.turns%(1<<bitsForTies)
 	}
-	return queue.Record{ID: g.id, Turn: g.turn, Arrived: g.arrived, Preemptions: g.preemptions, YieldedTo: g.yieldedTo}
+	return queue.Record{ID: g.id, Turn: g.history.turn, Arrived: g.history.arrived, Preemptions: g.history.preemptions, YieldedTo: g.history.yieldedTo}
 }

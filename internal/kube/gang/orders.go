@@ -1,6 +1,7 @@
 package gang
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -63,7 +64,7 @@ type findings struct {
 // findOrders decides which of a gang's waiting pods are ready to be placed.
 func findOrders(r *roster, env environment) (f findings) {
 	waiting := f.withQueue(r.waiting, env)
-	if len(waiting) == 0 || r.preemptor() != "" && len(r.seated) > 0 {
+	if len(waiting) == 0 || r.markedFor() != "" && len(r.seated) > 0 {
 		return f
 	}
 	if len(r.seated) > 0 {
@@ -78,7 +79,8 @@ func findOrders(r *roster, env environment) (f findings) {
 	switch {
 	case count < size:
 		f.incomplete(waiting, env, fmt.Sprintf("the group %s has %d of its %d pods", r.Name, count, size))
-	case sharesARole(waiting) && moreMayFollow(waiting, env.now): // each of two Jobs may yet become a gang by itself
+	case sharesARole(waiting) && moreMayFollow(waiting, env.now):
+		return f // each of two Jobs may yet become a gang by itself
 	case len(waiting) >= size:
 		f.orders = []*order{wholeGang(waiting[:size])}
 		f.refuseSurplus(r, size, waiting[size:])
@@ -152,6 +154,9 @@ func restOfJob(r *roster, waiting []objects.Member) []*order {
 }
 
 func (f *findings) refuse(r *roster, why error, members ...objects.Member) {
+	if errors.Is(why, errNotReadYet) {
+		return
+	}
 	f.notices = append(f.notices, notice{events.GroupRefused, fmt.Sprintf("the group %s: %v", r.Name, why), podsOf(members)})
 }
 

@@ -78,6 +78,9 @@ func TestWhichOrdersAGroupGives(t *testing.T) {
 		"a replacement takes the slot that its index had": {
 			pods{pod("a", 4, inJob("k", 0), bound("a1", 2)), pod("x", 4, inJob("k", 1))}, []string{"place x=3"},
 		},
+		"a lost member's slot is filled before that of one that has succeeded": {
+			pods{pod("a", 3, ownedBy("j"), bound("a1", 0), succeeded), pod("b", 3, ownedBy("j"), bound("a1", 1)), pod("x", 3, ownedBy("j"))}, []string{"place x=2"},
+		},
 		"a replacement needs a vacant slot": {pods{pod("a", 2, bound("a1", 0)), pod("b", 2, bound("a2", 1)), pod("x", 2)}, []string{"GroupRefused [x]: " + full}},
 		"a replacement must give the running group's size": {
 			pods{pod("a", 2, bound("a1", 0)), pod("x", 3)}, []string{"GroupRefused [x]: the group g: it runs with 2 pods, and this one gives the size 3"},

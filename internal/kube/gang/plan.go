@@ -17,7 +17,7 @@ const maxFamilies = 16
 
 // planOf returns the plan for some of a gang's pods.
 func planOf(r *roster, granted grant, now time.Time) objects.Plan {
-	plan := objects.Plan{Size: granted.members[0].Size, Seats: granted.seat(granted.placements), Gang: r.name, Roles: granted.roles, Started: now.UTC().Truncate(time.Second)}
+	plan := objects.Plan{Size: granted.members[0].Size, Seats: granted.seat(granted.placements), Gang: r.suffix, Roles: granted.roles, Started: now.UTC().Truncate(time.Second)}
 	if len(r.seated) > 0 {
 		plan.Started = r.seated[0].Plan.Started
 	}
@@ -45,7 +45,7 @@ func (c *Controller) planStep(g *gang, now time.Time) step {
 		}
 		return func() {
 			if len(r.seated) == 0 {
-				g.attempts++
+				g.history.attempts++
 			}
 		}
 	}
@@ -79,7 +79,8 @@ func (c *Controller) promiseStep(g *gang, now time.Time) step {
 			patches = append(patches, newPatch(p.Pod).annotate(objects.PromiseAnnotation, ""))
 		}
 	}
-	if g.noPromiseUntil = now.Add(leastPause); patches == nil {
+	g.noPromiseUntil = now.Add(leastPause)
+	if patches == nil {
 		g.promiseIsOut = true
 		if g.promised == nil {
 			g.noPromiseUntil = time.Time{} // so that its first promise is not held up

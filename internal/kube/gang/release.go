@@ -50,7 +50,7 @@ func (c *Controller) releaseStep(g *gang, now time.Time) step {
 	if ready == nil {
 		return nil
 	}
-	r, number := g.roster, g.attempts
+	r, number := g.roster, g.history.attempts
 	return func(ctx context.Context) func() { return c.afterRelease(ctx, g, r, c.pinAll(ctx, r, ready, number)) }
 }
 

@@ -92,22 +92,24 @@ func sliceMates(peers []mirror.GroupPod, slot, sliceSize int) (mates []mirror.Gr
 // fillSlots gives the gang's vacant slots to members of their roles, and returns the members that are left over.
 //
 // A pod of an indexed Job takes the slot of the pod that it replaces, which is found from a peer
-// of that Job. If the peer has index 0 and slot 4, then index 2 has slot 6. Other pods take the lowest vacant slots.
+// of that Job. If the peer has index 0 and slot 4, then index 2 has slot 6. Other pods take the lowest vacant slots,
+// those of lost members before those of members that have succeeded.
 func fillSlots(r *roster, size int, roles []objects.Role, members []objects.Member) (bySlot map[int]objects.Member, surplus []objects.Member) {
-	taken, offsets := map[int]bool{}, map[types.UID]int{}
+	taken, finished, offsets := map[int]bool{}, map[int]bool{}, map[types.UID]int{}
 	for _, p := range r.seated {
 		taken[seatOf(p).Slot] = true
 	}
 	for _, p := range r.peers {
+		finished[seatOf(p).Slot] = true // unless it is taken
 		if index, ok := objects.Index(p.Pod); ok {
 			offsets[objects.Owner(p.Pod).UID] = seatOf(p).Slot - index
 		}
 	}
 	bySlot = map[int]objects.Member{}
-	take := func(m objects.Member, from, to int) bool {
+	take := func(m objects.Member, from, to int, except map[int]bool) bool {
 		first, end := slotsOf(objects.RoleOf(m.Pod), size, roles)
 		for slot := max(from, first); slot < min(to, end); slot++ {
-			if !taken[slot] {
+			if !taken[slot] && !except[slot] {
 				taken[slot], bySlot[slot] = true, m
 				return true
 			}
@@ -117,9 +119,9 @@ func fillSlots(r *roster, size int, roles []objects.Role, members []objects.Memb
 	surplus = slices.DeleteFunc(slices.Clone(members), func(m objects.Member) bool {
 		index, indexed := objects.Index(m.Pod)
 		offset, known := offsets[objects.Owner(m.Pod).UID]
-		return indexed && known && take(m, index+offset, index+offset+1)
+		return indexed && known && take(m, index+offset, index+offset+1, nil)
 	})
-	return bySlot, slices.DeleteFunc(surplus, func(m objects.Member) bool { return take(m, 0, size) })
+	return bySlot, slices.DeleteFunc(surplus, func(m objects.Member) bool { return take(m, 0, size, finished) || take(m, 0, size, nil) })
 }
 
 // slotsOf returns a role's first slot, and the one after its last. In a gang without roles, any pod may have any slot.

@@ -72,11 +72,14 @@ func kindsOf(o *order, env environment, neighbours *rules.Neighbours, narrow fun
 		role, spec := objects.RoleOf(m.Pod), maps.Clone(m.Request.Spec)
 		delete(spec, objects.TopologyKey)
 		nodes.AddTo(spec)
-		neighbours.AddLimits(m.Pod, spec)
+		if err := neighbours.AddLimits(m.Pod, spec); err != nil {
+			return nil, err
+		}
 		at := slices.IndexFunc(kinds, func(k *kind) bool { return k.role == role && maps.EqualFunc(k.Spec, spec, slices.Equal) })
 		if at < 0 {
 			name := role
-			if kindsIn[role]++; kindsIn[role] > 1 {
+			kindsIn[role]++
+			if kindsIn[role] > 1 {
 				name = fmt.Sprint(role, " ", kindsIn[role])
 			}
 			at, kinds = len(kinds), append(kinds, &kind{Role: engine.Role{Name: name, Demand: m.Request.Demand, Spec: spec}, role: role})
@@ -150,8 +153,9 @@ func (r *request) seat(placements []berth.Placement) map[types.UID]objects.Seat 
 
 // prepare makes the request of a gang that has no seats, or tells the gang why there is none.
 func (c *Controller) prepare(ctx context.Context, g *gang, now time.Time) {
-	o, avoid := g.orders[0], g.avoided(now, c.BindTimeout)
-	r, err := newRequest(g.id, o, c.environment(ctx, g, now), &c.neighbours, func(n *rules.Nodes) { n.Avoid = avoid })
+	g.history.startBackOff(now, c.BindTimeout)
+	o, avoid := g.orders[0], g.history.avoided(now)
+	r, err := newRequest(g.id, o, c.environment(g, now), &c.neighbours, func(n *rules.Nodes) { n.Avoid = avoid })
 	if err == nil {
 		err = c.vet(ctx, r.Request)
 	}

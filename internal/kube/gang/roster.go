@@ -16,10 +16,10 @@ import (
 // A roster is a gang's pods at one moment, listed by how far they have got. Each list is sorted by comparePods.
 type roster struct {
 	types.NamespacedName // of its group
-	// name tells it from the group's other gangs. Its id in the queue is NAMESPACE/GROUP, with /NAME unless that is empty.
-	name, id string
-	families []string
-	Pods     []mirror.GroupPod
+	// suffix tells it from the group's other gangs. Its id in the queue is NAMESPACE/GROUP, with /SUFFIX unless that is empty.
+	suffix, id string
+	families   []string
+	Pods       []mirror.GroupPod
 	// Broken, if not nil, says which hold can no longer be honoured.
 	Broken error
 
@@ -36,7 +36,7 @@ type roster struct {
 }
 
 func newRoster(group mirror.Group, name string, of *party, defaultProfile string) *roster {
-	r := &roster{NamespacedName: group.NamespacedName, name: name, id: group.String(), Pods: of.pods, Broken: group.Broken[name]}
+	r := &roster{NamespacedName: group.NamespacedName, suffix: name, id: group.String(), Pods: of.pods, Broken: group.Broken[name]}
 	if name != "" {
 		r.id += "/" + name
 	}
@@ -62,6 +62,9 @@ func newRoster(group mirror.Group, name string, of *party, defaultProfile string
 				hasWaiting[objects.FamilyOf(p.Pod)] = true
 			}
 		}
+	}
+	if len(r.seated) > 0 { // a pod of an earlier placement may be stuck on an unreachable node, and says nothing of this one
+		r.stopping = slices.DeleteFunc(r.stopping, func(p mirror.GroupPod) bool { return !p.Plan.Started.Equal(r.seated[0].Plan.Started) })
 	}
 	r.peers = slices.Clone(r.seated)
 	for _, p := range r.Pods {
@@ -94,8 +97,8 @@ func (r *roster) isWhole() bool {
 
 func isUnbound(p mirror.GroupPod) bool { return p.Spec.NodeName == "" }
 
-// preemptor returns the id of the gang that the pods say this one is preempted for, or "".
-func (r *roster) preemptor() string {
+// markedFor returns the id of the gang that the pods say this one is preempted for, or "".
+func (r *roster) markedFor() string {
 	for _, p := range slices.Concat(r.seated, r.stopping) {
 		if p.Plan.PreemptedBy != "" {
 			return p.Plan.PreemptedBy

@@ -17,7 +17,8 @@ type step func(ctx context.Context) (afterwards func())
 
 // startSteps starts the next step of each gang that has one, and counts the gangs.
 func (c *Controller) startSteps(now time.Time) (counts Counts) {
-	for _, g := range slices.SortedFunc(maps.Values(c.gangs), func(a, b *gang) int { return cmp.Compare(a.turn, b.turn) }) {
+	c.reviewPreemptions(now)
+	for _, g := range slices.SortedFunc(maps.Values(c.gangs), func(a, b *gang) int { return cmp.Compare(a.history.turn, b.history.turn) }) {
 		if len(g.waiting)+len(g.unreadable) > 0 && g.grants == nil {
 			counts.Waiting++
 			if slices.ContainsFunc(g.notices, func(n notice) bool { return n.reason == events.GroupRefused || n.reason == events.BadAnnotation }) {
@@ -27,8 +28,12 @@ func (c *Controller) startSteps(now time.Time) (counts Counts) {
 		if g.busy {
 			continue
 		}
+		slots := c.writes.slots
+		if g.preemption.stage >= preemptionCleared {
+			slots = c.writes.victimSlot
+		}
 		if next := c.nextStep(g, now); next != nil {
-			c.start(g, next)
+			c.start(g, next, slots)
 		}
 	}
 	return counts
@@ -36,8 +41,8 @@ func (c *Controller) startSteps(now time.Time) (counts Counts) {
 
 // nextStep returns nil if there is nothing to write now.
 func (c *Controller) nextStep(g *gang, now time.Time) step {
-	if by := cmp.Or(g.preemptor(), g.preemptedBy); by != "" && len(g.seated) > 0 {
-		return c.preemptionStep(g, by, now)
+	if g.preemption.by != "" {
+		return c.preemptionStep(g, now)
 	}
 	if g.grants != nil {
 		return c.planStep(g, now)
@@ -55,24 +60,27 @@ const gangsAtOnce = 8
 
 // writes has the steps that are under way.
 type writes struct {
-	slots   chan struct{}
-	running sync.WaitGroup
+	slots chan struct{}
+	// victimSlot lets one victim be evicted at a time, because two may count on the same disruption budget.
+	victimSlot chan struct{}
+	running    sync.WaitGroup
 
 	mu       sync.Mutex
 	finished []func()
 }
 
-func (c *Controller) start(g *gang, next step) {
+func (c *Controller) start(g *gang, next step, slots chan struct{}) {
 	w, term := &c.writes, c.term
 	g.busy = true
 	w.running.Go(func() {
-		w.slots <- struct{}{}
+		slots <- struct{}{}
 		afterwards := next(term)
-		<-w.slots
+		<-slots
 		w.mu.Lock()
 		defer w.mu.Unlock()
 		w.finished = append(w.finished, func() {
-			if g.busy, g.dueAt = false, time.Now(); afterwards != nil {
+			g.busy, g.dueAt = false, time.Now()
+			if afterwards != nil {
 				afterwards()
 			}
 		})

@@ -60,7 +60,8 @@ func (p podPatch) annotate(key, value string) podPatch {
 	if p.Metadata.Annotations == nil {
 		p.Metadata.Annotations = map[string]*string{}
 	}
-	if p.Metadata.Annotations[key] = nil; value != "" {
+	p.Metadata.Annotations[key] = nil
+	if value != "" {
 		p.Metadata.Annotations[key] = &value
 	}
 	return p
@@ -138,9 +139,9 @@ func (c *Controller) catchUp(ctx context.Context) error {
 	pages := pager.New(func(ctx context.Context, o metav1.ListOptions) (runtime.Object, error) {
 		return c.Client.Pods(metav1.NamespaceAll).List(ctx, o)
 	})
-	err := pages.EachListItem(ctx, metav1.ListOptions{LabelSelector: objects.GroupLabel}, func(item runtime.Object) error {
+	await := func(item runtime.Object) error {
 		pod, _ := item.(*corev1.Pod)
-		if c.mirrorShows(pod) {
+		if c.mirrorShows(pod) || isAlone(pod) && pod.Annotations[objects.PlanAnnotation] == "" {
 			return nil
 		}
 		// The pod may have been deleted since it was listed. The mirror would then never show it.
@@ -149,7 +150,11 @@ func (c *Controller) catchUp(ctx context.Context) error {
 			return nil
 		}
 		return poll(ctx, func() bool { return c.mirrorShows(pod) })
-	})
+	}
+	err := pages.EachListItem(ctx, metav1.ListOptions{LabelSelector: objects.GroupLabel}, await)
+	if err == nil { // a gang of one needs no label
+		err = pages.EachListItem(ctx, metav1.ListOptions{LabelSelector: "!" + objects.GroupLabel, FieldSelector: "status.phase=Pending"}, await)
+	}
 	if err != nil {
 		return fmt.Errorf("catching up with the groups' pods: %w", err)
 	}

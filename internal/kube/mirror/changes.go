@@ -100,7 +100,8 @@ func (m *Mirror) showGroup(name types.NamespacedName) Group {
 func (m *Mirror) Changed() <-chan struct{} { return m.changed }
 
 func (m *Mirror) noteNode(name string) {
-	if m.changedNodes[name] = true; len(m.groups) > 0 {
+	m.changedNodes[name] = true
+	if len(m.groups) > 0 {
 		m.signal()
 	}
 }

@@ -94,8 +94,8 @@ func (m *Mirror) Pod(uid types.UID) *corev1.Pod {
 	return nil
 }
 
-// heardElsewhere is no profile's name. Stateful plugins hear of a gang from the queue, and must not hear of its pods again.
-const heardElsewhere = "(in a gang)"
+// heardFromQueue is no profile's name. Stateful plugins hear of a gang from the queue, and must not hear of its pods again.
+const heardFromQueue = "(in a gang)"
 
 // bookingOf returns the reservation that a pod should have, or nil.
 func (m *Mirror) bookingOf(p *pod) *berth.Reservation {
@@ -109,7 +109,7 @@ func (m *Mirror) bookingOf(p *pod) *berth.Reservation {
 	}
 	r := reservationOn(objects.Identity(p.Pod, m.profiles.Pods), objects.Footprint(p.Pod), node)
 	if seated {
-		r.Request.Profile = heardElsewhere
+		r.Request.Profile = heardFromQueue
 	}
 	r.Outside = p.Spec.NodeName != ""
 	return &r

@@ -14,11 +14,13 @@ import (
 
 // repromise brings the promised seats in line with a pod that has changed, and with the promise that it now carries.
 func (m *Mirror) repromise(g *group, changed *pod, promise objects.Plan) {
-	if delete(g.promiseCarriers, changed); len(promise.Seats) > 0 && objects.Live(changed.Pod) && objects.Gated(changed.Pod) {
+	delete(g.promiseCarriers, changed)
+	if len(promise.Seats) > 0 && objects.Live(changed.Pod) && objects.Gated(changed.Pod) {
 		g.promiseCarriers[changed] = struct{}{}
 	}
 	for p, name := range g.promised {
-		if delete(m.promised[name], p); len(m.promised[name]) == 0 {
+		delete(m.promised[name], p)
+		if len(m.promised[name]) == 0 {
 			delete(m.promised, name)
 		}
 	}

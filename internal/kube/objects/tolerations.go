@@ -1,6 +1,7 @@
 package objects
 
 import (
+	"slices"
 	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
@@ -23,6 +24,12 @@ func Tolerates(tolerations []corev1.Toleration, taint *corev1.Taint) bool {
 		}
 	}
 	return false
+}
+
+// StaysOnLostNode reports whether a pod tolerates an unreachable node for ever, so that Kubernetes never evicts it for that.
+func StaysOnLostNode(pod *corev1.Pod) bool {
+	unreachable := corev1.Taint{Key: corev1.TaintNodeUnreachable, Effect: corev1.TaintEffectNoExecute}
+	return slices.ContainsFunc(pod.Spec.Tolerations, func(t corev1.Toleration) bool { return t.TolerationSeconds == nil && t.ToleratesTaint(&unreachable) })
 }
 
 // valueInRange reports whether a toleration has the operator Lt or Gt, and the taint's value satisfies it.

@@ -36,6 +36,9 @@ func TrimPod(pod *corev1.Pod) *corev1.Pod {
 	}
 	spec.Resources, spec.Overhead = pod.Spec.Resources, pod.Spec.Overhead
 	spec.Priority, spec.ActiveDeadlineSeconds = pod.Spec.Priority, pod.Spec.ActiveDeadlineSeconds
+	if !Gated(pod) && pod.Labels[GroupLabel] != "" && StaysOnLostNode(pod) {
+		spec.Tolerations = pod.Spec.Tolerations
+	}
 	if terms := AntiAffinity(pod); len(terms) > 0 && spec.Affinity == nil {
 		spec.Affinity = &corev1.Affinity{PodAntiAffinity: &corev1.PodAntiAffinity{RequiredDuringSchedulingIgnoredDuringExecution: terms}}
 	}

@@ -3,6 +3,8 @@ package rules
 import (
 	"cmp"
 	"encoding/json"
+	"fmt"
+	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -16,19 +18,20 @@ import (
 // host port, for each term of its anti-affinity, and for each selector of a waiting gang that selects it.
 // The zero value knows no pods. It is for one goroutine at a time.
 type Neighbours struct {
-	// repelling has the terms of all pods' anti-affinity, and watched the selections that gated pods count. Both are by mark.
-	repelling, watched map[string]*use
-	byHolder           map[string][]*use
-	fresh              []*use
+	// repelling has the terms of all pods' anti-affinity, and watched the terms that gated pods count others by.
+	repelling, watched termSet
+	// fresh has the terms that are new since the last call of TakeAffected.
+	fresh    termSet
+	byHolder map[string][]*use
+	// reaching counts the watched terms that select pods of other namespaces, by the namespace that they come from, and under "" in all.
+	reaching map[string]int
 }
 
-// A use is a term, for as long as any holder has it.
-type use struct {
-	term
-	mark    string
-	in      map[string]*use
-	holders int
-}
+// A reservation has room for only so many labels. These limits keep one namespace from using up those of the pods of another.
+const (
+	maxReachingFromOne = 8
+	maxReaching        = 256
+)
 
 // marked is the value of every mark. Its key has a space, so no label of a pod's own can be one.
 const marked = "yes"
@@ -36,36 +39,60 @@ const marked = "yes"
 // Set takes note of some pods' terms, in place of those that their holder had before.
 func (n *Neighbours) Set(holder string, pods []*corev1.Pod) {
 	if n.byHolder == nil {
-		n.repelling, n.watched, n.byHolder = map[string]*use{}, map[string]*use{}, map[string][]*use{}
+		n.byHolder, n.reaching = map[string][]*use{}, map[string]int{}
 	}
-	var uses []*use
-	add := func(in map[string]*use, mark string, t term) {
-		if in[mark] == nil {
-			in[mark] = &use{term: t, mark: mark, in: in}
-			n.fresh = append(n.fresh, in[mark])
-		}
-		if u := in[mark]; !slices.Contains(uses, u) {
-			u.holders, uses = u.holders+1, append(uses, u)
-		}
-	}
+	uses := map[*use]bool{}
 	for _, pod := range pods {
 		apart := antiAffinityOf(pod)
 		for _, t := range apart {
-			add(n.repelling, t.repelsMark(), t)
+			uses[n.find(&n.repelling, t.repelsMark(), t, "")] = true
 		}
 		if objects.Gated(pod) {
 			for _, t := range append(apart, spreadsOf(pod)...) {
-				add(n.watched, t.selectedMark(), t)
+				uses[n.find(&n.watched, t.selectedMark(), t, t.reachesOutOf(pod.Namespace))] = true
 			}
 		}
 	}
-	for _, u := range n.byHolder[holder] {
-		if u.holders--; u.holders == 0 {
-			delete(u.in, u.mark)
-		}
+	delete(uses, nil)
+	for u := range uses {
+		u.holders++
 	}
-	if n.byHolder[holder] = uses; uses == nil {
-		delete(n.byHolder, holder)
+	for _, u := range n.byHolder[holder] {
+		n.release(u)
+	}
+	delete(n.byHolder, holder)
+	if len(uses) > 0 {
+		n.byHolder[holder] = slices.Collect(maps.Keys(uses))
+	}
+}
+
+// find adds a term if it is new. It returns nil if too many reach out of their namespaces.
+func (n *Neighbours) find(set *termSet, mark string, t term, reachesOutOf string) *use {
+	if u := set.byMark[mark]; u != nil {
+		return u
+	}
+	if reachesOutOf != "" && (n.reaching[reachesOutOf] == maxReachingFromOne || n.reaching[""] == maxReaching) {
+		return nil
+	}
+	u := &use{term: t, mark: mark, in: set, reachesOutOf: reachesOutOf}
+	set.add(u)
+	n.fresh.add(u)
+	n.countReaching(u, +1)
+	return u
+}
+
+func (n *Neighbours) release(u *use) {
+	u.holders--
+	if u.holders == 0 {
+		u.in.remove(u)
+		n.countReaching(u, -1)
+	}
+}
+
+func (n *Neighbours) countReaching(u *use, change int) {
+	if u.reachesOutOf != "" {
+		n.reaching[u.reachesOutOf] += change
+		n.reaching[""] += change
 	}
 }
 
@@ -73,12 +100,11 @@ func (n *Neighbours) Set(holder string, pods []*corev1.Pod) {
 // call give a pod another mark or another limit. It returns nil if there are no new terms.
 func (n *Neighbours) TakeAffected() func(*corev1.Pod) bool {
 	fresh := n.fresh
-	if n.fresh = nil; fresh == nil {
+	n.fresh = termSet{}
+	if len(fresh.byMark) == 0 {
 		return nil
 	}
-	return func(pod *corev1.Pod) bool {
-		return slices.ContainsFunc(fresh, func(u *use) bool { return u.selects(pod) })
-	}
+	return func(pod *corev1.Pod) bool { return len(fresh.selecting(pod)) > 0 }
 }
 
 // Mark adds a pod's marks to some labels.
@@ -89,15 +115,18 @@ func (n *Neighbours) Mark(pod *corev1.Pod, labels map[string]string) {
 	for _, t := range antiAffinityOf(pod) {
 		labels[t.repelsMark()] = marked
 	}
-	for mark, u := range n.watched {
-		if u.selects(pod) {
-			labels[mark] = marked
-		}
+	for _, u := range n.watched.selecting(pod) {
+		labels[u.mark] = marked
 	}
 }
 
 // AddLimits puts into a request's spec what keeps a gated pod away from others.
-func (n *Neighbours) AddLimits(pod *corev1.Pod, spec map[string]json.RawMessage) {
+func (n *Neighbours) AddLimits(pod *corev1.Pod, spec map[string]json.RawMessage) error {
+	for _, t := range antiAffinityOf(pod) {
+		if n.watched.byMark[t.selectedMark()] == nil {
+			return fmt.Errorf("its anti-affinity selects pods of other namespaces; the gangs that wait may have %d such terms in one namespace, and %d in all", maxReachingFromOne, maxReaching)
+		}
+	}
 	byKey := map[string][]limit{onNodeKey: nil, inDomainKey: nil}
 	for _, l := range n.limitsOf(pod) {
 		if l.Over == corev1.LabelHostname && !l.Skew { // each node has a host name of its own
@@ -110,11 +139,13 @@ func (n *Neighbours) AddLimits(pod *corev1.Pod, spec map[string]json.RawMessage)
 		byKey[key] = append(byKey[key], l)
 	}
 	for key, limits := range byKey {
-		if delete(spec, key); limits != nil {
+		delete(spec, key)
+		if limits != nil {
 			slices.SortStableFunc(limits, func(a, b limit) int { return cmp.Compare(a.Mark, b.Mark) })
 			spec[key] = objects.MustJSON(limits)
 		}
 	}
+	return nil
 }
 
 func (n *Neighbours) limitsOf(pod *corev1.Pod) (limits []limit) {
@@ -133,10 +164,8 @@ func (n *Neighbours) limitsOf(pod *corev1.Pod) (limits []limit) {
 		own[t.repelsMark()] = true
 		apart(t.selectedMark(), t.over, t.selects(pod), "ruled out by the pod's anti-affinity")
 	}
-	for mark, u := range n.repelling {
-		if u.selects(pod) {
-			apart(mark, u.over, own[mark], "ruled out by another pod's anti-affinity")
-		}
+	for _, u := range n.repelling.selecting(pod) {
+		apart(u.mark, u.over, own[u.mark], "ruled out by another pod's anti-affinity")
 	}
 	for _, t := range spreadsOf(pod) {
 		l := limit{Mark: t.selectedMark(), Most: t.maxSkew, Own: t.selects(pod), Reason: "at the most skew that the pod allows over " + t.over}

@@ -84,7 +84,8 @@ func (n Nodes) Check() func(*corev1.Node) string {
 func (n Nodes) labelsRead() []string {
 	keys, selectors := slices.AppendSeq(slices.Clone(n.Within.Labels), maps.Keys(n.Selector)), []*corev1.NodeSelector{n.Affinity}
 	for _, v := range n.Volumes {
-		if selectors = append(selectors, v.Affinity); len(v.Zones) > 0 {
+		selectors = append(selectors, v.Affinity)
+		if len(v.Zones) > 0 {
 			keys = append(keys, zoneLabels...)
 		}
 	}
@@ -118,7 +119,8 @@ func Candidate(node *corev1.Node) berth.Candidate {
 	if objects.NotReady(node) {
 		state = append(state, notReady)
 	}
-	if c.Cordoned = false; state != nil {
+	c.Cordoned = false
+	if state != nil {
 		c.Sets = map[string][]string{taintsSet: c.Sets[taintsSet], stateSet: state}
 	}
 	return c

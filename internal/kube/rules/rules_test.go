@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -140,7 +141,7 @@ func TestPodsKeepAwayFromEachOther(t *testing.T) {
 			require.NoError(t, e.Restore(running))
 			r := berth.Request{ID: "gang", Count: c.count, Demand: objects.Footprint(member), Labels: map[string]string{}, Spec: map[string]json.RawMessage{}}
 			n.Mark(member, r.Labels)
-			n.AddLimits(member, r.Spec)
+			require.NoError(t, n.AddLimits(member, r.Spec))
 
 			d, err := e.Schedule(t.Context(), r)
 			require.NoError(t, err, name)
@@ -162,7 +163,7 @@ func TestATermIsForgottenWithItsLastHolder(t *testing.T) {
 	var n rules.Neighbours
 	limits := func() []string {
 		spec := map[string]json.RawMessage{}
-		n.AddLimits(new(corev1.Pod), spec)
+		require.NoError(t, n.AddLimits(new(corev1.Pod), spec))
 		return slices.Collect(maps.Keys(spec))
 	}
 	n.Set("a", []*corev1.Pod{repelling})
@@ -174,4 +175,19 @@ func TestATermIsForgottenWithItsLastHolder(t *testing.T) {
 	assert.Len(t, limits(), 1)
 	n.Set("b", nil)
 	assert.Empty(t, limits())
+}
+
+func TestOneNamespaceCannotUseUpTheLabelsOfAnother(t *testing.T) {
+	var terms []string
+	for i := range 2000 {
+		terms = append(terms, fmt.Sprintf(`{namespaceSelector: {}, topologyKey: zone, labelSelector: {matchExpressions: [{key: k%d, operator: DoesNotExist}]}}`, i))
+	}
+	greedy := read[corev1.Pod](t, `{metadata: {namespace: a}, spec: {schedulingGates: [{name: berth.io/gang}],
+		affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [`+strings.Join(terms, ", ")+`]}}}}`)
+	var n rules.Neighbours
+	n.Set("greedy", []*corev1.Pod{greedy})
+	marks := map[string]string{}
+	n.Mark(read[corev1.Pod](t, `metadata: {namespace: b}`), marks)
+	assert.Len(t, marks, 8)
+	assert.ErrorContains(t, n.AddLimits(greedy, map[string]json.RawMessage{}), "8 such terms in one namespace")
 }

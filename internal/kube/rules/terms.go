@@ -27,6 +27,14 @@ func (t term) selects(pod *corev1.Pod) bool {
 	return (t.namespaces == nil || slices.Contains(t.namespaces, pod.Namespace)) && t.selector.Matches(labels.Set(pod.Labels))
 }
 
+// reachesOutOf returns a namespace if the term selects pods outside it, or else "".
+func (t term) reachesOutOf(namespace string) string {
+	if slices.Equal(t.namespaces, []string{namespace}) {
+		return ""
+	}
+	return namespace
+}
+
 // selectedMark is on the pods that the term selects, and repelsMark on those that have the term.
 func (t term) selectedMark() string { return "selected by " + t.digest("") }
 func (t term) repelsMark() string   { return "repels " + t.digest(t.over) }
