@@ -1,6 +1,7 @@
 package table
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/berth-scheduler/berth/abi"
@@ -101,19 +102,38 @@ func (v *View) eachInGroup(q abi.MemberQuery, visit func(r *record, members int)
 	v.readGroups(q.Label, func(index *groupIndex) { v.eachInIndex(index, q, visit) })
 }
 
-// eachInIndex visits the members whose requests have the query's label and value. A record may be
-// visited more than once, and the members that the what-if takes away come as a negative number.
+// eachInIndex visits the members whose requests have the query's label and value, as the what-if leaves them.
 func (v *View) eachInIndex(index *groupIndex, q abi.MemberQuery, visit func(r *record, members int)) {
+	var members map[*record]int
 	if g := index.byValue[q.Value]; g != nil {
-		for r, members := range g.members {
-			visit(r, members)
-		}
+		members = g.members
 	}
+	if !v.whatIf.IsEmpty() {
+		members = v.assumedGroup(members, abi.MemberQuery{Label: q.Label, Value: q.Value})
+	}
+	for r, count := range members {
+		visit(r, count)
+	}
+}
+
+// assumedGroup works a group out once for the view. A what-if may take away all of a large fleet's work, and a gang asks in every round.
+func (v *View) assumedGroup(actual map[*record]int, q abi.MemberQuery) map[*record]int {
+	if known, found := v.assumedGroups[q]; found {
+		return known
+	}
+	members := make(map[*record]int, len(actual))
+	maps.Copy(members, actual)
 	v.whatIf.eachDifference(v.table, func(res *Reservation, sign int) {
 		for _, p := range res.Parts {
 			if r := v.table.records[p.Candidate]; r != nil && p.Role.isIn(q) {
-				visit(r, sign*p.Count)
+				members[r] += sign * p.Count
 			}
 		}
 	})
+	maps.DeleteFunc(members, func(_ *record, count int) bool { return count == 0 })
+	if v.assumedGroups == nil {
+		v.assumedGroups = map[abi.MemberQuery]map[*record]int{}
+	}
+	v.assumedGroups[q] = members
+	return members
 }

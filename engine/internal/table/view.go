@@ -51,11 +51,13 @@ type View struct {
 
 	whatIf WhatIf
 	// assumed has, by row, a copy of each record that the what-if changes, made when the view was opened.
-	assumed  map[uint32]*record
-	kept     map[uint32]Amounts // by row, the part of an assumed load that is kept for promises
-	grants   grants
-	patches  map[string]*patchedColumn // by resource
-	openings uint64
+	assumed map[uint32]*record
+	kept    map[uint32]Amounts // by row, the part of an assumed load that is kept for promises
+	// assumedGroups has the members of the groups that have been asked for, as the what-if leaves them.
+	assumedGroups map[abi.MemberQuery]map[*record]int
+	grants        grants
+	patches       map[string]*patchedColumn // by resource
+	openings      uint64
 
 	pinned   []pin
 	byDomain []uint32 // scratch for counting members
@@ -111,7 +113,7 @@ func (v *View) TentativeRows(seen Touches, visit func(row uint32)) Touches {
 
 // OpenAt starts the view afresh on an earlier layout, to read rows that were noted then.
 func (v *View) OpenAt(l Layout) {
-	v.Layout, v.whatIf, v.assumed, v.kept = l, WhatIf{}, nil, nil
+	v.Layout, v.whatIf, v.assumed, v.kept, v.assumedGroups = l, WhatIf{}, nil, nil, nil
 	v.grants.reset()
 	v.openings++
 	v.BeginCall()
@@ -119,7 +121,7 @@ func (v *View) OpenAt(l Layout) {
 
 // Close lets go of the table.
 func (v *View) Close() {
-	v.Layout, v.whatIf, v.assumed, v.kept = Layout{}, WhatIf{}, nil, nil
+	v.Layout, v.whatIf, v.assumed, v.kept, v.assumedGroups = Layout{}, WhatIf{}, nil, nil, nil
 	v.BeginCall()
 }
 
