@@ -6,7 +6,7 @@ GUEST_PACKAGES := ./abi/... ./sdk/... ./plugins-wasm/...
 
 # Tests and linters compile as the binary does, so that Go compiles each dependency once and not twice.
 export CGO_ENABLED := 0
-export GOFLAGS += -trimpath
+export GOFLAGS := $(filter-out -trimpath,$(shell go env GOFLAGS)) -trimpath
 
 .PHONY: build demo demo-inference demo-replicas test race seeds compat e2e-kubernetes e2e-replicas lint lint-bench fuzz bench bench-builds bench-kubernetes bench-replicas bench-release compile-dist dist clean FORCE
 
