@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"time"
 
@@ -60,6 +61,8 @@ func readQueues(t *table) map[string]queue.Settings {
 	return entries(t, func(t *table, name string) queue.Settings { return readQueue(t.table(name)) })
 }
 
+var namespaceName = regexp.MustCompile(`^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$`)
+
 func readQueue(t *table) queue.Settings {
 	defer t.finish()
 	for _, key := range slices.Sorted(maps.Keys(t.values)) {
@@ -70,6 +73,11 @@ func readQueue(t *table) queue.Settings {
 	s := queue.Settings{
 		Parent: t.text("parent"), Quota: readAmounts(t.table("quota")), Limit: readAmounts(t.table("limit")),
 		MinRuntime: max(t.durationOrNone("min_runtime"), 0), Namespaces: t.texts("namespaces"),
+	}
+	for _, name := range s.Namespaces {
+		if !namespaceName.MatchString(name) { // its pods would go to the default queue, past this one's limit
+			t.found.add(t.keyOf("namespaces"), fmt.Errorf(`found %.70q, which no namespace can be named; list each by its name, in lower case, as in ["vision", "speech"]`, name))
+		}
 	}
 	if weight := t.number("weight"); weight != nil && *weight == 0 {
 		t.wrong("weight", "a number above 0")

@@ -54,6 +54,7 @@ func TestMistakesInQueuesAreNamed(t *testing.T) {
 		"[queues.a]\nquota = { nvidia.com = 1 }":                                   "put a name that has a dot in quotes",
 		"[queues.a.b]\nquota = { gpu = 1 }":                                        `queues.a.b: tables of queues don't nest`,
 		"[queues.a]\nweight = 0":                                                   "queues.a.weight",
+		"[queues.a]\nnamespaces = ['Speech']":                                      "queues.a.namespaces",
 		"[queues.a]\npreempt = ['all']":                                            `queues.a.preempt: found "all"`,
 		"[queues.a]\nqouta = { gpu = 1 }":                                          `did you mean "quota"`,
 		"[queueing]\nbackfill = 'easy'":                                            `queueing.backfill: found "easy"`,

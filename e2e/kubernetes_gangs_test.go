@@ -240,6 +240,8 @@ func TestKubernetesNeverPinsWhatKubeSchedulerWouldRefuse(t *testing.T) {
 		p.awaitEvent(name+"-1", c.reason, c.text)
 		assert.Equal(t, 2, p.gated(name), name)
 	}
+	p.addPods(gang("typo", 2, 1, "", func(p *corev1.Pod) { p.Spec.SchedulingGates[0].Name = "berth.io/gangs" })...)
+	p.awaitEvent("typo-1", "BadAnnotation", "not the scheduling gate berth.io/gang")
 	d.eventually(func() bool { return d.metric("berth_kubernetes_groups_refused") == 10 }) // each pod without a group counts alone
 	assert.Equal(t, 10.0, d.metric("berth_kubernetes_groups_waiting"))
 

@@ -70,7 +70,8 @@ func TestKubernetesWhoeverIsOnCallIsToldTheTruth(t *testing.T) {
 	t.Parallel()
 	p := startPlane(t)
 	p.addNodes(node("b1-r1-h1", 64))
-	d := p.startBerth(replica{more: "[queues.default]\nquota = { cpu = 8 }"})
+	d := p.startBerth(replica{more: "[queues.default]\nquota = { cpu = 8, gpu = 1 }"})
+	assert.Regexp(t, "no node has its resource.*gpu", d.logged())
 	p.startSchedulerAndWait()
 	p.startJobController("resourcequota-controller")
 

@@ -16,6 +16,9 @@ type Authority interface {
 	Gaps(id string) []Gap
 	// Lasts reports whether an [engine.Reservation.Outside] reservation is a service, which is not expected to end.
 	Lasts(id string) bool
+	// Decides is false while the program only follows the record, and doesn't call [Machine.Advance].
+	// The machine then knows of no promise and no search for victims, and its reasons say so.
+	Decides() bool
 }
 
 // A Gap is members of a degraded gang that are replaced in one decision.

@@ -14,7 +14,12 @@ import (
 )
 
 // authority takes outside work to be a service if its id says so.
-type authority struct{ gaps []queue.Gap }
+type authority struct {
+	gaps    []queue.Gap
+	follows bool
+}
+
+func (a *authority) Decides() bool { return !a.follows }
 
 func (a *authority) Gaps(string) []queue.Gap { return a.gaps }
 func (*authority) Lasts(id string) bool      { return strings.HasPrefix(id, "service") }
@@ -86,6 +91,16 @@ func TestWorkThatIsStoppingAnywaySparesOtherVictims(t *testing.T) {
 	r.assume(gpus("high", 4).priority(1), queue.StateWaiting)
 	assert.Equal(t, []string{"placed stopping", "placed cheap", "waiting high"}, r.advance(0))
 	assert.Equal(t, "a", r.Promised()["high"][0].Candidate)
+}
+
+func TestAMachineThatOnlyFollowsDoesNotGuessWhyNobodyIsPreempted(t *testing.T) {
+	r := newRuled(t, preempting, node("n", 4))
+	r.follows = true
+	r.assume(gpus("low", 4), queue.StatePlaced, "n")
+	r.assume(gpus("high", 4).priority(1), queue.StateWaiting)
+	status, err := r.Explain(t.Context(), epoch, "high")
+	require.NoError(t, err)
+	assert.Equal(t, "0 of 1 candidates fit: 1 insufficient gpu; only the replica that leads knows of promises and preemptions", status.Reason)
 }
 
 func TestAnAssumptionThatFailsChangesNothing(t *testing.T) {

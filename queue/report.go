@@ -80,6 +80,13 @@ func (m *Machine) statusOf(j *job) Status {
 func (m *Machine) reasonOf(j *job) string {
 	const named = 3
 	s := j.shape
+	if a := m.options.Authority; a != nil && !a.Decides() {
+		const rest = "only the replica that leads knows of promises and preemptions"
+		if s == nil || s.reason == "" {
+			return rest
+		}
+		return s.reason + "; " + rest
+	}
 	switch {
 	case s == nil:
 		victims := m.victimsLeft(j)
@@ -203,7 +210,7 @@ func (m *Machine) Queues(now time.Time) (summaries []Summary) {
 		q := m.queues.byName[name]
 		summaries = append(summaries, Summary{
 			Name: name, Parent: q.Parent, Quota: maps.Clone(q.Quota), Limit: maps.Clone(q.Limit), Weight: q.Weight,
-			Preempt: slices.Clone(q.Preempt), MinRuntime: engine.Duration(q.MinRuntime),
+			Preempt: slices.Clone(q.Preempt), MinRuntime: engine.Duration(q.MinRuntime), Namespaces: slices.Clone(q.Namespaces),
 			Used: q.use().resources(), Share: q.share(&m.fleet), Waiting: q.waiting, Running: q.running,
 		})
 	}

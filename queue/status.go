@@ -65,6 +65,7 @@ type Summary struct {
 	Weight     float64          `json:"weight"`
 	Preempt    []Preempt        `json:"preempt,omitempty"`
 	MinRuntime engine.Duration  `json:"min_runtime,omitzero"`
+	Namespaces []string         `json:"namespaces,omitempty"`
 
 	Used engine.Resources `json:"used"`
 	// Share is what the queue uses above its quota, as a fraction of the fleet, divided by its weight.

@@ -9,7 +9,7 @@ import (
 var (
 	leading       = prometheus.NewDesc("berth_kubernetes_leading", "1 on the replica that places gangs.", nil, nil)
 	connected     = prometheus.NewDesc("berth_kubernetes_connected", "1 while the API server answers.", nil, nil)
-	groupsWaiting = prometheus.NewDesc("berth_kubernetes_groups_waiting", "Gangs that have a pod without a seat, for any reason. Only the leader counts them.", nil, nil)
+	groupsWaiting = prometheus.NewDesc("berth_kubernetes_groups_waiting", "Gangs that have a pod for which no node has been chosen, for any reason. Only the leader counts them.", nil, nil)
 	groupsRefused = prometheus.NewDesc("berth_kubernetes_groups_refused", "Those waiting gangs that have a pod that cannot be placed as it is.", nil, nil)
 	groupOutcomes = prometheus.NewDesc("berth_kubernetes_groups_total", "Plans recorded, stuck gangs evicted, and gangs preempted, by this replica.", []string{"outcome"}, nil)
 )

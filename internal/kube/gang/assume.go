@@ -143,5 +143,7 @@ func (a authority) Gaps(id string) []queue.Gap {
 	return nil
 }
 
-// Lasts may be asked at any time.
+// Decides and Lasts may be asked at any time.
+func (a authority) Decides() bool { return a.decides.Load() }
+
 func (authority) Lasts(id string) bool { return strings.HasPrefix(id, servicePrefix) }

@@ -54,6 +54,7 @@ type Controller struct {
 	lookups    *lookups
 	writes     writes
 	counts     atomic.Pointer[Counts]
+	decides    atomic.Bool
 	outcomes   struct{ placed, evicted, preempted atomic.Int64 }
 
 	// passing is held for each pass, and guards the rest.
@@ -183,7 +184,9 @@ func (c *Controller) leads() bool { return c.term != nil && c.term.Err() == nil 
 func (c *Controller) pass(ctx context.Context) {
 	c.passing.Lock()
 	defer c.passing.Unlock()
-	if configured := c.configured.Load(); configured != c.settings {
+	configured := c.configured.Load()
+	reconfigured := configured != c.settings
+	if reconfigured {
 		c.settings, c.allAreDue = configured, true
 	}
 	if c.settings.preempts {
@@ -191,8 +194,12 @@ func (c *Controller) pass(ctx context.Context) {
 	}
 	c.writes.finish()
 	changed, gone := c.read(ctx, time.Now())
+	if reconfigured {
+		c.warnOfUnknownResources()
+	}
 
 	leads := c.leads()
+	c.decides.Store(leads)
 	err := c.queue.Drive(func(m *queue.Machine) error {
 		now := time.Now()
 		for _, g := range gone {

@@ -3,11 +3,16 @@ package gang
 import (
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
+	"strings"
 	"time"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/berth-scheduler/berth"
 	"github.com/berth-scheduler/berth/internal/kube/events"
+	"github.com/berth-scheduler/berth/internal/kube/rules"
 	"github.com/berth-scheduler/berth/queue"
 )
 
@@ -71,11 +76,15 @@ func (c *Controller) explain(m *queue.Machine, began time.Time) {
 		}
 		// The longer it has waited, the less often it is told, because the API server takes only so many Events for one object.
 		g.explainAt = began.Add(min(max(began.Sub(status.Arrived)/10, 2*time.Second), time.Minute))
-		c.Events.Tell(events.GroupDoesNotFit, whyWaiting(g, status), podsOf(g.waiting)...)
+		c.Events.Tell(events.GroupDoesNotFit, whyWaiting(g, status, c.fleet.nodes), podsOf(g.waiting)...)
 	}
 }
 
-func whyWaiting(g *gang, status queue.Status) string {
+// countdown is the part of a reason that changes every second, and would make an Event each time.
+var countdown = regexp.MustCompile(`estimates of up to \S+`)
+
+func whyWaiting(g *gang, status queue.Status, nodes map[string]*corev1.Node) string {
+	status.Reason = countdown.ReplaceAllString(status.Reason, "gangs with a short enough estimate")
 	if status.State != queue.StateWaiting {
 		where, domains := "", g.orders[0].domains
 		if labels := domains[len(domains)-1].labels; len(labels) > 0 {
@@ -83,5 +92,25 @@ func whyWaiting(g *gang, status queue.Status) string {
 		}
 		return fmt.Sprintf("the group %s waits for room for a replacement%s: %s", g.Name, where, status.Reason)
 	}
+	if !strings.Contains(status.Reason, "candidates fit") && g.request != nil { // that form has the count of each cause
+		status.Reason += ruledOut(g.request.nodes, nodes)
+	}
 	return fmt.Sprintf("the group %s%s is at position %d in the queue %s: %s", g.Name, attempt(g.history.attempts+1), status.Position, status.Queue, status.Reason)
+}
+
+// ruledOut counts the nodes that a picker never saw, and so says nothing of.
+func ruledOut(allowed rules.Nodes, nodes map[string]*corev1.Node) string {
+	whyRefused, counts := allowed.Check(), map[string]int{}
+	for _, node := range nodes {
+		counts[whyRefused(node)]++
+	}
+	delete(counts, "")
+	var texts []string
+	for _, why := range slices.Sorted(maps.Keys(counts)) {
+		texts = append(texts, fmt.Sprint(counts[why], " ", why))
+	}
+	if texts == nil {
+		return ""
+	}
+	return " (nodes ruled out: " + strings.Join(texts, ", ") + ")"
 }

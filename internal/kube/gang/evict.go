@@ -66,7 +66,10 @@ func (c *Controller) evictionStep(g *gang, now time.Time) step {
 	if g.late == nil || now.Before(g.noEvictionUntil) {
 		return nil
 	}
-	why := fmt.Sprintf("the pod %s was not bound within %v", g.late.Name, c.BindTimeout)
+	why := fmt.Sprintf("the pod %s was not bound within %v by the scheduler %q", g.late.Name, c.BindTimeout, g.late.Spec.SchedulerName)
+	if slices.ContainsFunc(g.waiting, func(m objects.Member) bool { return m.Pod == g.late }) {
+		why = fmt.Sprintf("the replacement %s was not bound within %v, as it found no room", g.late.Name, c.BindTimeout)
+	}
 	if g.Broken != nil {
 		why += ": " + g.Broken.Error()
 	}

@@ -22,6 +22,12 @@ func TestWhichPodsOfAGroupAreOneGang(t *testing.T) {
 			p.Labels["leaderworkerset.sigs.k8s.io/name"], p.Labels["leaderworkerset.sigs.k8s.io/group-index"] = "serve", index
 		}
 	}
+	inRevision := func(hash string) option {
+		return func(p *mirror.GroupPod) {
+			ownedBy("web-" + hash)(p)
+			p.OwnerReferences[0].Kind, p.Labels["pod-template-hash"] = "ReplicaSet", hash
+		}
+	}
 	withOther := planned(func(p *objects.Plan) { p.Families = []string{"j", "k"} })
 	for name, c := range map[string]struct {
 		group pods
@@ -59,6 +65,9 @@ func TestWhichPodsOfAGroupAreOneGang(t *testing.T) {
 		"each replica of a LeaderWorkerSet is a gang": {
 			pods{pod("a", 2, inJob("s", 0), inReplica("0")), pod("b", 2, inJob("s", 1), inReplica("1")), pod("x", 2, inJob("s0", 1), inReplica("0")), pod("y", 2, inJob("s1", 1), inReplica("1"))},
 			[]string{"ns/g/serve-0 [a x] [place a=0 x=1]", "ns/g/serve-1 [b y] [place b=0 y=1]"},
+		},
+		"a Deployment's new pods replace its old ones": {
+			pods{pod("a", 2, inRevision("old"), bound("a1", 0)), pod("x", 2, inRevision("new"))}, []string{"ns/g [x a] [place x=1]"},
 		},
 		"a gang that has ended is none": {pods{pod("a", 1, bound("a1", 0), succeeded)}, nil},
 	} {

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/berth-scheduler/berth"
+	"github.com/berth-scheduler/berth/internal/kube/events"
 	"github.com/berth-scheduler/berth/internal/kube/mirror"
 	"github.com/berth-scheduler/berth/internal/kube/objects"
 	"github.com/berth-scheduler/berth/queue"
@@ -67,6 +68,7 @@ func (c *Controller) read(ctx context.Context, now time.Time) (changed, gone []*
 	toRead := map[*gang]bool{}
 	for _, group := range changes.Groups {
 		gone = append(gone, c.regroup(group)...)
+		c.tellOfMissingGates(group)
 		for _, g := range c.groups[group.NamespacedName] {
 			toRead[g] = true
 		}
@@ -95,6 +97,18 @@ func (c *Controller) dueGroups(now time.Time) (names []types.NamespacedName) {
 	}
 	c.allAreDue = false
 	return names
+}
+
+// tellOfMissingGates is for a pod whose gate is misspelled. It never reaches the extender, which tells the pods that have no gate at all.
+func (c *Controller) tellOfMissingGates(group mirror.Group) {
+	for _, p := range group.Pods {
+		if p.Planner != nil || !isUnbound(p) || objects.Gated(p.Pod) || !objects.Live(p.Pod) {
+			continue
+		}
+		if _, err := objects.Request(p.Pod, ""); err != nil {
+			c.Events.Tell(events.BadAnnotation, err.Error(), p.Pod)
+		}
+	}
 }
 
 // regroup gives each gang of a group its new roster, and returns the gangs that are no more.
@@ -137,6 +151,9 @@ func (c *Controller) examine(ctx context.Context, g *gang, now time.Time) {
 	c.lookups.askForVolumes(g.waiting)
 	g.findings = findOrders(g.roster, c.environment(g, now))
 	g.notices = append(g.notices, g.unreadable...)
+	for slot := range g.replacements { // the queue now finds it room, there or elsewhere
+		delete(g.vacancies.bySlot, slot)
+	}
 	g.request, g.grants = nil, nil
 	if len(g.seated) == 0 {
 		g.preemption = preemption{}

@@ -162,7 +162,7 @@ func (f *findings) refuse(r *roster, why error, members ...objects.Member) {
 
 func (f *findings) refuseSurplus(r *roster, size int, surplus []objects.Member) {
 	if len(surplus) > 0 {
-		f.refuse(r, fmt.Errorf("it has its %d pods; this one waits for one of them to end", size), surplus...)
+		f.refuse(r, fmt.Errorf("it has reached its size of %d; this pod waits for a member to end", size), surplus...)
 	}
 }
 
@@ -173,6 +173,8 @@ func (f *findings) incomplete(members []objects.Member, env environment, message
 	}
 	if why := env.whyNotCreated(members[len(members)-1]); why != "" {
 		message += ": " + why
+	} else if len(members) == 1 && objects.Owner(members[0].Pod).Kind == "StatefulSet" {
+		message += "; a StatefulSet makes the others at once only with podManagementPolicy: Parallel"
 	}
 	f.notices = append(f.notices, notice{events.GroupIncomplete, message, podsOf(members)})
 }

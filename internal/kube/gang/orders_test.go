@@ -43,7 +43,7 @@ func describe(f findings) (lines []string) {
 }
 
 func TestWhichOrdersAGroupGives(t *testing.T) {
-	const full = "the group g: it has its 2 pods; this one waits for one of them to end"
+	const full = "the group g: it has reached its size of 2; this pod waits for a member to end"
 	device, fresh := spec(t, `resourceClaims: [{name: gpu}]`), aged(time.Second)
 	for name, c := range map[string]struct {
 		group pods
@@ -94,7 +94,7 @@ func TestWhichOrdersAGroupGives(t *testing.T) {
 		},
 		"a replacement takes a slot of its own role": {
 			pods{pod("b", 3, as("worker"), bound("a1", 1), withLauncher), pod("x", 3, as("launcher")), pod("y", 3, as("launcher"))},
-			[]string{"place x=2", "GroupRefused [y]: the group g: it has its 3 pods; this one waits for one of them to end"},
+			[]string{"place x=2", "GroupRefused [y]: the group g: it has reached its size of 3; this pod waits for a member to end"},
 		},
 		"a gang that is being preempted gets no replacement": {
 			pods{pod("a", 2, bound("a1", 0), planned(func(p *objects.Plan) { p.PreemptedBy = "ns/urgent" })), pod("x", 2)}, nil,

@@ -140,7 +140,7 @@ func (c *Controller) pinAll(ctx context.Context, r *roster, gated []mirror.Group
 	if !c.Events.HasTimeFor(len(told)) {
 		told = told[:1]
 	}
-	c.Events.Tell(events.GroupPlaced, fmt.Sprintf("the group %s%s is placed, and this pod pinned to its node", r.Name, attempt(number)), told...)
+	c.Events.Tell(events.GroupPlaced, fmt.Sprintf("the group %s%s is placed, and its pods are pinned to their nodes", r.Name, attempt(number)), told...)
 	return nil
 }
 

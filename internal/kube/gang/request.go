@@ -28,6 +28,8 @@ type request struct {
 	*order
 	// membersOf has the indexes of the members, by the name of their role in the request. That is "" if it has no roles.
 	membersOf map[string][]int
+	// nodes says where the pods of its largest role may go.
+	nodes rules.Nodes
 }
 
 // A kind is the members of one role that may go to the same nodes. A role
@@ -35,6 +37,7 @@ type request struct {
 type kind struct {
 	engine.Role
 	role    string
+	nodes   rules.Nodes
 	members []int
 }
 
@@ -44,7 +47,7 @@ func newRequest(id string, o *order, env environment, neighbours *rules.Neighbou
 	if err != nil {
 		return nil, err
 	}
-	r := &request{Request: baseRequest(id, podsOf(o.members)), order: o, membersOf: map[string][]int{}}
+	r := &request{Request: baseRequest(id, podsOf(o.members)), order: o, membersOf: map[string][]int{}, nodes: kinds[0].nodes}
 	r.Profile, r.Queue, r.Spec = o.members[0].Request.Profile, o.members[0].Request.Queue, map[string]json.RawMessage{}
 	for _, k := range slices.Backward(kinds) { // of equal roles, the picker slices the last
 		k.Count, k.Labels = len(k.members), labelsOf(podsOf(pick(o.members, k.members)), neighbours)
@@ -82,7 +85,7 @@ func kindsOf(o *order, env environment, neighbours *rules.Neighbours, narrow fun
 			if kindsIn[role] > 1 {
 				name = fmt.Sprint(role, " ", kindsIn[role])
 			}
-			at, kinds = len(kinds), append(kinds, &kind{Role: engine.Role{Name: name, Demand: m.Request.Demand, Spec: spec}, role: role})
+			at, kinds = len(kinds), append(kinds, &kind{Role: engine.Role{Name: name, Demand: m.Request.Demand, Spec: spec}, role: role, nodes: nodes})
 		}
 		if len(kinds) > abi.MaxRoles {
 			return nil, fmt.Errorf("its pods are of over %d kinds, by their roles and by the nodes that their volumes allow", abi.MaxRoles)

@@ -114,3 +114,16 @@ func TestWhatARunningGangIsBookedFor(t *testing.T) {
 		assert.Equal(t, c.missing, b.missing, name)
 	}
 }
+
+func TestWhatAWaitingGangIsTold(t *testing.T) {
+	g, nodes := &gang{roster: rosterOf(t, pod("a", 1)), request: requestOf(t, pod("a", 1))}, cluster()
+	nodes["a1"].Spec.Unschedulable = true
+	for reason, want := range map[string]string{
+		"0 of 4 candidates fit: 3 insufficient cpu, 1 cordoned": "0 of 4 candidates fit: 3 insufficient cpu, 1 cordoned",
+		"there is no room for 2 members":                        "there is no room for 2 members (nodes ruled out: 1 cordoned)",
+		"which lets only estimates of up to 59m54s go ahead":    "which lets only gangs with a short enough estimate go ahead (nodes ruled out: 1 cordoned)",
+	} {
+		status := queue.Status{Request: berth.Request{Queue: "q"}, State: queue.StateWaiting, Position: 2, Reason: reason}
+		assert.Equal(t, "the group g is at position 2 in the queue q: "+want, whyWaiting(g, status, nodes))
+	}
+}

@@ -25,12 +25,14 @@ type settings struct {
 	// hasOpenQueue is set if a namespace that no queue lists may use the default queue.
 	hasOpenQueue bool
 	preempts     bool
+	// counted has, by resource, a queue whose quota or limit names it.
+	counted map[string]string
 	// vetted has the specs that the plugins have accepted.
 	vetted *cache.Expiring
 }
 
 func newSettings(config berth.Config) *settings {
-	s := &settings{levels: map[string][]string{}, queues: map[string][]string{}, vetted: cache.NewExpiring()}
+	s := &settings{levels: map[string][]string{}, queues: map[string][]string{}, counted: map[string]string{}, vetted: cache.NewExpiring()}
 	s.hasOpenQueue = len(config.Queues[engine.DefaultQueue].Namespaces) == 0
 	for name, p := range config.Profiles {
 		s.levels[name] = network.Levels(cmp.Or(p.Picker, new(berth.Entry)).Config)
@@ -38,6 +40,11 @@ func newSettings(config berth.Config) *settings {
 	for _, name := range slices.Sorted(maps.Keys(config.Queues)) {
 		q := config.Queues[name]
 		s.preempts, s.hasOpenQueue = s.preempts || len(q.Preempt) > 0, s.hasOpenQueue && q.Parent != engine.DefaultQueue
+		for _, amounts := range []berth.Resources{q.Quota, q.Limit} {
+			for resource := range amounts {
+				s.counted[resource] = name
+			}
+		}
 		for _, namespace := range q.Namespaces {
 			s.queues[namespace] = slices.Compact(append(s.queues[namespace], name))
 		}
@@ -64,4 +71,17 @@ func (s *settings) queueOf(pod *corev1.Pod) (string, error) {
 		return pod.Namespace, nil
 	}
 	return "", fmt.Errorf("the namespace %s has several queues; name one in the label %s: %s", pod.Namespace, objects.QueueLabel, strings.Join(allowed, ", "))
+}
+
+// warnOfUnknownResources is for the operator who has written gpu for nvidia.com/gpu.
+func (c *Controller) warnOfUnknownResources() {
+	unknown := maps.Clone(c.settings.counted)
+	for _, node := range c.fleet.nodes {
+		for resource := range node.Status.Allocatable {
+			delete(unknown, string(resource))
+		}
+	}
+	for resource, queue := range unknown {
+		c.Logger.Warn("a quota or a limit has no effect for now, as no node has its resource", "queue", queue, "resource", resource)
+	}
 }

@@ -58,6 +58,9 @@ func ReadMember(pod *corev1.Pod, defaultProfile string) (m Member, err error) {
 func GroupSize(pod *corev1.Pod) (int, error) {
 	text, given := pod.Annotations[SizeAnnotation]
 	alone := pod.Labels[GroupLabel] == ""
+	if _, labelled := pod.Labels[SizeAnnotation]; labelled && !given {
+		return 0, fmt.Errorf("%s is among the labels; want it as an annotation", SizeAnnotation)
+	}
 	if alone && !given {
 		return 1, nil
 	}

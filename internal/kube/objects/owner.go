@@ -3,6 +3,7 @@ package objects
 import (
 	"cmp"
 	"strconv"
+	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
@@ -28,7 +29,8 @@ type Family struct {
 	Key, Name string
 }
 
-// FamilyOf goes by a pod's controller. A JobSet and a replica of a LeaderWorkerSet have several controllers, and tell by labels what belongs together.
+// FamilyOf goes by a pod's controller. A JobSet, a Deployment and a replica of a LeaderWorkerSet have several controllers,
+// and tell by labels what belongs together.
 func FamilyOf(pod *corev1.Pod) Family {
 	const jobSet, leaderWorkerSet = "jobset.sigs.k8s.io/", "leaderworkerset.sigs.k8s.io/"
 	if name := pod.Labels[jobSet+"jobset-name"]; name != "" {
@@ -38,6 +40,9 @@ func FamilyOf(pod *corev1.Pod) Family {
 		return Family{set + "/" + replica, set + "-" + replica}
 	}
 	owner := Owner(pod)
+	if deployment, found := strings.CutSuffix(owner.Name, "-"+pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey]); found && owner.Kind == "ReplicaSet" {
+		return Family{"deployment/" + deployment, deployment}
+	}
 	return Family{string(owner.UID), owner.Name}
 }
 

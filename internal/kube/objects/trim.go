@@ -30,7 +30,7 @@ func TrimPod(pod *corev1.Pod) *corev1.Pod {
 		trimmed.Spec = pod.Spec
 	}
 	spec := &trimmed.Spec
-	spec.NodeName = pod.Spec.NodeName
+	spec.NodeName, spec.SchedulerName = pod.Spec.NodeName, pod.Spec.SchedulerName
 	if Ended(pod) {
 		return trimmed
 	}
