@@ -80,7 +80,7 @@ func (c *Controller) read(ctx context.Context, now time.Time) (changed, gone []*
 			changed = append(changed, g)
 		}
 	}
-	slices.SortFunc(changed, func(a, b *gang) int { return cmp.Or(a.created().Compare(b.created()), cmp.Compare(a.id, b.id)) })
+	slices.SortFunc(changed, func(a, b *gang) int { return cmp.Or(a.created.Compare(b.created), cmp.Compare(a.id, b.id)) })
 	for _, g := range changed {
 		c.examine(ctx, g, now)
 	}

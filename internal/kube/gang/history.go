@@ -119,7 +119,7 @@ func (c *Controller) baseRecord(g *gang) queue.Record {
 	const bitsForTies = 20
 	if g.history.turn == 0 {
 		c.turns++
-		g.history.arrived = cmp.Or(g.history.arrived, g.created().UTC())
+		g.history.arrived = cmp.Or(g.history.arrived, g.created.UTC())
 		g.history.turn = queue.LeastAssumedTurn + uint64(max(g.history.arrived.Unix(), 0))<<bitsForTies + c.turns%(1<<bitsForTies)
 	}
 	return queue.Record{ID: g.id, Turn: g.history.turn, Arrived: g.history.arrived, Preemptions: g.history.preemptions, YieldedTo: g.history.yieldedTo}

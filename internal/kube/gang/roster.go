@@ -20,6 +20,8 @@ type roster struct {
 	suffix, id string
 	families   []string
 	Pods       []mirror.GroupPod
+	// created is when the oldest of them was, of those that have not ended.
+	created time.Time
 	// Broken, if not nil, says which hold can no longer be honoured.
 	Broken error
 
@@ -36,7 +38,7 @@ type roster struct {
 }
 
 func newRoster(group mirror.Group, name string, of *party, defaultProfile string) *roster {
-	r := &roster{NamespacedName: group.NamespacedName, suffix: name, id: group.String(), Pods: of.pods, Broken: group.Broken[name]}
+	r := &roster{NamespacedName: group.NamespacedName, suffix: name, id: group.String(), Pods: of.pods, created: oldest(of.pods), Broken: group.Broken[name]}
 	if name != "" {
 		r.id += "/" + name
 	}
@@ -106,8 +108,6 @@ func (r *roster) markedFor() string {
 	}
 	return ""
 }
-
-func (r *roster) created() time.Time { return oldest(r.Pods) }
 
 // oldest returns when the first of some pods was created, of those that have not ended.
 func oldest(pods []mirror.GroupPod) (created time.Time) {
