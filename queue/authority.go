@@ -62,9 +62,7 @@ func (m *Machine) Assume(now time.Time, r Record, placements []engine.Placement)
 	}
 	j := m.newJob(r.Request)
 	m.setRecord(j, &r, slices.Clone(placements))
-	m.wake.addQuietly(wakeOnArrival)
-	m.wake.add(wakeForVictims)
-	m.forecastsHold = false
+	m.roomTaken()
 	m.tellOfAssumed(j, before)
 	return nil
 }

@@ -134,8 +134,7 @@ func (m *Machine) membersCame(j *job, e *engine.Event) {
 		return
 	}
 	if j == nil || !j.placing { // it has heeded only the promises that were published
-		m.forecastsHold = false
-		m.wake.add(wakeForVictims)
+		m.roomTaken()
 	}
 	if j != nil && !j.placing && !j.Request.SameAs(&res.Request) {
 		m.emit(j, Event{Kind: EventWithdrawn, Reason: "another request got a reservation under its id"})
@@ -214,6 +213,13 @@ func (m *Machine) reservationEnded(j *job, how engine.EventKind) {
 		m.emit(j, Event{Kind: EventReleased})
 	}
 	m.end(j)
+}
+
+// roomTaken is for members that no pass has placed.
+func (m *Machine) roomTaken() {
+	m.wake.addQuietly(wakeOnArrival)
+	m.wake.add(wakeForVictims)
+	m.forecastsHold = false
 }
 
 func (m *Machine) roomFreed(q *queueNode, placements []engine.Placement) {

@@ -23,11 +23,8 @@ func (m *Machine) isOutside(e *engine.Event) bool {
 }
 
 func (m *Machine) observeOutsider(e *engine.Event) {
-	came := e.Kind == engine.EventPlaced || e.Kind == engine.EventRestored
-	if came {
-		m.wake.addQuietly(wakeOnArrival)
-		m.wake.add(wakeForVictims)
-		m.forecastsHold = false
+	if e.Kind == engine.EventPlaced || e.Kind == engine.EventRestored {
+		m.roomTaken()
 	} else {
 		m.roomFreed(&m.outside.queue, e.Placements)
 	}
