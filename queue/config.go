@@ -40,6 +40,9 @@ type Config struct {
 	RepairTimeout time.Duration
 	// MaxWaiting is the most requests that may wait. With 0, there is no limit.
 	MaxWaiting int
+	// TakeTurnsBy, if set, is a label. The requests that have one value of it are a tenant. Inside a queue and a priority,
+	// tenants are served one request each in turn, however many they have waiting. A [Status.Position] leaves this out of account.
+	TakeTurnsBy string
 	// Queues is by name. It need not list the default queue.
 	Queues map[string]Settings
 	// Levels has, by profile, the labels of its network topology, widest first. Replacements for a gang's members stay inside it.

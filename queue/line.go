@@ -13,22 +13,46 @@ import (
 // If a change cannot satisfy even that, a pass skips the whole range.
 //
 // Each bit of a class has a lane of its own, so that a summary doesn't mix shapes that wait for different candidates.
+// So has each tenant, which can then change its turn without any shape being sorted again.
 type line struct{ lanes []*lane }
 
 type lane struct {
 	ordered.Set[*shape, needs]
-	bit uint8
+	bit    uint8
+	tenant *tenant
 }
 
+// A spot is where a shape stands in its line at one moment.
+type spot struct {
+	priority   int
+	tenantTurn uint64
+	orderTotal float64
+	turn       uint64
+}
+
+func (s *shape) spot() spot {
+	j := s.head()
+	at := spot{priority: j.priority, orderTotal: j.orderTotal, turn: j.Turn}
+	if s.tenant != nil {
+		at.tenantTurn = s.tenant.turn
+	}
+	return at
+}
+
+func (a spot) compare(b spot) int {
+	return cmp.Or(cmp.Compare(b.priority, a.priority), cmp.Compare(a.tenantTurn, b.tenantTurn), cmp.Compare(b.orderTotal, a.orderTotal), cmp.Compare(a.turn, b.turn))
+}
+
+// firstHeadFirst is the order inside a lane.
 func firstHeadFirst(a, b *shape) int { return nextFirst(a.head(), b.head()) }
 
 func (l *line) laneOf(s *shape) *lane {
 	for _, lane := range l.lanes {
-		if lane.bit == s.class.bit {
+		if lane.bit == s.class.bit && lane.tenant == s.tenant {
 			return lane
 		}
 	}
-	l.lanes = append(l.lanes, &lane{ordered.New(firstHeadFirst, needsOf, mergeNeeds), s.class.bit})
+	l.lanes = append(l.lanes, &lane{ordered.New(firstHeadFirst, needsOf, mergeNeeds), s.class.bit, s.tenant})
 	return l.lanes[len(l.lanes)-1]
 }
 
@@ -70,12 +94,12 @@ func (l *line) smallest() (smallest least) {
 	return smallest
 }
 
-// first returns the first shape behind a job that is wanted, or nil. It skips the ranges that are not promising. With a nil job, it begins at the front.
-func (l *line) first(behind *job, promising func(*needs) bool, wanted func(*shape) bool) (first *shape) {
-	reached := func(s *shape) bool { return behind == nil || nextFirst(s.head(), behind) > 0 }
+// first returns the first shape behind a spot that is wanted, or nil. It skips the ranges that are not promising. With a nil spot, it begins at the front.
+func (l *line) first(behind *spot, promising func(*needs) bool, wanted func(*shape) bool) (first *shape) {
+	reached := func(s *shape) bool { return behind == nil || s.spot().compare(*behind) > 0 }
 	for _, lane := range l.lanes {
 		for s := range lane.From(reached, promising) {
-			if first != nil && firstHeadFirst(first, s) < 0 {
+			if first != nil && first.spot().compare(s.spot()) < 0 {
 				break
 			}
 			if wanted(s) {

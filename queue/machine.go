@@ -39,6 +39,9 @@ type Options struct {
 	Changed func()
 	// Place, if set, is called in place of the engine's Schedule for each real attempt to place a whole request.
 	// It must pass the call on with the options. It lets the caller see those decisions.
+	//
+	// It may add to the request's labels and spec, and narrow its candidates. But the machine assumes that requests
+	// that were submitted alike are refused alike, until [Machine.Reconsider] is called.
 	Place func(context.Context, engine.Request, ...engine.Option) (engine.Decision, error)
 	// Authority, if set, has the last word on what waits and what runs.
 	Authority Authority
@@ -71,6 +74,7 @@ type Machine struct {
 
 	shapes            map[digest]*shape
 	classes           classes
+	tenants           tenants
 	hopeless          map[*shape]bool
 	hopelessByMetrics map[*shape]bool      // those of them that other metrics may help
 	failing           ordered.List[*shape] // by when they are tried again
@@ -113,8 +117,8 @@ func newMachine(e *engine.Engine, now time.Time, config Config, o Options) (*Mac
 		byID:       ordered.NewList(func(a, b *job) int { return strings.Compare(a.ID, b.ID) }),
 		byEnd:      ordered.NewList(soonestEndFirst),
 		preemptors: map[*job]bool{}, preempted: map[*job]bool{}, degraded: map[*job]bool{},
-		outside: outsiders{jobs: map[string]*job{}},
-		shapes:  map[digest]*shape{}, hopeless: map[*shape]bool{}, hopelessByMetrics: map[*shape]bool{}, failing: ordered.NewList(soonestRetryFirst),
+		outside: outsiders{jobs: map[string]*job{}}, tenants: tenants{byKey: map[tenantKey]*tenant{}},
+		shapes: map[digest]*shape{}, hopeless: map[*shape]bool{}, hopelessByMetrics: map[*shape]bool{}, failing: ordered.NewList(soonestRetryFirst),
 	}
 	m.setOptions(o)
 	if err := m.configure(config); err != nil {
@@ -222,6 +226,21 @@ func (m *Machine) Yield(now time.Time, id string) error {
 	}
 	m.release(j)
 	return nil
+}
+
+// Reconsider makes the machine forget which candidates have rejected which requests. It is for a change that
+// the engine has no event for, such as new plugins, or a change in how [Options.Place] narrows the candidates.
+func (m *Machine) Reconsider(now time.Time) {
+	m.catchUp(now)
+	m.fleet.version++
+	for _, n := range m.fleet.nodes {
+		m.wake.addNode(n)
+	}
+	for s := range m.hopeless {
+		m.revive(s)
+	}
+	m.wake.add(wakeOnRelease | wakeForVictims)
+	m.forecastsHold = false
 }
 
 // Advance does all that has become possible: it passes deadlines, repairs gangs, places and preempts.

@@ -28,7 +28,7 @@ type pass struct {
 
 // A cursor is how far a pass has come in one queue's line.
 type cursor struct {
-	visited        *job   // a copy of the last one, as it was then
+	visited        *spot  // where the last one stood then
 	next           *shape // the next one that is worth a visit, if known is set
 	known          bool
 	failedSearches int // for victims
@@ -89,9 +89,8 @@ func (p *pass) run(enough func() bool) (passOutcome, error) {
 		return passFinished, err
 	}
 	for s := p.nextIn(p.queues.root); s != nil; s = p.nextIn(p.queues.root) {
-		head := *s.head()
-		c := p.cursors[head.queue]
-		c.visited, c.known = &head, false
+		c := p.cursors[s.head().queue]
+		c.visited, c.known = new(s.spot()), false
 		outcome, err := p.visit(s)
 		switch {
 		case err != nil:
@@ -155,13 +154,13 @@ func (p *pass) nextInLine(q *queueNode) *shape {
 	}
 	c.next, c.known = p.firstWorthVisit(q, c.visited), true
 	for c.next != nil && p.mayHideQuota(c.next) && p.visitIfIdle(c.next) {
-		c.visited = new(*c.next.head())
+		c.visited = new(c.next.spot())
 		c.next = p.firstWorthVisit(q, c.visited)
 	}
 	return c.next
 }
 
-func (p *pass) firstWorthVisit(q *queueNode, after *job) *shape {
+func (p *pass) firstWorthVisit(q *queueNode, after *spot) *shape {
 	promising := func(n *needs) bool { return p.mayNeedPromise(n) || p.mayStart(q, n) || p.mayPreempt(q, n) }
 	return q.line.first(after, promising, func(s *shape) bool {
 		own := needsOf(s)
@@ -212,7 +211,7 @@ func (p *pass) visit(s *shape) (visitOutcome, error) {
 		p.rest(s)
 		return progressed, nil
 	}
-	j, isNew := s.head(), s.wakesOn&wakeAlways != 0
+	j, at, isNew := s.head(), s.spot(), s.wakesOn&wakeAlways != 0
 	if p.isWorthTrying(s) {
 		d, err := p.place(j, p.keeping)
 		switch {
@@ -231,7 +230,7 @@ func (p *pass) visit(s *shape) (visitOutcome, error) {
 		if found, err := p.preemptFor(s); found || err != nil {
 			return preempting, err
 		}
-		p.countFailedSearch(j)
+		p.countFailedSearch(j.queue, at)
 	}
 	if own := needsOf(s); p.mayNeedPromise(&own) {
 		return p.considerPromise(s)

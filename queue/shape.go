@@ -17,7 +17,8 @@ type shape struct {
 	bytes int    // of each request
 
 	*footprint
-	class *class
+	class  *class
+	tenant *tenant // nil unless tenants take turns
 
 	// What the latest tries have shown. The line's summaries depend on the first two, so change those through Machine.reindex.
 	wakesOn  wakeReasons
@@ -70,7 +71,7 @@ func (m *Machine) addWaiting(j *job) {
 	key, bytes := shapeKey(j.Request)
 	s := m.shapes[key]
 	if s == nil {
-		s = &shape{key: key, bytes: bytes, footprint: j.footprint, class: m.classes.join(j.Request), wakesOn: wakeAlways}
+		s = &shape{key: key, bytes: bytes, footprint: j.footprint, class: m.classes.join(j.Request), tenant: m.joinTenant(j), wakesOn: wakeAlways}
 		m.shapes[key] = s
 	}
 	j.shape, j.footprint = s, s.footprint
@@ -96,6 +97,9 @@ func (m *Machine) removeWaiting(j *job) {
 		return
 	}
 	j.shape = nil
+	if j.placing {
+		m.tenants.sendToBack(s.tenant)
+	}
 	m.waitingBytes -= s.bytes
 	if at, _ := slices.BinarySearchFunc(s.jobs, j, nextFirst); at > 0 {
 		s.jobs = slices.Delete(s.jobs, at, at+1)
@@ -112,6 +116,7 @@ func (m *Machine) removeWaiting(j *job) {
 		delete(m.hopeless, s)
 		delete(m.hopelessByMetrics, s)
 		m.classes.leave(s.class)
+		m.tenants.leave(s.tenant)
 	}
 }
 

@@ -13,7 +13,7 @@ const sweepEvery = 5 * time.Second
 type sweep struct {
 	// rounds is how often it must still reach the end of the line. It is 0 if there is no sweep.
 	rounds int
-	after  *job // a copy of the last one to search, or nil at the front
+	after  *spot // that of the last one to search, or nil at the front
 }
 
 // maxFailedSearches is how many searches may fail in one queue in one pass. The more work runs, the fewer they are.
@@ -27,13 +27,13 @@ func (p *pass) mayPreempt(q *queueNode, n *needs) bool {
 	return p.changes.reasons&wakeForVictims != 0 && p.cursors[q].failedSearches < p.maxFailedSearches() && p.canPreempt(q, n)
 }
 
-func (p *pass) countFailedSearch(j *job) {
-	c, s := p.cursors[j.queue], &j.queue.sweep
+func (p *pass) countFailedSearch(q *queueNode, at spot) {
+	c, s := p.cursors[q], &q.sweep
 	if c.failedSearches++; c.failedSearches != p.maxFailedSearches() || p.changes.reasons&wakeForVictims == 0 {
 		return
 	}
 	if s.rounds == 0 {
-		*s = sweep{rounds: 1, after: new(*j)}
+		*s = sweep{rounds: 1, after: &at}
 	} else { // those that it has passed need another search too
 		s.rounds = 2
 	}
@@ -49,11 +49,11 @@ func (p *pass) sweepForVictims() (passOutcome, error) {
 				q.sweep = sweep{rounds: q.sweep.rounds - 1}
 				continue
 			}
-			head := *s.head()
+			at := s.spot()
 			if found, err := p.preemptFor(s); found || err != nil {
 				return passRestarted, err
 			}
-			q.sweep.after, failed = &head, failed+1
+			q.sweep.after, failed = &at, failed+1
 		}
 		if q.sweep.rounds > 0 && p.sweepAt.IsZero() {
 			p.sweepAt = p.now.Add(sweepEvery)
