@@ -9,6 +9,7 @@ import (
 	kvcache "github.com/berth-scheduler/berth/plugins-wasm/kv-cache"
 	labelselector "github.com/berth-scheduler/berth/plugins-wasm/label-selector"
 	leastallocated "github.com/berth-scheduler/berth/plugins-wasm/least-allocated"
+	loadgap "github.com/berth-scheduler/berth/plugins-wasm/load-gap"
 	loraaffinity "github.com/berth-scheduler/berth/plugins-wasm/lora-affinity"
 	maxscore "github.com/berth-scheduler/berth/plugins-wasm/max-score"
 	"github.com/berth-scheduler/berth/plugins-wasm/metric"
@@ -42,6 +43,7 @@ func Builtins() []sdk.Plugin {
 		kvcache.Plugin(),
 		labelselector.Plugin(),
 		leastallocated.Plugin(),
+		loadgap.Plugin(),
 		loraaffinity.Plugin(),
 		maxscore.Plugin(),
 		metric.Plugin(),

@@ -17,6 +17,42 @@ func TestInFlightCountsMembersAtOnce(t *testing.T) {
 	assert.Equal(t, map[string]float64{"a": 0, "b": 0.75, "c": 1}, r.totals(`{"id": "r"}`))
 }
 
+func TestLoadGap(t *testing.T) {
+	queued := func(id string, depth float64) string {
+		return fmt.Sprintf(`{"id": %q, "metrics": {"queue_depth": %v}}`, id, depth)
+	}
+	for name, c := range map[string]struct {
+		config, candidates string
+		membersOnA         int
+		want               map[string]float64
+	}{
+		"a small gap costs little":           {"", `{"id": "a"} {"id": "b"}`, 1, map[string]float64{"a": 0.95, "b": 1}},
+		"the gap is a setting":               {"gap = 4", `{"id": "a"} {"id": "b"}`, 1, map[string]float64{"a": 0.75, "b": 1}},
+		"beyond the gap the score is 0":      {"", `{"id": "a"} {"id": "b"}`, 40, map[string]float64{"a": 0, "b": 1}},
+		"members and the queue add up":       {"", queued("a", 3) + queued("b", 0), 2, map[string]float64{"a": 0.75, "b": 1}},
+		"the gap widens under load":          {"", queued("a", 90) + queued("b", 80), 0, map[string]float64{"a": 0.75, "b": 1}},
+		"a missing queue is the longest one": {"", `{"id": "a"}` + queued("b", 4) + queued("c", 0), 1, map[string]float64{"a": 0.75, "b": 0.8, "c": 1}},
+		"a negative queue is empty":          {"", queued("a", -80) + queued("b", 0), 1, map[string]float64{"a": 0.95, "b": 1}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inBothBuilds(t, `scorers = [{ plugin = "load-gap", config = { `+c.config+` } }]`, func(t *testing.T, r rig) {
+				r.over(c.candidates)
+				for i := range c.membersOnA {
+					r.decide(fmt.Sprintf(`{"id": "%d", "only": ["a"]}`, i))
+				}
+				assert.InDeltaMapValues(t, c.want, r.totals(`{"id": "r"}`), 1e-9)
+			})
+		})
+	}
+}
+
+func TestLoadGapRefusesABadGap(t *testing.T) {
+	for _, gap := range []string{"0", "-1", "1.5", `"wide"`} {
+		_, err := native.load(t, `scorers = [{ plugin = "load-gap", config = { gap = `+gap+` } }]`)
+		assert.ErrorContains(t, err, "config.gap", gap)
+	}
+}
+
 func prompted(id, model, only string, blocks ...int) string {
 	prefix := ""
 	for _, block := range blocks {
