@@ -51,17 +51,6 @@ type EndpointsConfig struct {
 
 const gatewayProfile = "gateway"
 
-// defaultGatewayProfile gives the in-flight scorer more weight than all the other scorers
-// together. The busiest server then never beats the idlest one, however much of the prompt it
-// has cached.
-func defaultGatewayProfile() Profile {
-	scorer := func(name string, weight float64) Entry { return Entry{Plugin: builtinPrefix + name, Weight: &weight} }
-	return Profile{
-		Scorers: []Entry{scorer("in-flight", 11), scorer("prefix-cache", 8), scorer("queue-depth", 1), scorer("kv-cache", 1)},
-		Picker:  &Entry{Plugin: defaultPicker, Config: []byte(`{"fallbacks":2}`)},
-	}
-}
-
 func readGateway(t *table, profiles map[string]Profile) *GatewayConfig {
 	if t.values == nil {
 		return nil
@@ -95,7 +84,7 @@ func readGateway(t *table, profiles map[string]Profile) *GatewayConfig {
 		g.Endpoints = append(g.Endpoints, readEndpoints(e))
 	}
 	if _, defined := profiles[g.Profile]; !defined && g.Profile == gatewayProfile {
-		profiles[g.Profile] = defaultGatewayProfile()
+		profiles[g.Profile] = defaultGatewayProfile(g.hasSessions())
 	} else if !defined {
 		t.found.add(t.keyOf("profile"), errors.New("there is no such profile; define it, or leave this out for the default"))
 	}
