@@ -18,8 +18,11 @@ import (
 
 var inferencePlugins = []string{"in-flight", "prefix-cache", "queue-depth", "kv-cache", "max-score", "random"}
 
-// weighted returns a profile of .wasm plugins with these weights. The default profile's are
-// 11, 8 and 1.
+// defaultProfile defines no profile, so the gateway uses its own, of built-in plugins.
+const defaultProfile = ""
+
+// weighted returns a profile of .wasm plugins with these weights. The last is that of both
+// queue-depth and kv-cache.
 func weighted(inFlight, prefix, load float64) string {
 	return fmt.Sprintf(`[profiles.gateway]
 		scorers = [{ plugin = "in-flight", weight = %v }, { plugin = "prefix-cache", weight = %v }, { plugin = "queue-depth", weight = %[3]v }, { plugin = "kv-cache", weight = %[3]v }]
@@ -30,7 +33,12 @@ func weighted(inFlight, prefix, load float64) string {
 // quarter, so that every endpoint has a cached prefix to measure. The rest of each prompt is
 // new.
 func BenchmarkRouting(b *testing.B) {
-	r := start(b, "scrape_every = '1h'"+endpoints(queues(b, make([]int, 100)...)...)+weighted(11, 8, 1), inferencePlugins...)
+	b.Run("in-flight-wasm", func(b *testing.B) { routeLongPrompts(b, weighted(11, 8, 1)) })
+	b.Run("default", func(b *testing.B) { routeLongPrompts(b, defaultProfile) })
+}
+
+func routeLongPrompts(b *testing.B, profile string) {
+	r := start(b, "scrape_every = '1h'"+endpoints(queues(b, make([]int, 100)...)...)+profile, inferencePlugins...)
 	const sentence = "The quick brown fox, they said, jumps over the \"lazy\" dog again.\n"
 	var routes []*gateway.Route
 	var routing, decoding time.Duration
@@ -153,8 +161,9 @@ func BenchmarkConversations(b *testing.B) {
 		{"random", "[profiles.gateway]\npicker = { plugin = 'random' }"},
 		{"load-only", weighted(11, 0, 1)},
 		{"endpoint-picker", weighted(0, 3, 2)},
-		{"default", weighted(11, 8, 1)},
+		{"in-flight", weighted(11, 8, 1)},
 		{"prefix-heavy", weighted(4, 16, 1)},
+		{"default", defaultProfile},
 	} {
 		b.Run(c[0], func(b *testing.B) {
 			for b.Loop() {
