@@ -67,7 +67,7 @@ func (s *scorer) Score(b *sdk.Batch, scores []float64) error {
 		loads[i] = float64(members) + max(0, depth)
 		lowest = min(lowest, loads[i])
 	}
-	widest := float64(s.gap) + lowest*shareOfLowest
+	widest := float64(s.gap) + float64(lowest*shareOfLowest)
 	for i, load := range loads {
 		scores[i] = 1 - min(1, (load-lowest)/widest)
 	}
