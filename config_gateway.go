@@ -2,7 +2,8 @@ package berth
 
 import (
 	"cmp"
-	"errors"
+	"fmt"
+	"math"
 	"time"
 )
 
@@ -21,6 +22,21 @@ type GatewayConfig struct {
 	MaxBody       int64         `toml:"max_body"`
 	MaxConcurrent int           `toml:"max_concurrent"`
 	ReadTimeout   time.Duration `toml:"read_timeout"`
+
+	// Wait is 0 if requests don't wait, and MaxInFlight is 0 for no limit.
+	Wait            time.Duration `toml:"wait"`
+	MaxInFlight     int           `toml:"max_in_flight"`
+	MaxWaiting      int           `toml:"max_waiting"`
+	MaxWaitingBytes int64         `toml:"max_waiting_bytes"`
+
+	Retries          int           `toml:"retries"`
+	TakeOutFor       time.Duration `toml:"take_out_for"`
+	IdleTimeout      time.Duration `toml:"idle_timeout"`
+	FirstByteTimeout time.Duration `toml:"first_byte_timeout"`
+	ExtProcFallbacks bool          `toml:"ext_proc_fallbacks"`
+
+	PrefillProfile   string `toml:"prefill_profile"`
+	PrefillMinTokens int    `toml:"prefill_min_tokens"`
 
 	Profile      string            `toml:"profile"`
 	Headers      map[string]string `toml:"headers"`
@@ -47,9 +63,14 @@ type EndpointsConfig struct {
 	Labels      map[string]string
 	Models      []string
 	Adapters    []string
+	APIKeyFile  string
 }
 
-const gatewayProfile = "gateway"
+// A configuration may name these profiles without defining them.
+const (
+	gatewayProfile = "gateway"
+	prefillProfile = "prefill"
+)
 
 func readGateway(t *table, profiles map[string]Profile) *GatewayConfig {
 	if t.values == nil {
@@ -76,6 +97,24 @@ func readGateway(t *table, profiles map[string]Profile) *GatewayConfig {
 		ScrapeEvery:   cmp.Or(t.duration("scrape_every"), 100*time.Millisecond),
 		StaleAfter:    cmp.Or(t.duration("stale_after"), 2*time.Second),
 		ResolveEvery:  cmp.Or(t.duration("resolve_every"), 5*time.Second),
+
+		Wait:            max(t.durationOrNone("wait"), 0),
+		MaxInFlight:     t.count("max_in_flight"),
+		MaxWaiting:      cmp.Or(t.count("max_waiting"), 5000),
+		MaxWaitingBytes: cmp.Or(t.size("max_waiting_bytes"), 256<<20),
+
+		Retries:          t.whole("retries"),
+		TakeOutFor:       cmp.Or(t.duration("take_out_for"), 5*time.Second),
+		IdleTimeout:      cmp.Or(t.duration("idle_timeout"), 2*time.Minute),
+		ExtProcFallbacks: t.boolean("ext_proc_fallbacks"),
+
+		PrefillProfile:   t.text("prefill_profile"),
+		PrefillMinTokens: cmp.Or(t.count("prefill_min_tokens"), 128),
+	}
+	// A server sends the whole of an answer that is not streamed at once, when it has finished.
+	g.FirstByteTimeout = cmp.Or(t.duration("first_byte_timeout"), 5*min(g.IdleTimeout, math.MaxInt64/5))
+	if !t.has("retries") {
+		g.Retries = 2
 	}
 	if g.Listen == "" && g.ExtProc == "" {
 		g.Listen = "127.0.0.1:7080"
@@ -83,10 +122,16 @@ func readGateway(t *table, profiles map[string]Profile) *GatewayConfig {
 	for _, e := range t.tables("endpoints") {
 		g.Endpoints = append(g.Endpoints, readEndpoints(e))
 	}
-	if _, defined := profiles[g.Profile]; !defined && g.Profile == gatewayProfile {
-		profiles[g.Profile] = defaultGatewayProfile(g.hasSessions())
-	} else if !defined {
-		t.found.add(t.keyOf("profile"), errors.New("there is no such profile; define it, or leave this out for the default"))
+	needProfile := func(key, name, defaultName string, byDefault Profile) {
+		if _, defined := profiles[name]; !defined && name == defaultName {
+			profiles[name] = byDefault
+		} else if !defined {
+			t.found.add(t.keyOf(key), fmt.Errorf("there is no such profile; define it, or write %q for the default", defaultName))
+		}
+	}
+	needProfile("profile", g.Profile, gatewayProfile, defaultGatewayProfile(g.hasSessions()))
+	if g.PrefillProfile != "" {
+		needProfile("prefill_profile", g.PrefillProfile, prefillProfile, defaultGatewayProfile(false))
 	}
 	return g
 }
@@ -105,5 +150,6 @@ func readEndpoints(t *table) EndpointsConfig {
 		Labels:      entries(t.table("labels"), (*table).text),
 		Models:      t.texts("models"),
 		Adapters:    t.texts("adapters"),
+		APIKeyFile:  t.path("api_key_file", ""),
 	}
 }

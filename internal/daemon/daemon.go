@@ -272,6 +272,9 @@ func (d *Daemon) drain() error {
 	}
 	time.Sleep(d.settings.DrainDelay)
 	d.endServing()
+	if d.gateway != nil {
+		d.gateway.router.Drain()
+	}
 	if d.replica != nil {
 		d.replica.Resign()
 	}

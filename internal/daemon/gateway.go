@@ -61,8 +61,11 @@ func newGatewayServers(path string, c *berth.GatewayConfig, k *kubernetes, m *me
 		return nil, err
 	}
 	bodies := &guard.Bodies{Limit: c.MaxBody, Timeout: c.ReadTimeout}
-	f.proxy = proxy.New(f.router, f.access, bodies, func(status int) { m.Responded("gateway proxy", status) })
-	f.extProc, err = extproc.New(f.router, f.access, bodies, c.BodyMode, func(status int) { m.Responded("gateway ext_proc", status) })
+	if c.Wait > 0 {
+		bodies.Spare = c.MaxWaitingBytes
+	}
+	f.proxy = proxy.New(c, f.router, f.access, bodies, func(status int) { m.Responded("gateway proxy", status) })
+	f.extProc, err = extproc.New(c, f.router, f.access, bodies, func(status int) { m.Responded("gateway ext_proc", status) })
 	return f, err
 }
 
@@ -72,9 +75,11 @@ func (d *Daemon) startGateway(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	f.router.Start(e)
+	if err := f.router.Start(e, d.scheduler.Plugins()); err != nil {
+		return err
+	}
 	d.closers = append(d.closers, f.router.Close, func() error { f.proxy.Close(); return nil })
-	d.metrics.WatchEndpoints(f.router.Endpoints)
+	d.metrics.Add(f.router.Collectors()...)
 	return cmp.Or(
 		d.listen(ctx, "gateway.listen", f.config.Listen, httpService(d.newHTTPServer(f.proxy, f.access, f.config.ReadTimeout))),
 		d.listen(ctx, "gateway.ext_proc", f.config.ExtProc, grpcService(f.extProc.Server())),

@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -13,7 +14,6 @@ import (
 	"github.com/berth-scheduler/berth"
 	"github.com/berth-scheduler/berth/host"
 	"github.com/berth-scheduler/berth/internal/daemon/api"
-	"github.com/berth-scheduler/berth/internal/guard"
 	"github.com/berth-scheduler/berth/internal/input"
 )
 
@@ -58,12 +58,20 @@ func moduleFiles(config berth.Config) (paths []string) {
 	return slices.Compact(slices.Sorted(slices.Values(paths)))
 }
 
-// noteSecrets starts watching the token and certificate files, and returns the Access values
-// that read them.
-func (d *Daemon) noteSecrets() []*guard.Access {
-	all := []*guard.Access{d.access}
+// A secret is read from files, and read again when they change.
+type secret interface {
+	Files() []string
+	Refresh() error
+}
+
+// noteSecrets starts watching the files of tokens, keys and certificates, and returns what reads them.
+func (d *Daemon) noteSecrets() []secret {
+	all := []secret{d.access}
 	if d.gateway != nil {
 		all = append(all, d.gateway.access)
+		for _, key := range d.gateway.router.Keys() {
+			all = append(all, key)
+		}
 	}
 	if d.kubernetes.holdsState() {
 		all = append(all, d.kubernetes.access)
@@ -71,8 +79,8 @@ func (d *Daemon) noteSecrets() []*guard.Access {
 			all = append(all, d.kubernetes.webhookAccess)
 		}
 	}
-	for _, access := range all {
-		d.watcher.Note(access.Files()...)
+	for _, s := range all {
+		d.watcher.Note(s.Files()...)
 	}
 	return all
 }
@@ -87,6 +95,7 @@ func (d *Daemon) checkProfilesInUse(config berth.Config) (err error) {
 	}
 	if d.gateway != nil {
 		mustKeep("the gateway", d.gateway.config.Profile)
+		mustKeep("the gateway", cmp.Or(d.gateway.config.PrefillProfile, d.gateway.config.Profile))
 	}
 	if d.kubernetes.holdsState() {
 		mustKeep("the extender", d.kubernetes.config.Profile)
@@ -106,8 +115,8 @@ func (d *Daemon) readFiles() fileSnapshot {
 	}
 	// A new token or certificate takes effect even if the rest of the configuration is
 	// refused.
-	for _, access := range d.noteSecrets() {
-		err = errors.Join(err, access.Refresh())
+	for _, s := range d.noteSecrets() {
+		err = errors.Join(err, s.Refresh())
 	}
 	modules := map[string][sha256.Size]byte{}
 	for _, path := range moduleFiles(config) {
@@ -148,6 +157,9 @@ func (d *Daemon) recordOutcome(a *reloadAttempt, reloaded berth.Reloaded, err er
 		d.metrics.Track(d.scheduler.Plugins())
 		if d.kubernetes.holdsState() {
 			d.kubernetes.cluster.Reloaded(a.config)
+		}
+		if d.gateway != nil {
+			d.gateway.router.Reloaded(d.scheduler.Plugins())
 		}
 		if d.replica != nil {
 			d.replica.SetDigests(d.digests(a.config))

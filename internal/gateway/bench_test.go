@@ -13,6 +13,7 @@ import (
 
 	"github.com/berth-scheduler/berth"
 	"github.com/berth-scheduler/berth/internal/gateway"
+	"github.com/berth-scheduler/berth/internal/gateway/paths"
 	"github.com/berth-scheduler/berth/internal/testkit/modelsim"
 )
 
@@ -46,7 +47,7 @@ func routeLongPrompts(b *testing.B, profile string) {
 		body := fmt.Appendf(nil, `{"model": "m", "messages": [{"role": "system", "content": %q}, {"role": "user", "content": %q}]}`,
 			strings.Repeat(sentence, 126), fmt.Sprint(i, strings.Repeat(sentence, 378)))
 		began := time.Now()
-		route, err := r.Route(b.Context(), gateway.Request{Path: "/v1/chat/completions", Header: func(string) string { return "" }, Body: body})
+		route, err := r.Route(b.Context(), gateway.Request{Route: paths.Parse("POST", "/v1/chat/completions"), Header: func(string) string { return "" }, Body: body})
 		routed := time.Now()
 		var decoded map[string]any
 		decodeErr := json.Unmarshal(body, &decoded)

@@ -3,9 +3,12 @@ package gateway
 import (
 	"net/http"
 	"slices"
+	"strings"
 
 	"github.com/berth-scheduler/berth/internal/gateway/scrape"
 )
+
+// This file finds the endpoints that a request may go to. The profile then chooses among them.
 
 // An endpoint is saturated when this many requests are waiting on it, or when this share of
 // its KV cache is in use.
@@ -14,24 +17,109 @@ const (
 	saturatedCache = 0.8
 )
 
-func (e *endpoint) hasBaseModel(model string) bool {
-	return slices.Contains(e.group.Models, model) || slices.Contains(e.lastGood.Models, model)
+// A search describes the endpoint that is wanted.
+type search struct {
+	model  string
+	subset subset
+	role   role
+	// owner, if set, has a stored response that the request needs.
+	owner string
+	// tried has the endpoints on which the request has failed.
+	tried     []string
+	sheddable bool
 }
 
-// serves reports whether the endpoint can take a request for a model. isBase says whether any
-// endpoint has that model as a base model.
-//
-// An endpoint whose models are unknown is assumed to serve every model. A name that is not a
-// base model anywhere may be a LoRA adapter. An endpoint is assumed able to load it if it has
-// adapter slots and the configuration does not list its adapters.
-func (e *endpoint) serves(model string, isBase bool) bool {
+// A subset has the endpoints that Envoy allows, each as an address or as a bare host. A nil one allows all.
+type subset map[string]bool
+
+func (s subset) allows(address string) bool {
+	return s == nil || s[address] || s[strings.Trim(address[:strings.LastIndexByte(address, ':')], "[]")]
+}
+
+// A grade says how gladly an endpoint is used. A request goes only to endpoints of the best grade that it can find.
+type grade uint8
+
+const (
+	gradeNone       grade = iota
+	gradeLastResort       // it is taken out
+	gradeDoubtful         // its latest answer was a failure, so it is a poor place for a retry
+	gradeGood
+	gradeOwner
+)
+
+func (e *endpoint) isPresent() bool { return !e.gone && e.reach != absent }
+
+func (e *endpoint) isInService() bool {
+	return !e.gone && e.reach == reachable && e.health.takesRequests()
+}
+
+func (s *search) grade(e *endpoint) grade {
 	switch {
-	case model == "" || e.hasBaseModel(model) || len(e.group.Models)+len(e.lastGood.Models) == 0:
-		return true
-	case slices.Contains(e.group.Adapters, model) || slices.Contains(e.lastGood.Active, model) || slices.Contains(e.lastGood.Waiting, model):
-		return true
+	case !e.isPresent() || !s.subset.allows(e.address) || slices.Contains(s.tried, e.address):
+		return gradeNone
+	case e.address == s.owner:
+		return gradeOwner
+	case !e.isInService() && s.role.isPrefill(): // the decode server can do without
+		return gradeNone
+	case !e.isInService():
+		return gradeLastResort
+	case e.health.lastFailed && len(s.tried) > 0:
+		return gradeDoubtful
 	}
-	return !isBase && e.group.Adapters == nil && e.lastGood.Metrics[scrape.MaxAdapters] > 0
+	return gradeGood
+}
+
+// eligible returns the addresses of the endpoints for a search, which may be none. It fails if the request should not even wait.
+func (p *pool) eligible(s *search) ([]string, error) {
+	p.mu.RLock()
+	defer p.mu.RUnlock()
+	inPool, served := p.knows(s.model), false
+	addresses, best, saturation := make([]string, 0, len(p.endpoints)), gradeLastResort, 0.0
+	for _, e := range p.endpoints {
+		if e.gone || !e.catalog.serves(e.group, s.model, inPool) {
+			continue
+		}
+		served = true
+		g := s.grade(e)
+		if g < best || !s.role.suits(e) {
+			continue
+		}
+		if g > best {
+			addresses, best, saturation = addresses[:0], g, 0
+		}
+		addresses = append(addresses, e.address)
+		if s.sheddable {
+			saturation += e.saturation()
+		}
+	}
+	switch {
+	case !served && !p.mayComeToServe(s.model):
+		return nil, unknownModel(s.model)
+	case s.sheddable && len(addresses) > 0 && saturation >= float64(len(addresses)):
+		return nil, refuse(http.StatusTooManyRequests, droppedSaturated, "the endpoints are saturated, and the request's priority is below 0")
+	}
+	return addresses, nil
+}
+
+// knows needs the lock. It returns what all endpoints together know of a name.
+func (p *pool) knows(model string) (k knowledge) {
+	for _, e := range p.endpoints {
+		if !e.gone {
+			k |= e.catalog.knows(model)
+		}
+		if k&isBaseModel != 0 { // then nothing else matters
+			break
+		}
+	}
+	return k
+}
+
+// mayComeToServe needs the lock. It reports whether a group that has no endpoint now might serve a model once it has one.
+func (p *pool) mayComeToServe(model string) bool {
+	allEmpty := !slices.ContainsFunc(p.groups, func(g *group) bool { return !g.isEmpty })
+	return allEmpty && p.config.Wait == 0 || slices.ContainsFunc(p.groups, func(g *group) bool {
+		return g.isEmpty && (g.lastCatalog.knows(model) != 0 || g.Models == nil && p.config.Wait > 0)
+	})
 }
 
 // saturation returns how loaded the endpoint is, where 1 means that its queue or its KV cache
@@ -43,48 +131,4 @@ func (e *endpoint) saturation() float64 {
 		return 1
 	}
 	return max(waiting/saturatedQueue, usage/saturatedCache)
-}
-
-// eligible returns the addresses of the ready endpoints that can serve a model. If subset is
-// not nil, only its addresses are considered. A sheddable request is refused if the mean
-// saturation of those endpoints is 1 or more.
-func (p *pool) eligible(model string, subset []string, sheddable bool) ([]string, error) {
-	p.mu.RLock()
-	defer p.mu.RUnlock()
-	isBase := false
-	for _, e := range p.endpoints {
-		isBase = e.hasBaseModel(model)
-		if isBase {
-			break
-		}
-	}
-	var inSubset map[string]bool
-	if subset != nil {
-		inSubset = map[string]bool{}
-		for _, address := range subset {
-			inSubset[address] = true
-		}
-	}
-	addresses, served, saturation := make([]string, 0, len(p.endpoints)), len(p.endpoints) == 0, 0.0
-	for address, e := range p.endpoints {
-		if !e.serves(model, isBase) {
-			continue
-		}
-		served = true
-		if e.ready && (inSubset == nil || inSubset[address]) {
-			addresses = append(addresses, address)
-			if sheddable {
-				saturation += e.saturation()
-			}
-		}
-	}
-	switch {
-	case !served:
-		return nil, refuse(http.StatusNotFound, "no endpoint serves the model %.100q", model)
-	case len(addresses) == 0:
-		return nil, refuse(http.StatusServiceUnavailable, "no endpoint is ready for this request")
-	case sheddable && saturation >= float64(len(addresses)):
-		return nil, refuse(http.StatusTooManyRequests, "the endpoints are saturated, and the request's priority is below 0")
-	}
-	return addresses, nil
 }

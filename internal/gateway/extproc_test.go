@@ -11,6 +11,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -33,7 +34,9 @@ import (
 )
 
 func (r rig) extProc(mode string, secure credentials.TransportCredentials) (*grpc.ClientConn, *extproc.Front) {
-	front, err := extproc.New(r.Router, r.access, r.bodies, mode, func(int) {})
+	config := *r.config
+	config.BodyMode = mode
+	front, err := extproc.New(&config, r.Router, r.access, r.bodies, func(int) {})
 	require.NoError(r.t, err)
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(r.t, err)
@@ -105,7 +108,11 @@ func describe(t *testing.T, a *pb.ProcessingResponse) (words, forwarded string) 
 	for _, common := range []*pb.CommonResponse{a.GetRequestHeaders().GetResponse(), a.GetRequestBody().GetResponse(), a.GetResponseBody().GetResponse()} {
 		for _, set := range common.GetHeaderMutation().GetSetHeaders() {
 			to := string(set.GetHeader().GetRawValue())
-			assert.Equal(t, gateway.DestinationHeader, set.GetHeader().GetKey())
+			if set.GetHeader().GetKey() != gateway.DestinationHeader {
+				words += " with " + set.GetHeader().GetKey() + "=" + to
+				continue
+			}
+			assert.Subset(t, common.GetHeaderMutation().GetRemoveHeaders(), []string{"x-kv-cache-source-host-port", "x-data-parallel-host-port"})
 			assert.Equal(t, core.HeaderValueOption_OVERWRITE_IF_EXISTS_OR_ADD, set.GetAppendAction())
 			assert.True(t, common.GetClearRouteCache())
 			assert.Equal(t, map[string]any{"envoy.lb": map[string]any{gateway.DestinationHeader: to}}, a.GetDynamicMetadata().AsMap())
@@ -124,7 +131,7 @@ func TestTheProtocol(t *testing.T) {
 	r := start(t, "max_body = '200KiB'\npriorities = { batch = -1 }"+endpoints(servers...))
 	conn, _ := r.extProc("full-duplex-streamed", insecure.NewCredentials())
 	old, _ := r.extProc("buffered", insecure.NewCredentials())
-	small, large, decided := completion("m", "hi"), completion("m", strings.Repeat("x", 130_000)), "request_headers to A,B; "
+	small, large, decided := completion("m", "hi"), completion("m", strings.Repeat("x", 130_000)), "request_headers to A; "
 	for name, c := range map[string]struct {
 		send []message
 		want string
@@ -142,17 +149,22 @@ func TestTheProtocol(t *testing.T) {
 		"response trailers": {send: []message{headers(true), responseBody("data", false), responseTrailers}, want: decided + "response_body 4; response_trailers"},
 		"buffered, as the proxy states": {
 			send: []message{inMode(headers(false), filter.ProcessingMode_BUFFERED), body(small, false), trailers, responseHeaders(false), responseBody("data", true)},
-			want: "request_headers; request_body to A,B; request_trailers; response_headers; response_body",
+			want: "request_headers; request_body to A; request_trailers; response_headers; response_body",
 		},
 		"each direction in its own mode": {
 			send: []message{inModes(headers(false), filter.ProcessingMode_BUFFERED, filter.ProcessingMode_FULL_DUPLEX_STREAMED), responseBody("data", true)},
 			want: "request_headers; response_body 4 end",
 		},
-		"buffered, as configured":        {conn: old, send: []message{headers(false), body(small, true)}, want: "request_headers; request_body to A,B"},
-		"buffered, without a body":       {conn: old, send: []message{headers(true)}, want: "request_headers to A,B"},
+		"buffered, as configured":        {conn: old, send: []message{headers(false), body(small, true)}, want: "request_headers; request_body to A"},
+		"buffered, without a body":       {conn: old, send: []message{headers(true)}, want: "request_headers to A"},
 		"a mode that cannot work":        {send: []message{inMode(headers(false), filter.ProcessingMode_STREAMED)}, want: "500"},
 		"a hint on any message":          {send: []message{hinted(headers(false), []any{7, b}), body(small, true)}, want: "request_headers to B; request_body 30 end"},
-		"a hint that is no list":         {send: []message{hinted(headers(true), b)}, want: "request_headers to A,B"},
+		"a hint that is one string":      {send: []message{hinted(headers(true), b)}, want: "request_headers to B"},
+		"a hint with commas":             {send: []message{hinted(headers(true), "10.0.0.1:1, "+b)}, want: "request_headers to B"},
+		"a hint of bare hosts":           {send: []message{hinted(headers(true), []any{"10.0.0.1", "127.0.0.1"})}, want: "request_headers to A"},
+		"a hint of other hosts":          {send: []message{hinted(headers(true), []any{"127.0.0.10"})}, want: "503"},
+		"the last piece twice":           {send: []message{headers(false), body(small, true), body(small, true)}, want: decided + "request_body 30 end"},
+		"shed by the header's new name":  {send: []message{headers(true, "x-gateway-inference-objective", "chat", "x-llm-d-inference-objective", "batch")}, want: "429"},
 		"an empty hint":                  {send: []message{hinted(headers(true), []any{})}, want: "503"},
 		"a hint with only the same host": {send: []message{headers(false), hinted(body(small, true), []any{"127.0.0.1:1"})}, want: "503"},
 		"a bad body":                     {send: []message{headers(false), body(`{"model": "m"}`, true)}, want: "400"},
@@ -181,7 +193,7 @@ func TestTheProtocol(t *testing.T) {
 			got, forwarded = append(got, words), forwarded+bytes
 		}
 		assert.Equal(t, c.want, strings.NewReplacer(a, "A", b, "B").Replace(strings.Join(got, "; ")), name)
-		assert.True(t, forwarded == "" || forwarded == sent, name)
+		assert.True(t, forwarded == "" || forwarded == sent || name == "the last piece twice", name)
 		assert.Empty(t, r.inFlight(), name)
 	}
 }
@@ -239,7 +251,7 @@ func TestHealthTLSAndAToken(t *testing.T) {
 		}
 		return names
 	}
-	assert.ElementsMatch(t, []string{"", "liveness", "readiness", "envoy.service.ext_proc.v3.ExternalProcessor"}, serving())
+	assert.ElementsMatch(t, []string{"", "liveness", "readiness", "inference-extension", "envoy.service.ext_proc.v3.ExternalProcessor"}, serving())
 	for name, want := range map[string]string{"readiness": "SERVING", "other": "SERVICE_UNKNOWN"} {
 		watch, err := health.NewHealthClient(conn).Watch(t.Context(), &health.HealthCheckRequest{Service: name})
 		require.NoError(t, err)
@@ -266,4 +278,110 @@ func TestAStalledBodyGetsA408(t *testing.T) {
 	answer, err := stream.Recv()
 	require.NoError(t, err)
 	assert.EqualValues(t, 408, answer.GetImmediateResponse().GetStatus().GetCode())
+}
+
+// converse sends messages on a new stream, and describes as many answers. The stream stays open.
+func (r rig) converse(ctx context.Context, t *testing.T, conn *grpc.ClientConn, send ...message) (answers []string) {
+	stream, err := pb.NewExternalProcessorClient(conn).Process(ctx)
+	require.NoError(t, err)
+	for _, m := range send {
+		require.NoError(t, stream.Send(m))
+		answer, err := stream.Recv()
+		if err != nil {
+			return append(answers, status.Code(err).String())
+		}
+		words, _ := describe(t, answer)
+		answers = append(answers, words)
+	}
+	return answers
+}
+
+func respondedWith(code string) message {
+	m := responseHeaders(true)
+	m.GetResponseHeaders().Headers = &core.HeaderMap{Headers: []*core.HeaderValue{{Key: ":status", RawValue: []byte(code)}}}
+	return m
+}
+
+func at(method, path string) message {
+	m := headers(true, ":method", method)
+	m.GetRequestHeaders().GetHeaders().GetHeaders()[0].RawValue = []byte(path)
+	return m
+}
+
+func TestEnvoyGetsFallbacksAKeyAndAPrefillerOnlyIfTheSettingsAsk(t *testing.T) {
+	s := queues(t, 0, 5, 0)
+	r := start(t, "ext_proc_fallbacks = true\nprefill_profile = 'prefill'"+endpoints(s[:2]...)+keyFile(t, "api_key_file", "own")+endpoints(s[2])+withRole("prefill"))
+	conn, _ := r.extProc("buffered", insecure.NewCredentials())
+	got := r.converse(t.Context(), t, conn, headers(false, gateway.PrefillerHeader, "10.0.0.1:1"), body(completion("m", longPrompt), true))
+	assert.Equal(t, fmt.Sprintf("request_body with authorization=Bearer own to %s,%s with x-prefiller-host-port=%s", s[0].address, s[1].address, s[2].address), got[1])
+}
+
+func TestEnvoyIsToldToAnswerTheListOfModelsAndToRefuseAdministration(t *testing.T) {
+	s := queues(t, 0)[0].listing(`{"id": "m"}`)
+	r := start(t, endpoints(s))
+	conn, _ := r.extProc("full-duplex-streamed", insecure.NewCredentials())
+	stream, err := pb.NewExternalProcessorClient(conn).Process(t.Context())
+	require.NoError(t, err)
+	require.NoError(t, stream.Send(at("GET", "/llm/v1/models")))
+	answer, err := stream.Recv()
+	require.NoError(t, err)
+	assert.JSONEq(t, `{"object": "list", "data": [{"id": "m"}]}`, string(answer.GetImmediateResponse().GetBody()))
+	for path, want := range map[string]string{"/sleep": "404", "/v1/load_lora_adapter": "404", "/llm/tokenize": "request_headers to " + s.address} {
+		assert.Equal(t, []string{want}, r.converse(t.Context(), t, conn, at("POST", path)), path)
+	}
+}
+
+func TestBehindEnvoyErrorsTakeAServerOutAndBadRequestsDoNot(t *testing.T) {
+	s := queues(t, 0, 5)
+	r := start(t, "take_out_for = '1h'"+endpoints(s...))
+	conn, _ := r.extProc("full-duplex-streamed", insecure.NewCredentials())
+	for _, code := range slices.Concat(slices.Repeat([]string{"400"}, 10), slices.Repeat([]string{"503"}, 5)) {
+		require.Equal(t, "request_headers to "+s[0].address, r.converse(t.Context(), t, conn, headers(true), respondedWith(code))[0])
+	}
+	for range 10 { // the last server stays, whatever it answers
+		require.Equal(t, "request_headers to "+s[1].address, r.converse(t.Context(), t, conn, headers(true), respondedWith("500"))[0])
+	}
+	assert.Equal(t, 1, r.log.count("is taken out"))
+}
+
+func TestBehindEnvoyARequestWaitsAndOneThatLeavesGivesUpItsPlace(t *testing.T) {
+	s := queues(t, 0)[0]
+	r := start(t, "wait = '1h'\nmax_in_flight = 1\nread_timeout = '1h'"+endpoints(s))
+	conn, _ := r.extProc("full-duplex-streamed", insecure.NewCredentials())
+	running, finish := context.WithCancel(t.Context())
+	leaving, leave := context.WithCancel(t.Context())
+	r.converse(running, t, conn, headers(true))
+	answers := make(chan []string)
+	for i, ctx := range []context.Context{leaving, t.Context()} {
+		go func() { answers <- r.converse(ctx, t, conn, headers(true)) }()
+		r.awaitWaiting(i + 1)
+	}
+	leave()
+	assert.Equal(t, []string{"Canceled"}, <-answers)
+	r.awaitWaiting(1)
+	finish()
+	assert.Equal(t, []string{"request_headers to " + s.address}, <-answers)
+}
+
+func TestBehindEnvoyASilentServerTimesOut(t *testing.T) {
+	r := start(t, "idle_timeout = '20ms'\nfirst_byte_timeout = '200ms'"+endpoints(queues(t, 0)...))
+	conn, _ := r.extProc("full-duplex-streamed", insecure.NewCredentials())
+	for want, send := range map[string][]message{"504": {headers(true)}, "DeadlineExceeded": {headers(true), responseBody("data", false)}} {
+		stream, err := pb.NewExternalProcessorClient(conn).Process(t.Context())
+		require.NoError(t, err)
+		for _, m := range send {
+			require.NoError(t, stream.Send(m))
+		}
+		var last *pb.ProcessingResponse
+		for range len(send) + 1 {
+			last, err = stream.Recv()
+		}
+		got := status.Code(err).String()
+		if err == nil {
+			got, _ = describe(t, last)
+		}
+		assert.Equal(t, want, got)
+		r.becomesIdle()
+	}
+	assert.Equal(t, 2.0, r.metric("errors_total", "timeout"))
 }

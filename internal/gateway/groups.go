@@ -13,6 +13,7 @@ import (
 	"github.com/berth-scheduler/berth"
 	"github.com/berth-scheduler/berth/internal/gateway/discovery"
 	"github.com/berth-scheduler/berth/internal/gateway/scrape"
+	"github.com/berth-scheduler/berth/internal/guard"
 )
 
 // A group is one [[gateway.endpoints]] table: endpoints that share a source and their
@@ -21,6 +22,12 @@ type group struct {
 	berth.EndpointsConfig
 	source  discovery.Source
 	scraper *scrape.Scraper
+	key     *guard.Key
+
+	// The pool's mutex guards these two.
+	isEmpty bool
+	// lastCatalog is that of the endpoint that left last, or else has only what the settings name.
+	lastCatalog catalog
 }
 
 // Pods returns a source of the Kubernetes pods that match a group's selector.
@@ -31,16 +38,25 @@ func newGroups(c *berth.GatewayConfig, pods Pods, transport http.RoundTripper, l
 		return nil, errors.New("there are no endpoints; add [[gateway.endpoints]] with addresses, dns or selector")
 	}
 	for i, e := range c.Endpoints {
-		g := &group{EndpointsConfig: e}
+		g := &group{EndpointsConfig: e, key: &guard.Key{Setting: "api_key_file", Path: e.APIKeyFile}}
+		g.lastCatalog.index(g)
 		var sourceErr error
 		g.source, sourceErr = sourceOf(e, c.ResolveEvery, pods, logger)
-		g.scraper, err = scrape.New(transport, e.Engine, e.MetricsPath, e.Metrics)
-		if err := cmp.Or(sourceErr, err, (&berth.Candidate{ID: "any", Labels: e.Labels}).Validate()); err != nil {
+		g.scraper, err = scrape.New(scrape.Settings{Transport: transport, Engine: e.Engine, MetricsPath: e.MetricsPath, Overrides: e.Metrics, Key: g.key.Text})
+		if err := cmp.Or(sourceErr, err, g.key.Refresh(), (&berth.Candidate{ID: "any", Labels: e.Labels}).Validate(), checkRole(c, e.Labels)); err != nil {
 			return nil, fmt.Errorf("endpoints[%d]: %w", i, err)
 		}
 		groups = append(groups, g)
 	}
 	return groups, nil
+}
+
+// Keys returns the servers' own API keys, so that they can be read again when their files change.
+func (p *pool) Keys() (keys []*guard.Key) {
+	for _, g := range p.groups {
+		keys = append(keys, g.key)
+	}
+	return keys
 }
 
 func sourceOf(e berth.EndpointsConfig, resolveEvery time.Duration, pods Pods, logger hclog.Logger) (_ discovery.Source, err error) {

@@ -3,10 +3,9 @@ package gateway
 import (
 	"cmp"
 	"context"
-	"errors"
 	"maps"
 	"sync"
-	"time"
+	"sync/atomic"
 
 	"github.com/hashicorp/go-hclog"
 
@@ -16,39 +15,65 @@ import (
 	"github.com/berth-scheduler/berth/internal/gateway/scrape"
 )
 
-// An endpoint stops getting requests after unreachableAfter scrapes in a row fail to reach it.
-const unreachableAfter = 3
+// slot is the resource that max_in_flight limits. Each request takes one.
+const slot = "requests"
 
-// An endpoint is one model server. The pool's mutex guards Labels, current, lastGood and
-// ready.
+// An endpoint is one model server. The pool's mutex guards all that changes, except the atomic fields.
 type endpoint struct {
-	discovery.Endpoint
-	group *group
-	// current is the latest successful scrape. Its metrics are dropped once it is stale.
+	address string
+	group   *group
+	labels  map[string]string
+	stop    func()
+	// gone is set once its source no longer lists it. It then stays only until its requests have ended.
+	gone bool
+
+	// current is the latest successful scrape. It is dropped once it is stale.
 	current scrape.Facts
-	// lastGood is the latest successful scrape, however old. It says which models and adapters
-	// the server has, which stays useful after the metrics are stale.
-	lastGood scrape.Facts
-	ready    bool
-	stop     func()
+	reach   reach
+	catalog catalog
+	health  health
+	// heardAt is when it last sent a piece of a response to anyone, in nanoseconds.
+	heardAt atomic.Int64
+	// abandonedAt is when a client last left it without an answer, in nanoseconds.
+	abandonedAt atomic.Int64
 }
 
 // A pool keeps an engine's candidates in step with the model servers.
 type pool struct {
-	config *berth.GatewayConfig
-	engine *engine.Engine
-	logger hclog.Logger
+	config  *berth.GatewayConfig
+	groups  []*group
+	engine  *engine.Engine
+	logger  hclog.Logger
+	metrics *metrics
+
+	// news has a value after any change that may let a waiting request go.
+	news chan struct{}
+	// eligibilityChanged is set as well if the change was to where requests may go.
+	eligibilityChanged atomic.Bool
 
 	mu        sync.RWMutex
 	endpoints map[string]*endpoint
 	running   sync.WaitGroup
+	relisting relisting
+}
+
+func (p *pool) tellNews() {
+	select {
+	case p.news <- struct{}{}:
+	default:
+	}
+}
+
+func (p *pool) tellEligibilityChanged() {
+	p.eligibilityChanged.Store(true)
+	p.tellNews()
 }
 
 // start begins to watch each group's source. It returns once every source has reported, and a
 // first scrape of each reported endpoint has finished or failed.
-func (p *pool) start(ctx context.Context, groups []*group) {
+func (p *pool) start(ctx context.Context) {
 	var tried sync.WaitGroup
-	for _, g := range groups {
+	for _, g := range p.groups {
 		tried.Add(1)
 		first := &tried // only the first report is waited for; nil after that
 		p.running.Go(func() {
@@ -64,7 +89,7 @@ func (p *pool) start(ctx context.Context, groups []*group) {
 	tried.Wait()
 }
 
-// update starts scraping a group's new endpoints, and removes those that are gone. The first
+// update starts scraping a group's new endpoints, and retires those that are gone. The first
 // scrape of each new endpoint is added to tried.
 func (p *pool) update(ctx context.Context, g *group, found []discovery.Endpoint, tried *sync.WaitGroup) {
 	p.mu.Lock()
@@ -72,94 +97,82 @@ func (p *pool) update(ctx context.Context, g *group, found []discovery.Endpoint,
 	present := map[string]bool{}
 	for _, f := range found {
 		present[f.Address] = true
-		if e := p.endpoints[f.Address]; e != nil { // if two groups have an address, the first keeps it
-			if e.group == g {
-				e.Labels = f.Labels
+		labels := map[string]string{}
+		maps.Copy(labels, f.Labels)
+		maps.Copy(labels, g.Labels)
+		if e := p.endpoints[f.Address]; e != nil && !e.gone { // if two groups have an address, the first keeps it
+			if e.group == g && !maps.Equal(e.labels, labels) {
+				e.labels = labels
+				p.tellEligibilityChanged()
 			}
 			continue
 		}
 		watching, stop := context.WithCancel(ctx)
-		e := &endpoint{Endpoint: f, group: g, stop: stop}
+		e := &endpoint{address: f.Address, group: g, labels: labels, stop: stop}
+		e.catalog.index(g)
 		p.endpoints[f.Address] = e
 		tried.Add(1)
 		p.running.Go(func() { p.watch(watching, e, sync.OnceFunc(tried.Done)) })
 	}
+	g.isEmpty = len(found) == 0
 	for address, e := range p.endpoints {
-		if e.group == g && !present[address] {
+		if e.group == g && !present[address] && !e.gone {
 			e.stop()
-			delete(p.endpoints, address)
-			_, _ = p.engine.Remove(address) // fails if it was not yet a candidate
+			e.gone, g.lastCatalog = true, e.catalog
+			_ = p.engine.SetCordoned(address, true) // fails if it was not yet a candidate
+			p.removeIfDrained(address)
+			p.tellEligibilityChanged()
 		}
 	}
 }
 
-func (p *pool) watch(ctx context.Context, e *endpoint, tried func()) {
-	defer tried()
-	tick := time.NewTicker(p.config.ScrapeEvery)
-	defer tick.Stop()
-	var facts scrape.Facts
-	var scrapedAt time.Time
-	for failures, healthy := unreachableAfter, true; ; {
-		fresh, err := e.group.scraper.Scrape(ctx, e.Address)
-		failures++
-		if !errors.Is(err, scrape.ErrUnreachable) {
-			failures = 0
-		}
-		if err == nil {
-			err = candidateOf(e.Address, fresh).Validate()
-		}
-		if err == nil {
-			facts, scrapedAt = fresh, time.Now()
-		} else if time.Since(scrapedAt) > p.config.StaleAfter {
-			facts = scrape.Facts{Models: facts.Models}
-		}
-		if ctx.Err() != nil {
-			return
-		}
-		if healthy != (err == nil) {
-			healthy = err == nil
-			p.logChange(e.Address, err)
-		}
-		p.publish(e, facts, failures < unreachableAfter)
-		tried()
-		select {
-		case <-ctx.Done():
-		case <-tick.C:
-		}
+// removeIfDrained needs the lock. An endpoint that comes back before then still has its count of requests.
+func (p *pool) removeIfDrained(address string) {
+	if e := p.endpoints[address]; e == nil || !e.gone {
+		return
 	}
-}
-
-func (p *pool) logChange(address string, err error) {
-	if err != nil {
-		p.logger.Warn("an endpoint cannot be scraped", "endpoint", address, "error", err)
-	} else {
-		p.logger.Info("an endpoint answers again", "endpoint", address)
+	if state, _ := p.engine.Candidate(address); state.Members == 0 {
+		delete(p.endpoints, address)
+		_, _ = p.engine.Remove(address) // fails if it was not yet a candidate
+		p.metrics.forget(address)
 	}
 }
 
 func candidateOf(address string, f scrape.Facts) *berth.Candidate {
-	c := &berth.Candidate{ID: address, Metrics: map[string]float64{}, Labels: map[string]string{}}
+	c := &berth.Candidate{ID: address, Metrics: map[string]float64{}}
 	c.Sets = map[string][]string{"models": f.Models, "active_adapters": f.Active, "waiting_adapters": f.Waiting}
 	maps.Copy(c.Metrics, f.Metrics)
 	maps.DeleteFunc(c.Sets, func(_ string, set []string) bool { return len(set) == 0 })
 	return c
 }
 
-func (p *pool) publish(e *endpoint, facts scrape.Facts, ready bool) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.endpoints[e.Address] != e {
-		return
+// publish needs the lock. It tells the engine what is known of an endpoint.
+func (p *pool) publish(e *endpoint) {
+	facts := e.current
+	facts.Models = e.catalog.baseModels
+	c := candidateOf(e.address, facts)
+	c.Labels, c.Cordoned = e.labels, e.reach == absent
+	if e.catalog.adapterSlots > 0 && facts.Metrics != nil {
+		c.Metrics[scrape.MaxAdapters] = e.catalog.adapterSlots
 	}
-	e.current, e.ready = facts, ready
-	if facts.Metrics != nil {
-		e.lastGood = facts
+	if most := p.config.MaxInFlight; most > 0 {
+		c.Capacity = berth.Resources{slot: berth.Units(int64(most))}
 	}
-	c := candidateOf(e.Address, facts)
-	c.Cordoned = !ready
-	maps.Copy(c.Labels, e.Labels)
-	maps.Copy(c.Labels, e.group.Labels)
 	if err := p.engine.Put(*c); err != nil {
 		p.logger.Error("an endpoint cannot be a candidate", "error", err)
 	}
+	p.tellNews()
+}
+
+// Endpoints lists the endpoints as plugins see them. One that is left out for its health is shown as cordoned.
+func (p *pool) Endpoints(page berth.Page) []engine.CandidateState {
+	p.mu.RLock()
+	defer p.mu.RUnlock()
+	states := p.engine.Candidates(page)
+	for i := range states {
+		if e := p.endpoints[states[i].ID]; e != nil && p.stateOf(e) != stateReady {
+			states[i].Cordoned = true
+		}
+	}
+	return states
 }

@@ -62,14 +62,22 @@ func TestOpenAIsOwnClient(t *testing.T) {
 }
 
 func TestBodiesPassThroughAndOurHeadersDoNot(t *testing.T) {
+	steering := []string{"X-Gateway-Destination-Endpoint", "X-Prefiller-Host-Port", "X-Kv-Cache-Source-Host-Port", "X-Data-Parallel-Host-Port"}
 	echo := newServer(t, load(0, 0), http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
-		fmt.Fprintf(w, "%s|%s|%s%s%s|%s", r.URL, r.Header.Get("X-Own"), r.Header.Get("X-Gateway-Destination-Endpoint"), r.Header.Get("X-Prefiller-Host-Port"), r.Header.Get("Authorization"), body)
+		fmt.Fprintf(w, "%s|%s|", r.URL, r.Header.Get("X-Own"))
+		for _, name := range append(steering, "Authorization") {
+			fmt.Fprint(w, r.Header.Get(name))
+		}
+		fmt.Fprintf(w, "|%s", body)
 	}))
 	other, token := newServer(t, load(9, 0.9), http.NotFoundHandler()), filepath.Join(t.TempDir(), "token")
 	require.NoError(t, os.WriteFile(token, []byte("secret"), 0o600))
 	front := start(t, fmt.Sprintf("token_file = %q\nmax_body = '1KiB'", token)+endpoints(echo, other)).proxy()
-	header := http.Header{"Authorization": {"Bearer secret"}, "X-Own": {"kept"}, "X-Gateway-Destination-Endpoint": {other.address}, "X-Prefiller-Host-Port": {other.address}}
+	header := http.Header{"Authorization": {"Bearer secret"}, "X-Own": {"kept"}}
+	for _, name := range steering {
+		header.Set(name, other.address)
+	}
 
 	const body = "{ \"messages\":[{\"role\":\"user\",\"content\":\"\\u00e9 <é> \\ud83d\"}],\r\n\"model\":\"m\", \"temperature\": 1.0 }\n"
 	_, text := post(front, "/v1/chat/completions?x=1", body, header)
@@ -119,7 +127,7 @@ func TestTokensComeAsTheyAreMadeFromTheFallbackThatHoldsTheRequest(t *testing.T)
 	r.becomesIdle()
 }
 
-func TestAServerThatDiesCostsOnlyTheRequestsThatWereOnIt(t *testing.T) {
+func TestAServerThatDiesBeforeItHasAnsweredCostsNoRequest(t *testing.T) {
 	const clients = 16
 	var onIt, failed, answered atomic.Int64
 	doomed := newServer(t, load(0, 0), http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
@@ -154,7 +162,8 @@ func TestAServerThatDiesCostsOnlyTheRequestsThatWereOnIt(t *testing.T) {
 	doomed.CloseClientConnections()
 	calm.Unlock()
 	load.Wait()
-	assert.Equal(t, onIt.Load(), failed.Load())
+	assert.Zero(t, failed.Load())
+	assert.GreaterOrEqual(t, r.metric("retries_total", doomed.address), float64(onIt.Load()))
 	r.becomesIdle()
 }
 

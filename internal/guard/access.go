@@ -107,13 +107,9 @@ func (a *Access) readToken() error {
 	if a.settings.TokenFile == "" {
 		return nil
 	}
-	text, err := input.Text(a.settings.TokenFile, 4096)
+	token, err := readSecret("token_file", a.settings.TokenFile)
 	if err != nil {
-		return fmt.Errorf("token_file: %w", err)
-	}
-	token := strings.TrimSpace(text)
-	if token == "" || strings.ContainsFunc(token, func(r rune) bool { return r < ' ' || r > '~' }) {
-		return fmt.Errorf("token_file: %s holds no token; want one line of ASCII, as from: openssl rand -hex 32", a.settings.TokenFile)
+		return err
 	}
 	a.token.Store(new(sha256.Sum256([]byte(token))))
 	return nil

@@ -53,6 +53,8 @@ func (l *Lanes) Leave(lane string) {
 type Bodies struct {
 	// Limit is the largest size of one body, in bytes.
 	Limit int64
+	// Spare is added to the limit on all bodies together. It is for bodies that are limited elsewhere, such as those that wait.
+	Spare int64
 	// Timeout is how long a body may take to arrive. Bodies does not enforce it. It is here
 	// for callers, such as the ext_proc service, that have no HTTP server to do so.
 	Timeout    time.Duration
@@ -103,7 +105,7 @@ func (b *Bodies) tooLarge() error {
 
 func (b *Bodies) addBytes(bytes int) error {
 	total := b.bytesInUse.Add(int64(bytes))
-	if total/bodiesAtOnce > b.Limit {
+	if (total-b.Spare)/bodiesAtOnce > b.Limit {
 		return &Refusal{http.StatusTooManyRequests, "too many large bodies are under way; try again shortly"}
 	}
 	return nil

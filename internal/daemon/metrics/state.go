@@ -4,7 +4,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/berth-scheduler/berth"
-	"github.com/berth-scheduler/berth/engine"
 )
 
 var (
@@ -31,24 +30,8 @@ func (m *Metrics) Watch(s *berth.Scheduler) {
 	}))
 }
 
-var (
-	endpoints = prometheus.NewDesc("berth_gateway_endpoints", "The gateway's endpoints.", []string{"state"}, nil)
-	inFlight  = prometheus.NewDesc("berth_gateway_requests_in_flight", "Requests on all endpoints.", nil, nil)
-)
-
-// WatchEndpoints adds the gateway's gauges.
-func (m *Metrics) WatchEndpoints(list func(berth.Page) []engine.CandidateState) {
-	m.registry.MustRegister(prometheus.CollectorFunc(func(out chan<- prometheus.Metric) {
-		cordoned, members := map[bool]float64{}, 0
-		for _, e := range list(berth.Page{}) {
-			cordoned[e.Cordoned]++
-			members += e.Members
-		}
-		out <- prometheus.MustNewConstMetric(endpoints, prometheus.GaugeValue, cordoned[false], "ready")
-		out <- prometheus.MustNewConstMetric(endpoints, prometheus.GaugeValue, cordoned[true], "unreachable")
-		out <- prometheus.MustNewConstMetric(inFlight, prometheus.GaugeValue, float64(members))
-	}))
-}
+// Add adds the metrics of a part that keeps its own, such as the gateway.
+func (m *Metrics) Add(collectors ...prometheus.Collector) { m.registry.MustRegister(collectors...) }
 
 // WatchLog adds the decision log's counter, until stop is called.
 func (m *Metrics) WatchLog(lost func() int64) (stop func() error) {

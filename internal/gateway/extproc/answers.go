@@ -1,6 +1,10 @@
 package extproc
 
 import (
+	"maps"
+	"slices"
+	"strings"
+
 	core "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	pb "github.com/envoyproxy/go-control-plane/envoy/service/ext_proc/v3"
 	envoy "github.com/envoyproxy/go-control-plane/envoy/type/v3"
@@ -34,20 +38,35 @@ func responseBody(r *pb.CommonResponse) *pb.ProcessingResponse {
 // removes any destination that the client set. Otherwise that destination would be used if no
 // body followed.
 func stripRoutingHeaders() *pb.CommonResponse {
-	return &pb.CommonResponse{ClearRouteCache: true, HeaderMutation: &pb.HeaderMutation{RemoveHeaders: append([]string{gateway.DestinationHeader}, gateway.SteeringHeaders...)}}
+	return &pb.CommonResponse{ClearRouteCache: true, HeaderMutation: &pb.HeaderMutation{RemoveHeaders: gateway.SteeringHeaders}}
 }
 
-func setHeader(key, value string) []*core.HeaderValueOption {
-	return []*core.HeaderValueOption{{Header: &core.HeaderValue{Key: key, RawValue: []byte(value)}, AppendAction: core.HeaderValueOption_OVERWRITE_IF_EXISTS_OR_ADD}}
+func setHeaders(headers map[string]string) (options []*core.HeaderValueOption) {
+	for _, name := range slices.Sorted(maps.Keys(headers)) {
+		options = append(options, &core.HeaderValueOption{
+			Header: &core.HeaderValue{Key: name, RawValue: []byte(headers[name])}, AppendAction: core.HeaderValueOption_OVERWRITE_IF_EXISTS_OR_ADD,
+		})
+	}
+	return options
 }
 
 // destinationAnswer tells Envoy where to send the request. The protocol requires the
 // destinations both in a header and in metadata.
-func destinationAnswer(build answerBuilder, destinations string) *pb.ProcessingResponse {
-	answer := build(&pb.CommonResponse{
-		ClearRouteCache: true,
-		HeaderMutation:  &pb.HeaderMutation{SetHeaders: setHeader(gateway.DestinationHeader, destinations), RemoveHeaders: gateway.SteeringHeaders},
-	})
+func destinationAnswer(build answerBuilder, route *gateway.Route, withFallbacks bool) *pb.ProcessingResponse {
+	destinations := route.Destinations[0]
+	if withFallbacks {
+		destinations = strings.Join(route.Destinations, ",")
+	}
+	set := map[string]string{gateway.DestinationHeader: destinations}
+	if prefiller := route.Prefiller(); prefiller != "" {
+		set[gateway.PrefillerHeader] = prefiller
+	}
+	if key := route.APIKey(); key != "" {
+		set["authorization"] = "Bearer " + key
+	}
+	// A header that is set is not removed as well, because proxies differ in which of the two they do first.
+	removed := slices.DeleteFunc(slices.Clone(gateway.SteeringHeaders), func(name string) bool { return set[name] != "" })
+	answer := build(&pb.CommonResponse{ClearRouteCache: true, HeaderMutation: &pb.HeaderMutation{SetHeaders: setHeaders(set), RemoveHeaders: removed}})
 	balancer := &structpb.Struct{Fields: map[string]*structpb.Value{gateway.DestinationHeader: structpb.NewStringValue(destinations)}}
 	answer.DynamicMetadata = &structpb.Struct{Fields: map[string]*structpb.Value{"envoy.lb": structpb.NewStructValue(balancer)}}
 	return answer
@@ -65,10 +84,11 @@ func echo(build answerBuilder, body []byte, endOfStream bool) (a answers) {
 	return a
 }
 
-func errorAnswer(status int, reason string) *pb.ProcessingResponse {
+// ownAnswer has Envoy answer the client itself, and send the request nowhere.
+func ownAnswer(status int, headers map[string]string, body []byte) *pb.ProcessingResponse {
 	return &pb.ProcessingResponse{Response: &pb.ProcessingResponse_ImmediateResponse{ImmediateResponse: &pb.ImmediateResponse{
 		Status:  &envoy.HttpStatus{Code: envoy.StatusCode(status)},
-		Headers: &pb.HeaderMutation{SetHeaders: setHeader("content-type", "application/json")},
-		Body:    gateway.ErrorBody(status, reason),
+		Headers: &pb.HeaderMutation{SetHeaders: setHeaders(headers)},
+		Body:    body,
 	}}}
 }

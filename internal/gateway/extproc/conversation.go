@@ -15,6 +15,7 @@ import (
 	"google.golang.org/protobuf/types/known/structpb"
 
 	"github.com/berth-scheduler/berth/internal/gateway"
+	"github.com/berth-scheduler/berth/internal/gateway/paths"
 	"github.com/berth-scheduler/berth/internal/guard"
 )
 
@@ -28,6 +29,9 @@ type conversation struct {
 	subset  []string
 	body    []byte
 	route   *gateway.Route
+
+	// responseBegan is set once the response's headers have come, and bodyBegan once some of its body has.
+	responseBegan, bodyBegan bool
 }
 
 func (c *conversation) end() {
@@ -62,19 +66,20 @@ func (c *conversation) receive(messages chan<- received) {
 }
 
 func (c *conversation) run() error {
-	messages, bodyDeadline := make(chan received), time.After(c.bodies.Timeout)
+	messages, deadline := make(chan received), time.NewTimer(c.bodies.Timeout)
+	defer deadline.Stop()
 	go c.receive(messages)
 	for {
 		if c.route != nil {
-			bodyDeadline = nil
+			c.limitSilence(deadline)
 		}
 		var next received
 		select {
 		case next = <-messages:
 		case <-c.stream.Context().Done():
 			return nil
-		case <-bodyDeadline:
-			return c.refuse(guard.ErrSlowBody)
+		case <-deadline.C:
+			return c.timeOut()
 		}
 		if errors.Is(next.err, io.EOF) || status.Code(next.err) == codes.Canceled {
 			return nil
@@ -89,13 +94,17 @@ func (c *conversation) run() error {
 			if err := c.stream.Send(a); err != nil {
 				return err
 			}
+			if a.GetImmediateResponse() != nil {
+				return nil
+			}
 		}
 	}
 }
 
 func (c *conversation) refuse(err error) error {
-	c.responded(gateway.StatusOf(err))
-	return c.stream.Send(errorAnswer(gateway.StatusOf(err), err.Error()))
+	refusal := gateway.RefusalOf(err)
+	c.responded(refusal.Status)
+	return c.stream.Send(ownAnswer(refusal.Status, refusal.Headers(), refusal.Body()))
 }
 
 func metadataField(m *pb.ProcessingRequest, namespace, key string) *structpb.Value {
@@ -106,12 +115,7 @@ func (c *conversation) answer(m *pb.ProcessingRequest) (answers, error) {
 	if request, response, stated := statedModes(m); stated {
 		c.requestMode, c.responseMode = request, response
 	}
-	if hint := metadataField(m, "envoy.lb.subset_hint", gateway.DestinationHeader+"-subset").GetListValue(); hint != nil {
-		c.subset = []string{}
-		for _, item := range hint.GetValues() {
-			c.subset = append(c.subset, item.GetStringValue())
-		}
-	}
+	c.readSubset(metadataField(m, "envoy.lb.subset_hint", gateway.DestinationHeader+"-subset"))
 	switch r := m.GetRequest().(type) {
 	case *pb.ProcessingRequest_RequestHeaders:
 		return c.requestHeaders(r.RequestHeaders)
@@ -120,17 +124,9 @@ func (c *conversation) answer(m *pb.ProcessingRequest) (answers, error) {
 	case *pb.ProcessingRequest_RequestTrailers:
 		return c.requestTrailers()
 	case *pb.ProcessingRequest_ResponseHeaders:
-		if served := metadataField(m, "envoy.lb", gateway.DestinationHeader+"-served").GetStringValue(); served != "" && c.route != nil {
-			c.route.ServedBy(served)
-		}
-		c.releaseIf(r.ResponseHeaders.GetEndOfStream())
-		return answers{{Response: &pb.ProcessingResponse_ResponseHeaders{ResponseHeaders: new(pb.HeadersResponse)}}}, nil
+		return c.responseHeaders(r.ResponseHeaders, metadataField(m, "envoy.lb", gateway.DestinationHeader+"-served").GetStringValue()), nil
 	case *pb.ProcessingRequest_ResponseBody:
-		c.releaseIf(r.ResponseBody.GetEndOfStream())
-		if c.responseMode != fullDuplex {
-			return answers{responseBody(nil)}, nil
-		}
-		return echo(responseBody, r.ResponseBody.GetBody(), r.ResponseBody.GetEndOfStream()), nil
+		return c.responseBody(r.ResponseBody), nil
 	case *pb.ProcessingRequest_ResponseTrailers:
 		c.route.Done()
 		return answers{{Response: &pb.ProcessingResponse_ResponseTrailers{ResponseTrailers: new(pb.TrailersResponse)}}}, nil
@@ -138,9 +134,16 @@ func (c *conversation) answer(m *pb.ProcessingRequest) (answers, error) {
 	return nil, nil
 }
 
-func (c *conversation) releaseIf(ended bool) {
-	if ended {
-		c.route.Done()
+// readSubset takes a hint that is a list or one string.
+func (c *conversation) readSubset(hint *structpb.Value) {
+	switch hint.GetKind().(type) {
+	case *structpb.Value_StringValue:
+		c.subset = []string{hint.GetStringValue()}
+	case *structpb.Value_ListValue:
+		c.subset = []string{}
+		for _, item := range hint.GetListValue().GetValues() {
+			c.subset = append(c.subset, item.GetStringValue())
+		}
 	}
 }
 
@@ -158,6 +161,9 @@ func (c *conversation) requestHeaders(h *pb.HttpHeaders) (answers, error) {
 }
 
 func (c *conversation) requestBody(b *pb.HttpBody) (answers, error) {
+	if c.route != nil { // Envoy has been seen to send the last piece of a large body twice
+		return nil, nil
+	}
 	var err error
 	if c.body, err = c.bodies.Append(c.body, b.GetBody()); err != nil {
 		return nil, err
@@ -192,17 +198,25 @@ func (c *conversation) decideAndEcho(endOfStream bool) (answers, error) {
 
 func (c *conversation) decide(build answerBuilder) (_ answers, err error) {
 	c.route.Done() // in case a misbehaving proxy asks twice for one request
-	path := cmp.Or(c.header(":path"), c.header("x-original-path"), c.header("x-forwarded-path"))
-	c.route, err = c.router.Route(c.stream.Context(), gateway.Request{Path: path, Header: c.header, Body: c.body, Subset: c.subset})
+	target := paths.Parse(c.header(":method"), cmp.Or(c.header(":path"), c.header("x-original-path"), c.header("x-forwarded-path")))
+	if own, err := c.router.Answer(target); err != nil {
+		return nil, err
+	} else if own != nil {
+		c.responded(http.StatusOK)
+		return answers{ownAnswer(http.StatusOK, map[string]string{"content-type": "application/json"}, own)}, nil
+	}
+	c.route, err = c.router.Route(c.stream.Context(), gateway.Request{Route: target, Header: c.header, Body: c.body, Subset: c.subset})
 	if err != nil {
 		return nil, err
 	}
 	c.responded(http.StatusOK)
-	return answers{destinationAnswer(build, strings.Join(c.route.Destinations, ","))}, nil
+	return answers{destinationAnswer(build, c.route, c.config.ExtProcFallbacks)}, nil
 }
 
-func (c *conversation) header(name string) string {
-	for _, h := range c.headers {
+func (c *conversation) header(name string) string { return headerIn(c.headers, name) }
+
+func headerIn(headers []*core.HeaderValue, name string) string {
+	for _, h := range headers {
 		if strings.EqualFold(h.GetKey(), name) {
 			return cmp.Or(string(h.GetRawValue()), h.GetValue())
 		}

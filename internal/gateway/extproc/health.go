@@ -11,8 +11,12 @@ import (
 	"google.golang.org/grpc/status"
 )
 
-// healthNames are the services that a probe may ask about. The empty name is the whole server.
-var healthNames = []string{"", "liveness", "readiness", pb.ExternalProcessor_ServiceDesc.ServiceName}
+// readinessNames are the services that stop serving when the gateway drains. The empty name is the whole
+// server, and "inference-extension" is what the Endpoint Picker's charts probe.
+var readinessNames = []string{"", "readiness", "inference-extension", pb.ExternalProcessor_ServiceDesc.ServiceName}
+
+// healthNames are the services that a probe may ask about.
+var healthNames = append([]string{"liveness"}, readinessNames...)
 
 // healthService is gRPC's own, with two things that gRPC 1.72 lacks.
 type healthService struct{ *health.Server }

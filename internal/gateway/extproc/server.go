@@ -14,6 +14,7 @@ import (
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
+	"github.com/berth-scheduler/berth"
 	"github.com/berth-scheduler/berth/internal/gateway"
 	"github.com/berth-scheduler/berth/internal/guard"
 )
@@ -22,12 +23,14 @@ type bodyMode = filter.ProcessingMode_BodySendMode
 
 const (
 	fullDuplex = filter.ProcessingMode_FULL_DUPLEX_STREAMED
+	streamed   = filter.ProcessingMode_STREAMED
 	buffered   = filter.ProcessingMode_BUFFERED
 )
 
 // A Front implements the ext_proc service, and reports its health to gRPC health checks.
 type Front struct {
 	pb.UnimplementedExternalProcessorServer
+	config      *berth.GatewayConfig
 	router      *gateway.Router
 	access      *guard.Access
 	bodies      *guard.Bodies
@@ -36,14 +39,13 @@ type Front struct {
 	health      healthService
 }
 
-// New returns a Front. The mode is the body mode to assume when Envoy is too old to send its
-// own.
-func New(router *gateway.Router, access *guard.Access, bodies *guard.Bodies, mode string, responded func(status int)) (*Front, error) {
-	defaultMode, ok := map[string]bodyMode{"full-duplex-streamed": fullDuplex, "buffered": buffered}[mode]
+// New returns a Front. It calls responded with the status of each refusal, and with 200 for each pick.
+func New(c *berth.GatewayConfig, router *gateway.Router, access *guard.Access, bodies *guard.Bodies, responded func(status int)) (*Front, error) {
+	defaultMode, ok := map[string]bodyMode{"full-duplex-streamed": fullDuplex, "buffered": buffered}[c.BodyMode]
 	if !ok {
-		return nil, fmt.Errorf(`body_mode is %q; want "full-duplex-streamed" or "buffered"`, mode)
+		return nil, fmt.Errorf(`body_mode is %q; want "full-duplex-streamed" or "buffered"`, c.BodyMode)
 	}
-	return &Front{router: router, access: access, bodies: bodies, responded: responded, defaultMode: defaultMode, health: newHealthService()}, nil
+	return &Front{config: c, router: router, access: access, bodies: bodies, responded: responded, defaultMode: defaultMode, health: newHealthService()}, nil
 }
 
 // Server returns a gRPC server with the ext_proc service and the health service.
@@ -69,7 +71,7 @@ func (f *Front) HealthServer(options ...grpc.ServerOption) *grpc.Server {
 
 // Drain makes readiness checks fail. Liveness checks still pass.
 func (f *Front) Drain() {
-	for _, name := range []string{"", "readiness", pb.ExternalProcessor_ServiceDesc.ServiceName} {
+	for _, name := range readinessNames {
 		f.health.SetServingStatus(name, grpc_health_v1.HealthCheckResponse_NOT_SERVING)
 	}
 }

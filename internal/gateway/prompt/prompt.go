@@ -1,24 +1,36 @@
-// Package prompt extracts what routing needs from the body of an OpenAI request: the model,
-// the prompt's length, and hashes of its prefix. Its errors never quote the prompt.
+// Package prompt extracts what routing needs from the body of a request: the model, the
+// prompt's length, and hashes of its prefix. Its errors never quote the prompt.
 package prompt
 
 import (
+	"bytes"
+	"cmp"
 	"encoding/binary"
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"io"
+	"mime"
+	"mime/multipart"
 	"strings"
 
 	"github.com/cespare/xxhash/v2"
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/berth-scheduler/berth/internal/gateway/paths"
 )
 
-// A Prompt is a request's model, and the text that a server may have cached.
+// BytesPerToken is the gateway's estimate, since it has no tokenizer.
+const BytesPerToken = 4
+
+// A Prompt is a request's model, and the text that a server may have cached. Any part may be empty.
 type Prompt struct {
 	Model string
-	salt  string
-	text  []byte
+	// Continues is the id of the response or the conversation that the request goes on from.
+	Continues string
+	salt      string
+	text      []byte
 }
 
 type body struct {
@@ -26,10 +38,15 @@ type body struct {
 	CacheSalt    string         `json:"cache_salt"`
 	Messages     []message      `json:"messages"`
 	Prompt       jsontext.Value `json:"prompt"`
+	PromptEmbeds jsontext.Value `json:"prompt_embeds"`
 	Input        jsontext.Value `json:"input"`
+	Content      jsontext.Value `json:"content"`
 	Items        jsontext.Value `json:"items"`
 	Instructions jsontext.Value `json:"instructions"`
+	System       jsontext.Value `json:"system"`
 	Tools        jsontext.Value `json:"tools"`
+	Previous     string         `json:"previous_response_id"`
+	Conversation jsontext.Value `json:"conversation"`
 }
 
 type message struct {
@@ -42,38 +59,96 @@ type message struct {
 // server the other.
 var allowInvalidUTF8 = jsontext.AllowInvalidUTF8(true)
 
-// Parse reads a request's body. The URL path, which may include a query, says which API the
-// body is for.
-func Parse(path string, data []byte) (Prompt, error) {
-	var b body
-	if err := json.Unmarshal(data, &b, allowInvalidUTF8); err != nil {
-		if wrong, ok := errors.AsType[*json.SemanticError](err); ok && wrong.JSONPointer != "" {
-			return Prompt{}, fmt.Errorf("%s has the wrong type", strings.ReplaceAll(string(wrong.JSONPointer[1:]), "/", "."))
-		}
-		return Prompt{}, errors.New("the body is not one JSON object with distinct keys")
+// Parse reads the body of a request for a kind of route.
+func Parse(kind paths.Kind, contentType string, data []byte) (Prompt, error) {
+	if kind == paths.Other || kind == paths.Stored {
+		model, err := modelOf(contentType, data)
+		return Prompt{Model: model}, err
 	}
-	if b.Model == "" {
+	var b body
+	if err := decode(data, &b); err != nil {
+		return Prompt{}, err
+	}
+	// A route that the gateway doesn't know might administer the server, unless it is given a model and a prompt.
+	if kind == paths.Unknown && b.Model == "" {
 		return Prompt{}, errors.New("model is missing")
 	}
-	p := Prompt{Model: b.Model, salt: b.CacheSalt, text: make([]byte, 0, len(data))}
-	path, _, _ = strings.Cut(path, "?")
-	pathEndsWith := func(suffix string) bool { return strings.HasSuffix(strings.TrimSuffix(path, "/"), suffix) }
+	p := Prompt{Model: b.Model, Continues: cmp.Or(b.Previous, idOf(b.Conversation)), salt: b.CacheSalt, text: make([]byte, 0, len(data))}
+	// Chat templates put these before the messages.
+	p.add(b.Tools)
+	p.add(b.System)
+	p.add(b.Instructions)
 	var err error
 	switch {
-	case pathEndsWith("/conversations"):
-		err = p.addRequired("items", b.Items, `[`)
-	case pathEndsWith("/responses"):
-		p.add(b.Instructions)
-		p.add(b.Tools)
-		err = p.addRequired("input", b.Input, `"[`)
-	case pathEndsWith("/embeddings"):
-		err = p.addRequired("input", b.Input, `"[`)
-	case pathEndsWith("/chat/completions"), len(b.Messages) > 0 && b.Prompt == nil && !pathEndsWith("/completions"):
+	case kind == paths.Conversations:
+		p.add(b.Items)
+	case kind == paths.Responses:
+		p.add(b.Input)
+	case kind == paths.Chat, kind == paths.Messages, kind != paths.Completions && len(b.Messages) > 0:
 		err = p.addMessages(b.Messages)
-	default:
-		err = p.addRequired("prompt", b.Prompt, `"[`)
+	case kind == paths.Embeddings && b.Input == nil && b.Content != nil:
+		p.add(b.Content)
+	case kind == paths.Embeddings:
+		err = p.addRequired("input", b.Input)
+	case b.PromptEmbeds == nil:
+		err = p.addRequired("prompt", b.Prompt)
 	}
 	return p, err
+}
+
+func decode[T any](data []byte, into *T) error {
+	err := json.Unmarshal(data, into, allowInvalidUTF8)
+	if wrong, ok := errors.AsType[*json.SemanticError](err); ok && wrong.JSONPointer != "" {
+		return fmt.Errorf("%s has the wrong type", strings.ReplaceAll(string(wrong.JSONPointer[1:]), "/", "."))
+	} else if err != nil {
+		return errors.New("the body is not one JSON object with distinct keys")
+	}
+	return nil
+}
+
+// modelOf reads only the model, from a JSON object or a form. Any other body names none.
+func modelOf(contentType string, data []byte) (string, error) {
+	if media, parameters, _ := mime.ParseMediaType(contentType); media == "multipart/form-data" {
+		return modelInForm(multipart.NewReader(bytes.NewReader(data), parameters["boundary"])), nil
+	}
+	var b struct {
+		Model string `json:"model"`
+	}
+	if jsontext.Value(data).Kind() != '{' {
+		return "", nil
+	}
+	err := decode(data, &b)
+	return b.Model, err
+}
+
+// modelInForm leaves it to the server to refuse a damaged form.
+func modelInForm(form *multipart.Reader) string {
+	const mostParts, longestName = 1000, 4096
+	for range mostParts {
+		part, err := form.NextRawPart()
+		if err != nil {
+			break
+		}
+		if part.FormName() == "model" {
+			name, _ := io.ReadAll(io.LimitReader(part, longestName))
+			return string(name)
+		}
+	}
+	return ""
+}
+
+// idOf reads a conversation, which is an id or an object that has one.
+func idOf(conversation jsontext.Value) string {
+	var named struct {
+		ID string `json:"id"`
+	}
+	switch conversation.Kind() {
+	case '"':
+		_ = decode(conversation, &named.ID) // cannot fail: it is a string
+	case '{':
+		_ = decode(conversation, &named) // the server will refuse an id of the wrong type
+	}
+	return named.ID
 }
 
 func (p *Prompt) addMessages(messages []message) error {
@@ -91,13 +166,11 @@ func (p *Prompt) addMessages(messages []message) error {
 	return nil
 }
 
-// addRequired is like add, but fails if the value is missing, empty or of the wrong type.
-// kinds lists the allowed types by their first character in JSON: `"[` allows a string or a
-// list.
-func (p *Prompt) addRequired(key string, value jsontext.Value, kinds string) error {
+// addRequired is like add, but fails if the value is missing or empty, or is one that add leaves out.
+func (p *Prompt) addRequired(key string, value jsontext.Value) error {
 	before := len(p.text)
 	p.add(value)
-	if added := p.text[before:]; len(added) == 0 || len(added) == 1 && value.Kind() == '[' || !strings.ContainsRune(kinds, rune(value.Kind())) {
+	if added := len(p.text) - before; added == 0 || added == 1 && value.Kind() != '"' {
 		return fmt.Errorf("%s is missing, empty or of the wrong type", key)
 	}
 	return nil
@@ -116,14 +189,17 @@ func (p *Prompt) add(value jsontext.Value) {
 	}
 }
 
-// Tokens estimates the prompt's length, at four bytes a token.
-func (p Prompt) Tokens() int { return max(len(p.text)/4, 1) }
+// Tokens estimates the prompt's length.
+func (p Prompt) Tokens() int { return max(len(p.text)/BytesPerToken, 1) }
+
+// Blocks returns how many blocks [Prompt.Prefix] hashes.
+func (p Prompt) Blocks(blockBytes, maxBlocks int) int { return min(len(p.text)/blockBytes, maxBlocks) }
 
 // Prefix splits the text into blocks of blockBytes, and hashes up to maxBlocks complete ones.
 // Each hash also covers the model, the cache salt and all earlier blocks. The result is a JSON
 // string with 16 hexadecimal digits per block.
 func (p Prompt) Prefix(blockBytes, maxBlocks int) []byte {
-	blocks := min(len(p.text)/blockBytes, maxBlocks)
+	blocks := p.Blocks(blockBytes, maxBlocks)
 	out := append(make([]byte, 0, 16*blocks+2), '"')
 	chain := xxhash.Sum64String(p.Model + "\x00" + p.salt)
 	var digest xxhash.Digest

@@ -7,11 +7,12 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/berth-scheduler/berth/internal/gateway/paths"
 	"github.com/berth-scheduler/berth/internal/gateway/prompt"
 )
 
 func prefix(t *testing.T, path, keys string) string {
-	p, err := prompt.Parse(path, []byte(`{`+keys+`}`))
+	p, err := prompt.Parse(paths.Parse("POST", path).Kind, "", []byte(`{`+keys+`}`))
 	require.NoError(t, err)
 	return strings.Trim(string(p.Prefix(4, 100)), `"`)
 }
@@ -37,7 +38,9 @@ func TestAPromptThatGoesOnKeepsItsHashes(t *testing.T) {
 func TestMalformedBodies(t *testing.T) {
 	for _, c := range [][3]string{
 		{"/v1/completions", `[]`, "not one JSON object"},
-		{"/v1/completions", `{"prompt": "x"}`, "model is missing"},
+		{"/unknown", `{"prompt": "x"}`, "model is missing"},
+		{"/unknown", `{"model": "m"}`, "prompt is missing"},
+		{"/v1/rerank", `{"model": "m", "model": "other"}`, "distinct keys"},
 		{"/v1/completions", `{"model": 1, "prompt": "x"}`, "model has the wrong type"},
 		{"/v1/completions", `{"model": "m", "prompt": ""}`, "prompt is missing, empty"},
 		{"/v1/completions", `{"model": "m", "prompt": []}`, "prompt is missing, empty"},
@@ -45,7 +48,39 @@ func TestMalformedBodies(t *testing.T) {
 		{"/v1/embeddings", `{"model": "m", "input": null}`, "input is missing"},
 		{"/v1/completions", `{"model": "m", "prompt": ` + strings.Repeat("[", 100_000), "not one JSON object"},
 	} {
-		_, err := prompt.Parse(c[0], []byte(c[1]))
+		_, err := prompt.Parse(paths.Parse("POST", c[0]).Kind, "", []byte(c[1]))
 		assert.ErrorContains(t, err, c[2])
+	}
+}
+
+func TestWhatComesBeforeTheMessagesIsPartOfThePrefix(t *testing.T) {
+	shared := strings.Repeat("be brief ", 30)
+	for _, keys := range []string{`"system": "` + shared + `"`, `"system": [{"type": "text", "text": "` + shared + `"}]`, `"tools": [{"description": "` + shared + `"}]`} {
+		for _, path := range []string{"/v1/messages", "/v1/chat/completions"} {
+			one := prefix(t, path, `"messages": [{"role": "user", "content": "one"}], `+keys)
+			two := prefix(t, path, keys+`, "messages": [{"role": "user", "content": "two"}]`)
+			assert.Equal(t, one[:16*len(shared)/4], two[:16*len(shared)/4], keys)
+			assert.NotEqual(t, one, two)
+		}
+	}
+}
+
+func TestTheModelAndTheStoredIDAreFoundInAnyKindOfBody(t *testing.T) {
+	const form = "--x\r\nContent-Disposition: form-data; name=\"file\"\r\n\r\nRIFF\r\n--x\r\nContent-Disposition: form-data; name=\"model\"\r\n\r\nm\r\n--x--\r\n"
+	for _, c := range []struct{ path, contentType, body, model, continues string }{
+		{"/v1/audio/transcriptions", "multipart/form-data; boundary=x", form, "m", ""},
+		{"/v1/audio/transcriptions", "multipart/form-data", form, "", ""},
+		{"/v1/audio/transcriptions", "audio/wav", "RIFF", "", ""},
+		{"/v1/score", "", ` {"model": "m", "messages": 7}`, "m", ""},
+		{"/v1/embeddings", "", `{"model": "m", "messages": [{"role": "user", "content": "cat"}]}`, "m", ""},
+		{"/v1/completions", "", `{"prompt": "x"}`, "", ""},
+		{"/v1/completions", "", `{"model": null, "prompt_embeds": "AAAA"}`, "", ""},
+		{"/v1/responses", "", `{"model": "m", "previous_response_id": "resp_1"}`, "m", "resp_1"},
+		{"/v1/responses", "", `{"input": "x", "previous_response_id": null, "conversation": {"id": "conv_1"}}`, "", "conv_1"},
+		{"/v1/responses", "", `{"input": "x", "conversation": "conv_1"}`, "", "conv_1"},
+	} {
+		p, err := prompt.Parse(paths.Parse("POST", c.path).Kind, c.contentType, []byte(c.body))
+		require.NoError(t, err, c.body)
+		assert.Equal(t, []string{c.model, c.continues}, []string{p.Model, p.Continues}, c.body)
 	}
 }

@@ -1,4 +1,4 @@
-// Package scrape reads a model server's load, models and adapters from its Prometheus metrics.
+// Package scrape asks a model server about itself. Its Prometheus metrics give its load and its adapters, and /v1/models gives what it serves.
 package scrape
 
 import (
@@ -6,17 +6,13 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"maps"
-	"math"
 	"net/http"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
-	"time"
 
 	dto "github.com/prometheus/client_model/go"
 	"github.com/prometheus/common/expfmt"
@@ -24,24 +20,28 @@ import (
 
 // The metric names that plugins see.
 const (
-	QueueDepth   = "queue_depth"
-	KVCacheUsage = "kv_cache_usage"
-	MaxAdapters  = "max_adapters"
+	QueueDepth      = "queue_depth"
+	runningRequests = "running_requests"
+	KVCacheUsage    = "kv_cache_usage"
+	MaxAdapters     = "max_adapters"
 	// adapters is the series whose labels list LoRA adapters.
 	adapters = "adapters"
 )
 
+// The kinds of server.
 const (
-	timeout  = time.Second
-	maxBytes = 4 << 20
+	vLLM     = "vllm"
+	SGLang   = "sglang"
+	LlamaCpp = "llama.cpp"
 )
 
 var presets = map[string]map[string]string{
-	"vllm": {
-		QueueDepth: "vllm:num_requests_waiting", "running_requests": "vllm:num_requests_running",
+	vLLM: {
+		QueueDepth: "vllm:num_requests_waiting", runningRequests: "vllm:num_requests_running",
 		KVCacheUsage: "vllm:kv_cache_usage_perc", adapters: "vllm:lora_requests_info",
 	},
-	"sglang": {QueueDepth: "sglang:num_queue_reqs", "running_requests": "sglang:num_running_reqs", KVCacheUsage: "sglang:token_usage"},
+	SGLang:   {QueueDepth: "sglang:num_queue_reqs", runningRequests: "sglang:num_running_reqs", KVCacheUsage: "sglang:token_usage"},
+	LlamaCpp: {QueueDepth: "llamacpp:requests_deferred", runningRequests: "llamacpp:requests_processing"},
 }
 
 // Facts is the result of one scrape. Active and Waiting list LoRA adapters.
@@ -50,10 +50,20 @@ type Facts struct {
 	Models, Active, Waiting []string
 }
 
+// Settings are for [New].
+type Settings struct {
+	Transport http.RoundTripper
+	// Engine is the kind of server.
+	Engine, MetricsPath string
+	// Overrides add metrics to that kind's preset, or change which series a metric is read from.
+	Overrides map[string]string
+	// Key returns the servers' API key, or "" if they have none.
+	Key func() string
+}
+
 // A Scraper reads servers of one kind.
 type Scraper struct {
-	client    *http.Client
-	path      string
+	Settings
 	selectors map[string]selector
 	series    map[string]bool
 }
@@ -66,19 +76,17 @@ type selector struct {
 
 var selectorPattern = regexp.MustCompile(`^([a-zA-Z_:][a-zA-Z0-9_:]*)(?:\{(\s*\w+\s*=[^,{}]*(?:,\s*\w+\s*=[^,{}]*)*)\})?$`)
 
-// New returns a scraper for a kind of model server, "vllm" or "sglang". The overrides add
-// metrics to that kind's preset, or change which series a metric is read from.
-func New(transport http.RoundTripper, engine, path string, overrides map[string]string) (*Scraper, error) {
-	if presets[engine] == nil {
-		return nil, fmt.Errorf(`engine is %q; want "vllm" or "sglang"`, engine)
+// New checks the settings, and returns a scraper.
+func New(settings Settings) (*Scraper, error) {
+	if presets[settings.Engine] == nil {
+		return nil, fmt.Errorf("engine is %q; want %q, %q or %q", settings.Engine, vLLM, SGLang, LlamaCpp)
 	}
-	if !strings.HasPrefix(path, "/") {
-		return nil, fmt.Errorf("metrics_path is %q; want one that starts with a slash", path)
+	if !strings.HasPrefix(settings.MetricsPath, "/") {
+		return nil, fmt.Errorf("metrics_path is %q; want one that starts with a slash", settings.MetricsPath)
 	}
-	stay := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
-	s := &Scraper{&http.Client{Transport: transport, Timeout: timeout, CheckRedirect: stay}, path, map[string]selector{}, map[string]bool{}}
-	spelled := maps.Clone(presets[engine])
-	maps.Copy(spelled, overrides)
+	s := &Scraper{settings, map[string]selector{}, map[string]bool{}}
+	spelled := maps.Clone(presets[settings.Engine])
+	maps.Copy(spelled, settings.Overrides)
 	for fact, text := range spelled {
 		parts := selectorPattern.FindStringSubmatch(text)
 		if parts == nil {
@@ -95,44 +103,25 @@ func New(transport http.RoundTripper, engine, path string, overrides map[string]
 	return s, nil
 }
 
-// ErrUnreachable means that a server did not answer, or answered with a 5xx status. A server
-// that is up but has no usable metrics gives a different error.
-var ErrUnreachable = errors.New("unreachable")
-
-// Scrape reads one server.
-func (s *Scraper) Scrape(ctx context.Context, address string) (Facts, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+address+s.path, nil)
-	if err != nil {
-		return Facts{}, err
-	}
-	request.Header.Set("Accept", "text/plain; version=0.0.4")
-	response, err := s.client.Do(request)
-	if err != nil {
-		return Facts{}, fmt.Errorf("%w: %w", ErrUnreachable, err)
-	}
-	defer response.Body.Close()
-	if response.StatusCode >= http.StatusInternalServerError {
-		return Facts{}, fmt.Errorf("%w: %s answers %s", ErrUnreachable, s.path, response.Status)
-	} else if response.StatusCode != http.StatusOK {
-		return Facts{}, fmt.Errorf("%s answers %s", s.path, response.Status)
-	}
-	return s.parse(response.Body)
+// Scrape reads one server's metrics.
+func (s *Scraper) Scrape(ctx context.Context, address string) (facts Facts, err error) {
+	err = s.get(ctx, address, s.MetricsPath, "text/plain; version=0.0.4", func(page io.Reader) error {
+		facts, err = s.parse(page)
+		return err
+	})
+	return facts, err
 }
 
 func (s *Scraper) parse(body io.Reader) (Facts, error) {
 	// Parse only the lines of the wanted series. Nearly all of the text is histograms, and
 	// parsing them would take most of the time.
 	var wanted bytes.Buffer
-	limited := &io.LimitedReader{R: body, N: maxBytes + 1}
-	lines := bufio.NewScanner(limited)
+	lines := bufio.NewScanner(body)
 	for lines.Scan() {
 		if end := bytes.IndexAny(lines.Bytes(), "{ \t"); end > 0 && s.series[string(lines.Bytes()[:end])] {
 			wanted.Write(lines.Bytes())
 			wanted.WriteByte('\n')
 		}
-	}
-	if limited.N == 0 {
-		return Facts{}, fmt.Errorf("the metrics are over the limit of %d MiB", maxBytes>>20)
 	}
 	var parser expfmt.TextParser
 	families, err := parser.TextToMetricFamilies(&wanted)
@@ -165,40 +154,4 @@ func label(m *dto.Metric, name string) string {
 		}
 	}
 	return ""
-}
-
-// read sets one fact from the series that match its selector. All of them are untyped, because
-// parse drops the "# TYPE" lines.
-func (f *Facts) read(fact string, series []*dto.Metric) {
-	if len(series) == 0 {
-		return
-	}
-	if fact == adapters {
-		// The server keeps reporting old series. Each one's value is a timestamp, so the largest is current.
-		latest := slices.MaxFunc(series, func(a, b *dto.Metric) int { return cmp.Compare(a.GetUntyped().GetValue(), b.GetUntyped().GetValue()) })
-		f.Active, f.Waiting = names(label(latest, "running_lora_adapters")), names(label(latest, "waiting_lora_adapters"))
-		if slots, err := strconv.Atoi(label(latest, "max_lora")); err == nil {
-			f.Metrics[MaxAdapters] = float64(slots)
-		}
-		return
-	}
-	value := slices.MaxFunc(series, func(a, b *dto.Metric) int { return cmp.Compare(a.GetTimestampMs(), b.GetTimestampMs()) }).GetUntyped().GetValue()
-	if math.Abs(value) <= math.MaxFloat64 { // NaN and Inf are missing, as in the engine
-		f.Metrics[fact] = value
-	}
-	for _, m := range series {
-		if name := label(m, "model_name"); name != "" && !slices.Contains(f.Models, name) && len(f.Models) < 64 {
-			f.Models = append(f.Models, name)
-		}
-	}
-}
-
-func names(list string) (names []string) {
-	for name := range strings.SplitSeq(list, ",") {
-		name = strings.TrimSpace(name)
-		if name != "" {
-			names = append(names, name)
-		}
-	}
-	return names
 }

@@ -16,7 +16,7 @@ import (
 func read(t *testing.T, engine string, overrides map[string]string, h http.HandlerFunc) (scrape.Facts, error) {
 	server := httptest.NewServer(h)
 	defer server.Close()
-	s, err := scrape.New(server.Client().Transport, engine, "/metrics", overrides)
+	s, err := scrape.New(scrape.Settings{Transport: server.Client().Transport, Engine: engine, MetricsPath: "/metrics", Overrides: overrides, Key: func() string { return "" }})
 	require.NoError(t, err)
 	return s.Scrape(t.Context(), server.Listener.Addr().String())
 }
@@ -39,8 +39,8 @@ vllm:lora_requests_info{max_lora="4",running_lora_adapters="old",waiting_lora_ad
 gpu_celsius 70`+"\r\n"))
 	require.NoError(t, err)
 	assert.Equal(t, scrape.Facts{
-		Metrics: map[string]float64{"queue_depth": 3, "running_requests": 2, "kv_cache_usage": 0.25, "max_adapters": 4, "heat": 70},
-		Models:  []string{"llama"}, Active: []string{"sql", "poems"}, Waiting: []string{"chat"},
+		Metrics: map[string]float64{"queue_depth": 7, "running_requests": 3, "kv_cache_usage": 0.25, "max_adapters": 4, "heat": 70},
+		Models:  []string{"llama"}, Active: []string{"poems", "sql"}, Waiting: []string{"chat"},
 	}, facts)
 
 	facts, err = read(t, "sglang", nil, serving("sglang:num_queue_reqs 1\nsglang:num_running_reqs NaN\nsglang:token_usage 0.5"))
@@ -57,5 +57,33 @@ func TestAScrapeIsBounded(t *testing.T) {
 	} {
 		_, err := read(t, "vllm", nil, h)
 		assert.ErrorContains(t, err, want)
+	}
+}
+
+func TestEveryEngineOfAServerCountsOnce(t *testing.T) {
+	for _, c := range []struct {
+		engine, page string
+		want         scrape.Facts
+	}{
+		{"vllm", `vllm:num_requests_waiting{engine="0"} 0
+			vllm:num_requests_waiting{engine="1"} 40
+			vllm:num_requests_waiting{engine="2"} NaN
+			vllm:kv_cache_usage_perc{engine="0"} 0.1
+			vllm:kv_cache_usage_perc{engine="1"} 0.95
+			vllm:lora_requests_info{engine="0",max_lora="2",running_lora_adapters="old"} 1
+			vllm:lora_requests_info{engine="0",max_lora="2",running_lora_adapters="sql"} 2
+			vllm:lora_requests_info{engine="1",max_lora="2",running_lora_adapters="sql,poems"} 3`,
+			scrape.Facts{Metrics: map[string]float64{"queue_depth": 40, "kv_cache_usage": 0.95, "max_adapters": 2}, Active: []string{"poems", "sql"}}},
+		{"sglang", `sglang:num_queue_reqs{dp_rank="0",tp_rank="0"} 3
+			sglang:num_queue_reqs{dp_rank="0",tp_rank="1"} 3
+			sglang:num_queue_reqs{dp_rank="1",tp_rank="0"} 4
+			sglang:num_running_reqs{priority=""} 5
+			sglang:num_running_reqs{priority="1"} 2`,
+			scrape.Facts{Metrics: map[string]float64{"queue_depth": 7, "running_requests": 5}}},
+		{"llama.cpp", "llamacpp:requests_deferred 2\nllamacpp:requests_processing 4", scrape.Facts{Metrics: map[string]float64{"queue_depth": 2, "running_requests": 4}}},
+	} {
+		facts, err := read(t, c.engine, nil, serving(strings.ReplaceAll(c.page, "\t", "")))
+		require.NoError(t, err)
+		assert.Equal(t, c.want, facts, c.engine)
 	}
 }
