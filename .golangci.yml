@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [kubernetes, compat, etcd]
+  build-tags: [kubernetes, compat, etcd, llama]
 linters:
   default: standard
   enable:

@@ -8,7 +8,7 @@ GUEST_PACKAGES := ./abi/... ./sdk/... ./plugins-wasm/...
 export CGO_ENABLED := 0
 export GOFLAGS := $(filter-out -trimpath,$(shell go env GOFLAGS)) -trimpath
 
-.PHONY: build demo demo-inference demo-replicas test race seeds compat e2e-kubernetes e2e-replicas lint lint-bench fuzz bench bench-builds bench-kubernetes bench-replicas bench-release compile-dist dist clean FORCE
+.PHONY: build demo demo-inference demo-replicas test race seeds compat e2e-inference e2e-kubernetes e2e-replicas lint lint-bench fuzz bench bench-builds bench-kubernetes bench-replicas bench-release compile-dist dist clean FORCE
 
 build: bin/berth $(PLUGINS)
 
@@ -74,6 +74,16 @@ BENCH_TIMES ?= 5
 bench-replicas: $(ETCD_BIN)/etcd
 	$(ETCD_TEST) ./e2e -run '^$$' -bench Replicas -benchtime $(BENCH_TIMES)x
 
+# Real model servers. Point LLAMA_BIN at a folder with your own llama-server to install nothing.
+LLAMA_BIN ?= $(CURDIR)/bin/llama/bin
+
+$(LLAMA_BIN)/llama-server:
+	@command -v micromamba >/dev/null || { echo 'Install micromamba, or set LLAMA_BIN to a folder with llama-server.' >&2; exit 1; }
+	micromamba create -q -y -p $(CURDIR)/bin/llama -c conda-forge 'llama.cpp=*=cpu*'
+
+e2e-inference: $(LLAMA_BIN)/llama-server
+	PATH="$(LLAMA_BIN):$$PATH" go test -tags llama -count=1 -timeout 10m ./e2e -run Llama -v
+
 # Today's code against each release in e2e/releases.txt.
 compat: $(KUBERNETES_BIN)/kube-apiserver bin/tools/apidiff
 	PATH="$(CURDIR)/bin/tools:$(KUBERNETES_BIN):$$PATH" CI=true go test -tags compat,kubernetes -count=1 -timeout 30m ./e2e -run Compat
@@ -85,7 +95,7 @@ bin/tools/apidiff:
 	GOBIN=$(CURDIR)/bin/tools go install golang.org/x/exp/cmd/apidiff@v0.0.0-20261121134650-e1094eeca1b5
 
 lint: bin/golangci-lint
-	go vet -tags kubernetes,compat,etcd ./...
+	go vet -tags kubernetes,compat,etcd,llama ./...
 	GOOS=wasip1 GOARCH=wasm go vet $(GUEST_PACKAGES)
 	$(GOLANGCI_LINT) run ./...
 
