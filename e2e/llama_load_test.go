@@ -67,10 +67,10 @@ func TestLlamaIsFreedWhenStreamsAreCancelled(t *testing.T) {
 }
 
 // Without a stream, llama-server looks for a closed connection only after a second in which it had
-// no result for anyone. A scrape is such a result, so neither the gateway nor the test may scrape often.
+// no result for anyone. A scrape is such a result, so the gateway must pause its scrapes, and the test looks seldom.
 func TestLlamaIsFreedWhenAChatIsCancelled(t *testing.T) {
 	s := newLlama(t, 'a').start()
-	g := serveLlamas(t, "scrape_every = '1m'\nstale_after = '5m'", s)
+	g := serveLlamas(t, "", s)
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	replies := make(chan chatReply, 1)
@@ -164,7 +164,7 @@ func TestLlamaKilledUnderLoadFailsOnlyStreamsThatHadBegun(t *testing.T) {
 	defer stop()
 
 	// A deferred request has had no answer yet, so the gateway must send it to the other server.
-	g.eventually(func() bool { return byVictim.Load() >= 10 && victim.requests() > llamaSlots })
+	g.eventually(func() bool { return answered.Load() >= 20 && victim.requests() > llamaSlots })
 	victim.stop(syscall.SIGKILL)
 	assert.Error(t, readToEnd(begun[victim.letter]).err, "a broken stream must not look complete")
 	g.eventually(func() bool { return g.ready() == 1 })
