@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math"
 	"slices"
+	"sort"
 	"time"
 
 	"github.com/berth-scheduler/berth/queue/internal/ordered"
@@ -13,7 +14,7 @@ import (
 // If a change cannot satisfy even that, a pass skips the whole range.
 //
 // Each bit of a class has a lane of its own, so that a summary doesn't mix shapes that wait for different candidates.
-// So has each tenant, which can then change its turn without any shape being sorted again.
+// So has each tenant, which can then change its turn without any shape being sorted again. The lanes are in the order of their tenants.
 type line struct{ lanes []*lane }
 
 type lane struct {
@@ -39,37 +40,72 @@ func (s *shape) spot() spot {
 	return at
 }
 
+func (a spot) compareTenants(b spot) int {
+	return cmp.Or(cmp.Compare(b.priority, a.priority), cmp.Compare(a.tenantTurn, b.tenantTurn))
+}
+
 func (a spot) compare(b spot) int {
-	return cmp.Or(cmp.Compare(b.priority, a.priority), cmp.Compare(a.tenantTurn, b.tenantTurn), cmp.Compare(b.orderTotal, a.orderTotal), cmp.Compare(a.turn, b.turn))
+	return cmp.Or(a.compareTenants(b), cmp.Compare(b.orderTotal, a.orderTotal), cmp.Compare(a.turn, b.turn))
 }
 
 // firstHeadFirst is the order inside a lane.
 func firstHeadFirst(a, b *shape) int { return nextFirst(a.head(), b.head()) }
 
-func (l *line) laneOf(s *shape) *lane {
-	for _, lane := range l.lanes {
-		if lane.bit == s.class.bit && lane.tenant == s.tenant {
-			return lane
-		}
-	}
-	l.lanes = append(l.lanes, &lane{ordered.New(firstHeadFirst, needsOf, mergeNeeds), s.class.bit, s.tenant})
-	return l.lanes[len(l.lanes)-1]
+// lanesFrom returns the index of the first lane whose tenant doesn't come before a spot's.
+func (l *line) lanesFrom(at spot) int {
+	return sort.Search(len(l.lanes), func(i int) bool { return l.lanes[i].tenant == nil || l.lanes[i].tenant.spot().compareTenants(at) >= 0 })
 }
 
-func (l *line) add(s *shape) { l.laneOf(s).Add(s) }
+// lanesOf returns where a tenant's lanes begin and end. Without tenants, that is all lanes.
+func (l *line) lanesOf(t *tenant) (begin, end int) {
+	if t == nil {
+		return 0, len(l.lanes)
+	}
+	begin = l.lanesFrom(t.spot())
+	for end = begin; end < len(l.lanes) && l.lanes[end].tenant == t; {
+		end++
+	}
+	return begin, end
+}
+
+// laneOf returns an index.
+func (l *line) laneOf(s *shape) int {
+	begin, end := l.lanesOf(s.tenant)
+	for i := begin; i < end; i++ {
+		if l.lanes[i].bit == s.class.bit {
+			return i
+		}
+	}
+	l.lanes = slices.Insert(l.lanes, end, &lane{ordered.New(firstHeadFirst, needsOf, mergeNeeds), s.class.bit, s.tenant})
+	return end
+}
+
+func (l *line) add(s *shape) {
+	i := l.laneOf(s)
+	l.lanes[i].Add(s)
+}
 
 func (l *line) remove(s *shape) {
-	own := l.laneOf(s)
-	if own.Remove(s); own.Len() == 0 {
-		l.lanes = slices.DeleteFunc(l.lanes, func(other *lane) bool { return other == own })
+	i := l.laneOf(s)
+	if l.lanes[i].Remove(s); l.lanes[i].Len() == 0 {
+		l.lanes = slices.Delete(l.lanes, i, i+1)
 	}
+}
+
+// setTurn moves a tenant's lanes.
+func (l *line) setTurn(t *tenant, turn uint64) {
+	begin, end := l.lanesOf(t)
+	own := slices.Clone(l.lanes[begin:end])
+	l.lanes, t.turn = slices.Delete(l.lanes, begin, end), turn
+	l.lanes = slices.Insert(l.lanes, l.lanesFrom(t.spot()), own...)
 }
 
 // reset is given the line's own shapes, in their new order.
 func (l *line) reset(sorted []*shape) {
 	byLane := map[*lane][]*shape{}
 	for _, s := range sorted {
-		own := l.laneOf(s)
+		i := l.laneOf(s)
+		own := l.lanes[i]
 		byLane[own] = append(byLane[own], s)
 	}
 	for lane, shapes := range byLane {
@@ -97,7 +133,14 @@ func (l *line) smallest() (smallest least) {
 // first returns the first shape behind a spot that is wanted, or nil. It skips the ranges that are not promising. With a nil spot, it begins at the front.
 func (l *line) first(behind *spot, promising func(*needs) bool, wanted func(*shape) bool) (first *shape) {
 	reached := func(s *shape) bool { return behind == nil || s.spot().compare(*behind) > 0 }
-	for _, lane := range l.lanes {
+	lanes := l.lanes
+	if behind != nil {
+		lanes = lanes[l.lanesFrom(*behind):]
+	}
+	for _, lane := range lanes {
+		if first != nil && lane.tenant != first.tenant {
+			break
+		}
 		for s := range lane.From(reached, promising) {
 			if first != nil && first.spot().compare(s.spot()) < 0 {
 				break

@@ -36,11 +36,12 @@ func (m *Machine) joinTenant(j *job) *tenant {
 	return t
 }
 
-// sendToBack leaves every lane in order, because the shapes of a lane have one tenant.
+func (t *tenant) spot() spot { return spot{priority: t.priority, tenantTurn: t.turn} }
+
 func (ts *tenants) sendToBack(t *tenant) {
 	if t != nil {
 		ts.lastTurn++
-		t.turn = ts.lastTurn
+		t.queue.line.setTurn(t, ts.lastTurn)
 	}
 }
 

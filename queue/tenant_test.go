@@ -3,12 +3,15 @@ package queue_test
 import (
 	"context"
 	"fmt"
+	"math/rand/v2"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/berth-scheduler/berth/engine"
+	"github.com/berth-scheduler/berth/internal/testkit/plugintest"
 	"github.com/berth-scheduler/berth/queue"
 )
 
@@ -73,4 +76,35 @@ func TestReconsiderTriesACandidateThatPlaceHadLeftOut(t *testing.T) {
 	assert.True(t, waits())
 	m.Reconsider(w.now)
 	assert.False(t, waits())
+}
+
+// The model is a plain round robin: a list of tenants for each priority, and a list of requests for each tenant.
+func TestTenantsTakeTurnsAsInAPlainModel(t *testing.T) {
+	random, w := rand.New(rand.NewPCG(plugintest.Seed(t), 0)), worldWithTenants(t, 1)
+	w.submit(gpus("first", 1))
+	type key struct {
+		priority int
+		user     string
+	}
+	var round []key
+	waiting, running := map[key][]string{}, "first"
+	for i := range 2000 {
+		if len(round) == 0 || random.IntN(100) < 55 {
+			k, id := key{random.IntN(2), fmt.Sprint(random.IntN(20))}, fmt.Sprint(i)
+			w.submit(gpus(id, 1).labelled("user", k.user).priority(k.priority).with("class", fmt.Sprint(random.IntN(100))))
+			if waiting[k] = append(waiting[k], id); len(waiting[k]) == 1 {
+				round = append(round, k)
+			}
+			continue
+		}
+		next := max(slices.IndexFunc(round, func(k key) bool { return k.priority == 1 }), 0)
+		k := round[next]
+		require.NoError(t, w.Cancel(w.now, running))
+		w.settle()
+		running, waiting[k], round = waiting[k][0], waiting[k][1:], slices.Delete(round, next, next+1)
+		require.False(t, w.IsWaiting(running))
+		if len(waiting[k]) > 0 {
+			round = append(round, k)
+		}
+	}
 }

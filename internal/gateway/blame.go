@@ -2,15 +2,19 @@ package gateway
 
 import "time"
 
-// An error or a dropped connection may be the request's own fault: llama.cpp answers 500 to some bad requests.
-// So such a failure counts against an endpoint only once another endpoint has done better with the same request.
+// A failure may be the request's own fault: llama.cpp answers 500 to some bad requests, and a client may
+// give up on an answer that is merely long. So no failure counts without a second opinion from another endpoint.
+//
+//   - If the request is retried, the retry gives that opinion. A suspicion waits for it.
+//   - If it is not, later requests give it. The endpoint is benched, so that the next one goes elsewhere.
+
+// strikesToBench leaves room for two second opinions before an endpoint is taken out.
+const strikesToBench = strikesToTakeOut - 2
 
 // A suspicion has the failures of one request that have not been judged.
 type suspicion struct {
 	pool     *pool
 	suspects []suspect
-	// unprovable is set if the failures say nothing about their endpoints, unless another endpoint succeeds.
-	unprovable bool
 	// verdict runs while the request is being tried again.
 	verdict *time.Timer
 }
@@ -22,6 +26,7 @@ type suspect struct {
 }
 
 func (s *suspicion) add(a *attempt, cause Cause) {
+	s.stopWaiting()
 	s.suspects = append(s.suspects, suspect{a.endpoint, cause, time.Since(a.began)})
 }
 
@@ -29,7 +34,8 @@ func (s *suspicion) add(a *attempt, cause Cause) {
 // most requests meanwhile. So a retry has done better as soon as it has lasted clearly longer than the failure took.
 func (s *suspicion) awaitVerdict() {
 	const margin = time.Second
-	if suspects := s.suspects; len(suspects) > 0 {
+	if s.stopWaiting(); len(s.suspects) > 0 {
+		suspects := s.suspects
 		s.verdict = time.AfterFunc(margin+2*suspects[len(suspects)-1].took, func() { s.pool.convict(suspects) })
 	}
 }
@@ -53,20 +59,12 @@ func (s *suspicion) acquit() {
 	s.suspects = nil
 }
 
-// close judges what is left when the request ends. If no other endpoint could be asked, as behind Envoy,
-// a failure counts while other endpoints serve their own requests well.
+// close is for the end of the request. One that has failed on several endpoints is itself at fault.
 func (s *suspicion) close() {
-	if s.stopWaiting(); s.unprovable || len(s.suspects) == 0 {
-		return
+	if s.stopWaiting(); len(s.suspects) == 1 {
+		s.pool.doubt(s.suspects[0])
 	}
-	p := s.pool
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for _, each := range s.suspects {
-		if p.hasWellPeer(each.endpoint, func(*health) bool { return true }) {
-			p.strike(each.endpoint, each.cause)
-		}
-	}
+	s.suspects = nil
 }
 
 func (p *pool) convict(suspects []suspect) {
@@ -74,5 +72,31 @@ func (p *pool) convict(suspects []suspect) {
 	defer p.mu.Unlock()
 	for _, each := range suspects {
 		p.strike(each.endpoint, each.cause)
+	}
+}
+
+// doubt is for a failure that no retry has judged.
+func (p *pool) doubt(s suspect) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	e, h := s.endpoint, &s.endpoint.health
+	if h.standing != inGoodStanding || !p.hasWellPeer(e) {
+		return
+	}
+	if p.strike(e, s.cause); h.standing == inGoodStanding && h.strikes >= strikesToBench {
+		p.setStandingFor(e, benched, p.config.TakeOutFor, inGoodStanding)
+	}
+}
+
+// judgeBenched needs the lock. It is for an attempt that has ended, and that a benched endpoint might have got.
+// If that has failed too, the requests are at fault.
+func (p *pool) judgeBenched(a *attempt) {
+	for e := range p.benched {
+		if a.progress == unanswered || a.began.Before(e.health.since) || !p.canStandIn(a.endpoint, e) {
+			continue
+		}
+		if p.setStanding(e, inGoodStanding); a.progress == failed {
+			e.health.strikes = 0
+		}
 	}
 }

@@ -19,6 +19,12 @@ const (
 	PrefillerHeader   = "x-prefiller-host-port"
 )
 
+// The keys of the spec that the gateway gives its requests.
+const (
+	specPrefix       = "prefix"
+	specPromptTokens = "prompt_tokens"
+)
+
 // SteeringHeaders are headers that affect where a request goes. The front ends remove them
 // from incoming requests, so that a client cannot choose its own server.
 var SteeringHeaders = []string{
@@ -61,7 +67,8 @@ type call struct {
 
 func (r *Router) newCall(in *Request) (call, error) {
 	c := call{kind: in.Route.Kind, tenant: in.inferenceHeader("fairness-id"), arrived: time.Now(), bodyBytes: len(in.Body)}
-	if c.kind == paths.Administration {
+	// A route that the gateway doesn't know might administer the server, unless it only reads or is given a prompt.
+	if c.kind == paths.Administration || c.kind == paths.Unknown && len(in.Body) == 0 && in.Route.Writes {
 		return c, ErrNotForwarded
 	}
 	c.request = berth.Request{Profile: r.config.Profile, Labels: map[string]string{}, Priority: priorityOf(r.config, in.inferenceHeader("objective"))}
@@ -78,7 +85,9 @@ func (r *Router) newCall(in *Request) (call, error) {
 	}
 	if len(in.Body) > 0 {
 		p, err := prompt.Parse(c.kind, in.Header("Content-Type"), in.Body)
-		if err != nil {
+		if encoding := in.Header("Content-Encoding"); err != nil && encoding != "" {
+			return c, refuse(http.StatusBadRequest, "", "the body is encoded with %.20q, which the gateway cannot read; send it without compression", encoding)
+		} else if err != nil {
 			return c, refuse(http.StatusBadRequest, "", "%v", err)
 		}
 		c.takeFrom(&p, r.config)
@@ -101,8 +110,8 @@ func (c *call) takeFrom(p *prompt.Prompt, config *berth.GatewayConfig) {
 	c.storedID, c.promptTokens = cmp.Or(c.storedID, p.Continues), p.Tokens()
 	c.hashedTokens = p.Blocks(config.BlockBytes, config.MaxBlocks) * config.BlockBytes / prompt.BytesPerToken
 	c.request.Spec = map[string]json.RawMessage{
-		"prefix":        p.Prefix(config.BlockBytes, config.MaxBlocks),
-		"prompt_tokens": strconv.AppendInt(nil, int64(c.promptTokens), 10),
+		specPrefix:       p.Prefix(config.BlockBytes, config.MaxBlocks),
+		specPromptTokens: strconv.AppendInt(nil, int64(c.promptTokens), 10),
 	}
 }
 

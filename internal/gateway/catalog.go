@@ -121,9 +121,9 @@ func cutAdapter(model string) (base, adapter string, found bool) {
 
 // serves reports whether an endpoint can take a request for a model. inPool is what all endpoints together know of that name.
 func (c *catalog) serves(g *group, model string, inPool knowledge) bool {
-	saysNothing := len(c.inMetrics)+len(g.Models) == 0
+	isUnknown := len(c.inMetrics)+len(g.Models)+len(c.listed) == 0
 	switch {
-	case model == "" || c.knows(model) != 0 || saysNothing && c.listed == nil:
+	case model == "" || c.knows(model) != 0 || isUnknown:
 		return true
 	case inPool&isBaseModel != 0, inPool&isListed != 0 && c.listed != nil:
 		return false
@@ -132,9 +132,19 @@ func (c *catalog) serves(g *group, model string, inPool knowledge) bool {
 	case inPool != 0:
 		return false
 	}
-	// Nobody knows the name. The server decides, if it may serve more than the gateway can see.
-	base, _, _ := cutAdapter(model)
-	return c.deniesList && g.Models == nil || saysNothing && g.Engine != scrape.LlamaCpp || g.Engine == scrape.SGLang && c.names[base]&isBaseModel != 0
+	return c.mayServeUnseen(g, model)
+}
+
+// mayServeUnseen is for a name that no endpoint is known to serve. It reports whether the server should decide for itself.
+func (c *catalog) mayServeUnseen(g *group, model string) bool {
+	if base, _, _ := cutAdapter(model); g.Engine == scrape.SGLang && c.names[base]&isBaseModel != 0 {
+		return true
+	}
+	if len(g.Models) > 0 {
+		return false
+	}
+	// A server whose metrics name no model may be one that takes any name. llama.cpp is, but it would answer with the wrong model.
+	return c.deniesList || len(c.inMetrics) == 0 && g.Engine != scrape.LlamaCpp
 }
 
 // sharesModelWith is true also if nothing is known of one of the two.

@@ -25,7 +25,9 @@ type search struct {
 	// owner, if set, has a stored response that the request needs.
 	owner string
 	// tried has the endpoints on which the request has failed.
-	tried     []string
+	tried []string
+	// shunned has endpoints that have just failed other requests, and so are poor places for a retry.
+	shunned   []string
 	sheddable bool
 }
 
@@ -42,7 +44,7 @@ type grade uint8
 const (
 	gradeNone       grade = iota
 	gradeLastResort       // it is taken out
-	gradeDoubtful         // its latest answer was a failure, so it is a poor place for a retry
+	gradeShunned
 	gradeGood
 	gradeOwner
 )
@@ -63,8 +65,8 @@ func (s *search) grade(e *endpoint) grade {
 		return gradeNone
 	case !e.isInService():
 		return gradeLastResort
-	case e.health.lastFailed && len(s.tried) > 0:
-		return gradeDoubtful
+	case slices.Contains(s.shunned, e.address):
+		return gradeShunned
 	}
 	return gradeGood
 }
@@ -116,8 +118,11 @@ func (p *pool) knows(model string) (k knowledge) {
 
 // mayComeToServe needs the lock. It reports whether a group that has no endpoint now might serve a model once it has one.
 func (p *pool) mayComeToServe(model string) bool {
-	allEmpty := !slices.ContainsFunc(p.groups, func(g *group) bool { return !g.isEmpty })
-	return allEmpty && p.config.Wait == 0 || slices.ContainsFunc(p.groups, func(g *group) bool {
+	if !slices.ContainsFunc(p.groups, func(g *group) bool { return !g.isEmpty }) && p.config.Wait == 0 {
+		return true // the refusal then says that no endpoint is ready, which is the greater trouble
+	}
+	return slices.ContainsFunc(p.groups, func(g *group) bool {
+		// Without a models setting, the next server may have any model. That is worth a wait, but not a 503.
 		return g.isEmpty && (g.lastCatalog.knows(model) != 0 || g.Models == nil && p.config.Wait > 0)
 	})
 }

@@ -41,7 +41,6 @@ var (
 	ErrSilent = errors.New("it sent nothing within first_byte_timeout or idle_timeout")
 
 	errShuttingDown error = refuse(http.StatusServiceUnavailable, droppedShuttingDown, "the gateway is stopping; try again")
-	errClientGaveUp       = errors.New("the client gave up, and the endpoint had sent nothing to anyone meanwhile")
 )
 
 func refuse(status int, dropped droppedReason, format string, args ...any) *Refusal {

@@ -283,9 +283,11 @@ func TestAStalledBodyGetsA408(t *testing.T) {
 // converse sends messages on a new stream, and describes as many answers. The stream stays open.
 func (r rig) converse(ctx context.Context, t *testing.T, conn *grpc.ClientConn, send ...message) (answers []string) {
 	stream, err := pb.NewExternalProcessorClient(conn).Process(ctx)
-	require.NoError(t, err)
+	if !assert.NoError(t, err) {
+		return nil
+	}
 	for _, m := range send {
-		require.NoError(t, stream.Send(m))
+		assert.NoError(t, stream.Send(m))
 		answer, err := stream.Recv()
 		if err != nil {
 			return append(answers, status.Code(err).String())
@@ -326,22 +328,53 @@ func TestEnvoyIsToldToAnswerTheListOfModelsAndToRefuseAdministration(t *testing.
 	answer, err := stream.Recv()
 	require.NoError(t, err)
 	assert.JSONEq(t, `{"object": "list", "data": [{"id": "m"}]}`, string(answer.GetImmediateResponse().GetBody()))
-	for path, want := range map[string]string{"/sleep": "404", "/v1/load_lora_adapter": "404", "/llm/tokenize": "request_headers to " + s.address} {
+	for path, want := range map[string]string{"/sleep": "404", "/continue_generation": "404", "/v1/load_lora_adapter": "404", "/llm/tokenize": "request_headers to " + s.address} {
 		assert.Equal(t, []string{want}, r.converse(t.Context(), t, conn, at("POST", path)), path)
 	}
 }
 
-func TestBehindEnvoyErrorsTakeAServerOutAndBadRequestsDoNot(t *testing.T) {
-	s := queues(t, 0, 5)
-	r := start(t, "take_out_for = '1h'"+endpoints(s...))
+// behindEnvoy sends requests one after the other, and returns which servers got them, as letters. The function gives each one's response.
+func (r rig) behindEnvoy(t *testing.T, servers []*server, requests int, respond func(server int) []message) (order string) {
 	conn, _ := r.extProc("full-duplex-streamed", insecure.NewCredentials())
-	for _, code := range slices.Concat(slices.Repeat([]string{"400"}, 10), slices.Repeat([]string{"503"}, 5)) {
-		require.Equal(t, "request_headers to "+s[0].address, r.converse(t.Context(), t, conn, headers(true), respondedWith(code))[0])
+	for range requests {
+		ctx, leave := context.WithCancel(t.Context())
+		stream, err := pb.NewExternalProcessorClient(conn).Process(ctx)
+		require.NoError(t, err)
+		ask := func(m message) string {
+			require.NoError(t, stream.Send(m))
+			answer, err := stream.Recv()
+			require.NoError(t, err)
+			words, _ := describe(t, answer)
+			return words
+		}
+		picked := ask(headers(true))
+		i := slices.IndexFunc(servers, func(s *server) bool { return strings.HasSuffix(picked, s.address) })
+		for _, m := range respond(i) {
+			ask(m)
+		}
+		leave()
+		order += string(rune('a' + i))
 	}
-	for range 10 { // the last server stays, whatever it answers
-		require.Equal(t, "request_headers to "+s[1].address, r.converse(t.Context(), t, conn, headers(true), respondedWith("500"))[0])
+	return order
+}
+
+func TestBehindEnvoyAServerIsTakenOutOnlyIfAnotherDoesBetter(t *testing.T) {
+	good, streamsError := []message{respondedWith("200")}, []message{responseHeaders(false), responseBody("data: {}\n\n", false), responseBody(`data: {"error": {}}`, true)}
+	for name, c := range map[string]struct {
+		first, others []message
+		order         string
+		takenOut      int
+	}{
+		"one fails":             {[]message{respondedWith("503")}, good, "aaabababbb", 1},
+		"one streams an error":  {streamsError, good, "aaabababbb", 1},
+		"the requests are bad":  {[]message{respondedWith("400")}, good, "aaaaaaaaaa", 0},
+		"they get 500 anywhere": {[]message{respondedWith("500")}, []message{respondedWith("500")}, "aaabaaaaaa", 0},
+	} {
+		s := queues(t, 0, 5)
+		r := start(t, "take_out_for = '1h'"+endpoints(s...))
+		assert.Equal(t, c.order, r.behindEnvoy(t, s, 10, func(server int) []message { return [][]message{c.first, c.others}[server] }), name)
+		assert.Equal(t, c.takenOut, r.log.count(takenOut), name)
 	}
-	assert.Equal(t, 1, r.log.count("is taken out"))
 }
 
 func TestBehindEnvoyARequestWaitsAndOneThatLeavesGivesUpItsPlace(t *testing.T) {

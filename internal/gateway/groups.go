@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -45,6 +46,9 @@ func newGroups(c *berth.GatewayConfig, pods Pods, transport http.RoundTripper, l
 		g.scraper, err = scrape.New(scrape.Settings{Transport: transport, Engine: e.Engine, MetricsPath: e.MetricsPath, Overrides: e.Metrics, Key: g.key.Text})
 		if err := cmp.Or(sourceErr, err, g.key.Refresh(), (&berth.Candidate{ID: "any", Labels: e.Labels}).Validate(), checkRole(c, e.Labels)); err != nil {
 			return nil, fmt.Errorf("endpoints[%d]: %w", i, err)
+		}
+		if c.PrefillProfile == "" && !slices.Contains(decodeRoles, e.Labels[roleLabel]) {
+			logger.Warn("without prefill_profile, an endpoint gets whole requests whatever its role is", "endpoints", i, "role", e.Labels[roleLabel])
 		}
 		groups = append(groups, g)
 	}

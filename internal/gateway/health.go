@@ -14,21 +14,26 @@ const (
 // health is guarded by the pool's mutex.
 type health struct {
 	standing standing
-	strikes  int
+	since    time.Time // when it got its standing
+	// timer ends a standing that lasts only for a time.
+	timer   *time.Timer
+	strikes int
 	// timeOut is the length of its latest time out, and 0 once it has served a whole request.
 	timeOut time.Duration
-	timer   *time.Timer
-
-	// lastFailed is set if its latest answer was a failure, whoever's fault that was.
-	lastFailed bool
-	// lastDelay is how long its latest good answer took to begin. It is 0 if there has been none.
-	lastDelay time.Duration
+	// failedAt is when its latest answer was a failure, whoever's fault that was. It is zero after a good answer.
+	failedAt time.Time
+	// servedAt is when its latest good answer began.
+	servedAt time.Time
+	// oddAnswers counts the refusals since then that may be the server's fault, and oddSince is the time of the first.
+	oddAnswers int
+	oddSince   time.Time
 }
 
 type standing uint8
 
 const (
 	inGoodStanding standing = iota
+	benched                 // it is passed over until another endpoint shows whether the requests are at fault
 	takenOut
 	dueForTrial // the next request that picks it is its trial
 	onTrial     // that request is under way
@@ -38,30 +43,43 @@ func (h *health) takesRequests() bool {
 	return h.standing == inGoodStanding || h.standing == dueForTrial
 }
 
-func (h *health) reset() {
-	if h.timer != nil {
-		h.timer.Stop()
-	}
-	*h = health{}
-}
+func (h *health) isOut() bool { return h.standing != inGoodStanding && h.standing != benched }
 
 // The methods below need the pool's lock.
 
 func (p *pool) setStanding(e *endpoint, s standing) {
-	e.health.standing = s
+	h := &e.health
+	if h.timer != nil {
+		h.timer.Stop()
+	}
+	h.standing, h.since, h.timer = s, time.Now(), nil
+	if delete(p.benched, e); s == benched {
+		p.benched[e] = true
+	}
 	p.tellEligibilityChanged()
 }
 
-func (p *pool) setLastFailed(e *endpoint, failed bool) {
-	if e.health.lastFailed != failed {
-		e.health.lastFailed = failed
-		p.tellEligibilityChanged()
-	}
+// setStandingFor gives an endpoint one standing now, and another after a time.
+func (p *pool) setStandingFor(e *endpoint, now standing, lasts time.Duration, then standing) {
+	p.setStanding(e, now)
+	h := &e.health
+	h.timer = time.AfterFunc(lasts, func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		if h.standing == now {
+			p.setStanding(e, then)
+		}
+	})
+}
+
+func (p *pool) forgetHealth(e *endpoint) {
+	p.setStanding(e, inGoodStanding)
+	e.health = health{}
 }
 
 func (p *pool) strike(e *endpoint, cause Cause) {
 	h := &e.health
-	if h.standing != inGoodStanding || e.reach == absent {
+	if h.isOut() || e.reach == absent {
 		return
 	}
 	if h.strikes++; h.strikes >= strikesToTakeOut {
@@ -72,18 +90,8 @@ func (p *pool) strike(e *endpoint, cause Cause) {
 func (p *pool) takeOut(e *endpoint, cause Cause) {
 	h := &e.health
 	h.timeOut = min(max(2*h.timeOut, p.config.TakeOutFor), longestTimeOut*p.config.TakeOutFor)
-	p.setStanding(e, takenOut)
+	p.setStandingFor(e, takenOut, h.timeOut, dueForTrial)
 	p.logger.Warn("an endpoint keeps failing, and is taken out", "endpoint", e.address, "cause", string(cause), "for", h.timeOut)
-	if h.timer != nil {
-		h.timer.Stop()
-	}
-	h.timer = time.AfterFunc(h.timeOut, func() {
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		if h.standing == takenOut {
-			p.setStanding(e, dueForTrial)
-		}
-	})
 }
 
 // takeBack is for an endpoint that has begun a good answer. Until it has finished one, a single failure takes it out again.
@@ -93,10 +101,20 @@ func (p *pool) takeBack(e *endpoint) {
 	p.logger.Info("an endpoint serves again", "endpoint", e.address)
 }
 
-// hasWellPeer reports whether another endpoint with the same models is in service, has not just failed, and passes a test.
-func (p *pool) hasWellPeer(e *endpoint, test func(*health) bool) bool {
+// canStandIn reports whether another endpoint could do an endpoint's work. A decode server can do without a prefill server.
+func (p *pool) canStandIn(other, e *endpoint) bool {
+	return other != e && (p.config.PrefillProfile == "" || roleDecode.suits(other)) && other.catalog.sharesModelWith(&e.catalog)
+}
+
+func (h *health) hasJustFailed() bool {
+	const remembered = 30 * time.Second
+	return time.Since(h.failedAt) < remembered
+}
+
+// hasWellPeer reports whether an endpoint that can stand in for this one is in service, and has not just failed.
+func (p *pool) hasWellPeer(e *endpoint) bool {
 	for _, other := range p.endpoints {
-		if other != e && other.isInService() && !other.health.lastFailed && test(&other.health) && other.catalog.sharesModelWith(&e.catalog) {
+		if other.isInService() && !other.health.hasJustFailed() && p.canStandIn(other, e) {
 			return true
 		}
 	}
@@ -115,10 +133,16 @@ func (p *pool) stateOf(e *endpoint) string {
 	switch {
 	case !e.isPresent():
 		return stateUnreachable
-	case e.isInService() || !p.hasWellPeer(e, func(*health) bool { return true }):
+	case e.reach == reachable && (e.health.takesRequests() || e.health.standing == benched):
 		return stateReady
-	case e.reach == silent:
-		return stateUnreachable
 	}
-	return stateTakenOut
+	for _, other := range p.endpoints {
+		if !other.isInService() || !p.canStandIn(other, e) {
+			continue
+		} else if e.reach == silent {
+			return stateUnreachable
+		}
+		return stateTakenOut
+	}
+	return stateReady
 }

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -15,6 +16,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/berth-scheduler/berth/internal/gateway"
 )
 
 const takenOut = "keeps failing, and is taken out"
@@ -31,7 +34,13 @@ func TestAServerThatFailsIsHiddenFromClientsTakenOutAndLogged(t *testing.T) {
 		"500": answering(500, "bad"), "503": answering(503, ""), "429": answering(429, "bad"), "drops": drop, "hangs": hang,
 		"drops after its headers": func(w http.ResponseWriter, r *http.Request) { flush(w, ""); drop(w, r) },
 		"hangs after its headers": func(w http.ResponseWriter, r *http.Request) { flush(w, ""); hang(w, r) },
-		"streams an error":        answering(200, `data: {"error": {"message": "the engine is dead"}}`),
+		"sends a web page":        answering(200, "<html>"), "sends an error as an answer": answering(200, `{"error": "no model"}`),
+		"cuts its answer short": func(w http.ResponseWriter, r *http.Request) {
+			w.Header().Set("Content-Length", "100")
+			flush(w, `{"id"`)
+			drop(w, r)
+		},
+		"streams an error": answering(200, `data: {"error": {"message": "the engine is dead"}}`),
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -52,16 +61,26 @@ func TestAServerThatFailsIsHiddenFromClientsTakenOutAndLogged(t *testing.T) {
 }
 
 func TestAServerThatBreaksOffItsAnswersIsTakenOut(t *testing.T) {
-	for name, then := range map[string]http.HandlerFunc{"dropped": drop, "timeout": hang} {
-		bad := serving(t, func(w http.ResponseWriter, r *http.Request) { flush(w, "data: {}\n\n"); then(w, r) })
+	for _, c := range []struct {
+		cause  string
+		then   http.HandlerFunc
+		status int // 0 if the client sees that the answer is not whole
+	}{
+		{"dropped", drop, 0}, {"timeout", hang, 0},
+		{"status", func(w http.ResponseWriter, _ *http.Request) {
+			flush(w, "data: {\"text\": \""+strings.Repeat("x", 600)+"\"}\n\n")
+			flush(w, `data: {"error": {"code": 500}}`)
+		}, 200},
+	} {
+		bad := serving(t, func(w http.ResponseWriter, r *http.Request) { flush(w, "data: {}\n\n"); c.then(w, r) })
 		r := start(t, "take_out_for = '1h'\nfirst_byte_timeout = '1h'\nidle_timeout = '200ms'"+endpoints(bad, secondChoice(t)))
-		front, statuses := r.proxy(), []int{}
-		for range 7 {
-			status, _ := ask(front)
-			statuses = append(statuses, status)
+		front := r.proxy()
+		for range 10 {
+			status, text := ask(front)
+			assert.True(t, text == "good" || status == c.status, "%s: %d", c.cause, status)
+			r.becomesIdle()
 		}
-		assert.Equal(t, []int{0, 0, 0, 0, 0, 200, 200}, statuses, "the client sees that the answer is not whole")
-		assert.Equal(t, 5.0, r.metric("errors_total", name))
+		assert.Equal(t, []float64{5, 5, 1}, []float64{float64(bad.requests.Load()), r.metric("errors_total", c.cause), r.metric("endpoints", "taken_out")}, c.cause)
 	}
 }
 
@@ -152,8 +171,37 @@ func TestAClientsOwnBadRequestsCountAgainstNoServer(t *testing.T) {
 			sent += s.requests.Load()
 		}
 		assert.Zero(t, r.log.count(takenOut), status)
-		assert.Equal(t, status != 500, sent == 105, "only an error that may be the server's is tried elsewhere")
+		assert.Equal(t, status == 500, sent > 125, "only an error that is likely the server's is tried elsewhere")
+		assert.True(t, sent == 105 || status != 400 && status != 422)
 	}
+}
+
+func TestAServerThatRefusesWhatOthersServeIsTakenOut(t *testing.T) {
+	for _, status := range []int{401, 403, 404, 501} {
+		r := start(t, "take_out_for = '1h'"+endpoints(serving(t, answering(status, "")), secondChoice(t)))
+		front, statuses := r.proxy(), []int{}
+		for range 3 {
+			ask(front)
+		}
+		served, err := r.Route(t.Context(), gateway.Request{Header: http.Header{}.Get, Subset: []string{r.config.Endpoints[0].Addresses[1]}})
+		require.NoError(t, err)
+		served.Received(nil)
+		served.Done()
+		for range 6 {
+			got, _ := ask(front)
+			statuses = append(statuses, got)
+		}
+		assert.Equal(t, slices.Repeat([]int{200}, 6), statuses, status)
+		assert.Equal(t, 1, r.log.count(takenOut), status)
+	}
+}
+
+func TestAScrapeThatFailsIsLoggedOnce(t *testing.T) {
+	s := newServer(t, "llamacpp:requests_deferred 0", nil)
+	r := start(t, quick+endpoints(s))
+	s.metrics.Store(new(load(0, 0)))
+	r.eventually(func() bool { return r.log.count("answers again") == 1 })
+	assert.Equal(t, 1, r.log.count("check engine"))
 }
 
 func TestRetriesThatFailAreLimitedAndTheLastServersStay(t *testing.T) {
@@ -165,57 +213,124 @@ func TestRetriesThatFailAreLimitedAndTheLastServersStay(t *testing.T) {
 		require.Equal(t, "500bad", fmt.Sprint(status, text))
 	}
 	retries := float64(a.requests.Load()+b.requests.Load()+c.requests.Load()) - 200
-	assert.InDelta(t, 20, retries, 1+5*time.Since(began).Seconds(), "20 at once, and 5 a second")
+	assert.InDelta(t, 20, retries, 2+5*time.Since(began).Seconds(), "20 at once, and 5 a second")
 	assert.Equal(t, 3.0, r.metric("endpoints", "ready"))
 }
 
 func TestTheLastServerOfAModelGetsRequestsEvenIfItIsTakenOut(t *testing.T) {
-	only := serving(t, func(w http.ResponseWriter, r *http.Request) { flush(w, "data"); drop(w, r) })
-	r := start(t, "take_out_for = '1h'"+endpoints(only, newServer(t, strings.ReplaceAll(load(0, 0), `"m"`, `"other"`), nil)))
+	bad, good := serving(t, answering(500, "bad")), secondChoice(t)
+	r := start(t, quick+"take_out_for = '1h'"+endpoints(bad, good, newServer(t, strings.ReplaceAll(load(0, 0), `"m"`, `"other"`), nil)))
 	front := r.proxy()
-	for range 10 {
-		ask(front)
-	}
-	assert.GreaterOrEqual(t, only.requests.Load(), int64(10))
-	assert.Positive(t, r.log.count(takenOut))
-	assert.False(t, r.endpoint(only).Cordoned)
+	r.eventually(func() bool { ask(front); return r.endpoint(bad).Cordoned })
+	good.Close()
+	r.eventually(func() bool { return !r.endpoint(bad).Cordoned })
+	_, text := ask(front)
+	assert.Equal(t, "bad", text)
 }
 
 func TestWithoutRetriesARequestThatReachedAServerIsNotSentAgain(t *testing.T) {
-	bad, good := serving(t, answering(500, "bad")), secondChoice(t)
-	front, statuses := start(t, "retries = 0\ntake_out_for = '1h'"+endpoints(bad, good)).proxy(), []int{}
-	for range 6 {
+	r := start(t, "retries = 0\ntake_out_for = '1h'"+endpoints(serving(t, answering(500, "bad")), secondChoice(t)))
+	front, statuses := r.proxy(), []int{}
+	for range 9 {
 		status, _ := ask(front)
 		statuses = append(statuses, status)
+		r.becomesIdle()
 	}
-	assert.Equal(t, []int{500, 500, 500, 500, 500, 200}, statuses)
+	assert.Equal(t, []int{500, 500, 500, 200, 500, 200, 500, 200, 200}, statuses)
+}
+
+func TestOneClientsBadRequestsDoNotCostAnotherItsRetries(t *testing.T) {
+	var broken atomic.Bool
+	judge := func(w http.ResponseWriter, r *http.Request) {
+		if body, _ := io.ReadAll(r.Body); strings.Contains(string(body), "bad") {
+			w.WriteHeader(http.StatusInternalServerError)
+		}
+	}
+	breaks := serving(t, func(w http.ResponseWriter, r *http.Request) {
+		if judge(w, r); broken.Load() {
+			drop(w, r)
+		}
+	})
+	r := start(t, "take_out_for = '1h'"+endpoints(breaks, serving(t, judge), serving(t, judge)))
+	front := r.proxy()
+	for range 100 {
+		post(front, "/v1/completions", completion("m", "bad"), nil)
+	}
+	for range 30 {
+		ask(front)
+	}
+	broken.Store(true)
+	r.eventually(func() bool {
+		post(front, "/v1/completions", completion("m", "bad"), nil)
+		status, _ := ask(front)
+		return assert.Equal(t, 200, status) && r.endpoint(breaks).Cordoned
+	})
+}
+
+func TestARequestThatIsMerelyLongIsNeitherRetriedNorHeldAgainstItsServer(t *testing.T) {
+	busy, other := serving(t, func(w http.ResponseWriter, r *http.Request) {
+		if body, _ := io.ReadAll(r.Body); strings.Contains(string(body), "long") {
+			hang(w, r)
+		}
+	}), newServer(t, load(100, 0.9), answering(200, "good"))
+	r := start(t, "first_byte_timeout = '1s'"+endpoints(busy, other))
+	front := r.proxy()
+	var clients sync.WaitGroup
+	for range 6 {
+		clients.Go(func() {
+			status, _ := post(front, "/v1/completions", completion("m", "long"), nil)
+			assert.Equal(t, 504, status)
+		})
+	}
+	r.eventually(func() bool { return busy.requests.Load() == 6 })
+	ask(front)
+	clients.Wait()
+	assert.Zero(t, other.requests.Load())
+	assert.Zero(t, r.log.count(takenOut))
+}
+
+// giveUpOn routes requests, and ends those on some servers without an answer, as clients do that lose patience.
+func (r rig) giveUpOn(requests int, hung ...*server) {
+	var abandoned []*gateway.Route
+	for range requests {
+		route := r.occupy(hi)
+		route.Responded(http.StatusOK) // the headers alone are no answer
+		if slices.ContainsFunc(hung, func(s *server) bool { return s.address == route.Destinations[0] }) {
+			abandoned = append(abandoned, route)
+		} else {
+			route.Received([]byte("good"))
+			route.Done()
+		}
+	}
+	time.Sleep(time.Second)
+	for _, route := range abandoned {
+		route.Done()
+	}
 }
 
 func TestClientsThatGiveUpShowAHangButNotIfAllServersAreSlow(t *testing.T) {
-	for name, c := range map[string]struct {
-		other   http.HandlerFunc
-		takeOut int
-	}{"one hangs": {answering(200, "good"), 1}, "all are slow": {hang, 0}} {
-		t.Run(name, func(t *testing.T) {
+	for hung, want := range map[int]int{1: 1, 3: 0} {
+		t.Run(fmt.Sprint(hung, " of 3 hang"), func(t *testing.T) {
 			t.Parallel()
-			hung, other := serving(t, hang), serving(t, c.other)
-			r := start(t, endpoints(hung, other))
-			front := r.proxy()
-			ctx, leave := context.WithCancel(t.Context())
-			var clients sync.WaitGroup
-			for sent := int64(1); r.inFlight()[hung.address] < 5 || other.requests.Load() == 0; sent++ {
-				other.metrics.Store(new(load(int(sent), 0))) // so that the hung server keeps being picked
-				clients.Go(func() { call(ctx, front, "POST", "/v1/completions", completion("m", "hi"), nil) })
-				r.eventually(func() bool { return hung.requests.Load()+other.requests.Load() == sent })
+			s := queues(t, 0, 3, 3)
+			r := start(t, "take_out_for = '1h'"+endpoints(s...))
+			for range 3 {
+				r.giveUpOn(18, s[:hung]...)
 			}
-			time.Sleep(1100 * time.Millisecond)
-			leave()
-			clients.Wait()
-			r.becomesIdle()
-			r.eventually(func() bool { return r.log.count(takenOut) == c.takeOut })
-			assert.Equal(t, c.takeOut == 0, r.metric("errors_total") == 0)
+			assert.Equal(t, want, r.log.count(takenOut))
+			assert.Zero(t, r.metric("errors_total"))
 		})
 	}
+}
+
+func TestManyClientsThatCancelAtOnceTakeNoServerOut(t *testing.T) {
+	t.Parallel()
+	s := queues(t, 0, 9)
+	r := start(t, endpoints(s...))
+	r.giveUpOn(9, s[0])
+	r.giveUpOn(9)
+	assert.Zero(t, r.log.count(takenOut))
+	assert.Equal(t, s[0].address, r.pick(hi, nil))
 }
 
 func TestAConnectionThatTheServerHasClosedIsNoFailure(t *testing.T) {
@@ -234,6 +349,19 @@ func TestAConnectionThatTheServerHasClosedIsNoFailure(t *testing.T) {
 	}
 	assert.Greater(t, s.requests.Load(), int64(100))
 	assert.Zero(t, r.metric("errors_total"))
+}
+
+func TestAChangeToAStoredConversationIsNeverSentTwice(t *testing.T) {
+	s := serving(t, func(w http.ResponseWriter, r *http.Request) {
+		if strings.HasSuffix(r.URL.Path, "/items") {
+			drop(w, r)
+		}
+		fmt.Fprint(w, `{"id": "conv_1"}`)
+	})
+	front := start(t, endpoints(s, secondChoice(t))).proxy()
+	post(front, "/v1/conversations", "{}", nil)
+	status, _ := post(front, "/v1/conversations/conv_1/items", "{}", nil)
+	assert.Equal(t, []int{502, 2}, []int{status, int(s.requests.Load())})
 }
 
 func TestASilentServerGivesA504(t *testing.T) {

@@ -59,24 +59,25 @@ func (l *line) isEmpty() bool { return len(l.waiters) == 0 }
 
 func (rt *Route) takesTurns() bool { return rt.kind != paths.Stored }
 
-// flowKey gives retries a tenant of their own. They have waited once, and so don't go to the back again.
+// flowKey ranks a retry just above the other requests of its priority, because it has had its wait.
 func (rt *Route) flowKey() flowKey {
-	if rt.attempts > 0 {
-		return flowKey{rt.request.Priority, "retries"}
-	}
-	return flowKey{rt.request.Priority, strconv.FormatUint(xxhash.Sum64String(rt.tenant), 16)}
+	return flowKey{2*rt.request.Priority + min(rt.attempts, 1), strconv.FormatUint(xxhash.Sum64String(rt.tenant), 16)}
 }
 
 // ticket has all that can make one request fit where another doesn't.
 func (rt *Route) ticket(id string) berth.Request {
-	s := &rt.search
-	wanted := fmt.Sprintf("%q %t %q %q %q", s.model, s.subset == nil, slices.Sorted(maps.Keys(s.subset)), s.owner, s.tried)
-	t := berth.Request{ID: id, Profile: rt.request.Profile, Demand: rt.request.Demand, Priority: rt.request.Priority}
-	t.Labels = map[string]string{tenantLabel: rt.flowKey().tenant}
+	s, flow := &rt.search, rt.flowKey()
+	wanted := fmt.Sprintf("%q %t %q %q %q %q", s.model, s.subset == nil, slices.Sorted(maps.Keys(s.subset)), s.owner, s.tried, s.shunned)
+	t := berth.Request{ID: id, Profile: rt.request.Profile, Demand: rt.request.Demand, Priority: flow.priority}
+	t.Labels = map[string]string{tenantLabel: flow.tenant}
 	t.Spec = map[string]json.RawMessage{"search": strconv.AppendUint(nil, xxhash.Sum64String(wanted), 10)}
-	if rt.router.profiles.hasFilters { // a filter may tell requests apart by anything
+	if rt.router.profiles.hasFilters {
 		maps.Copy(t.Labels, rt.request.Labels)
-		maps.Copy(t.Spec, rt.request.Spec)
+	}
+	for _, key := range rt.router.profiles.filteredSpec {
+		if value := rt.request.Spec[key]; value != nil {
+			t.Spec[key] = value
+		}
 	}
 	return t
 }

@@ -252,15 +252,21 @@ func TestARequestThatAFilterRefusesGoesWhenThePluginsChange(t *testing.T) {
 	assert.Equal(t, "waits", c.serve(1))
 }
 
-func TestARetryRespectsTheLimitAndWaitsForRoom(t *testing.T) {
-	bad, good := newServer(t, load(10, 0.9), answering(500, "")), serving(t, answering(200, "good"))
+func TestARetryWaitsForRoomAheadOfItsPriority(t *testing.T) {
+	bad, good := newServer(t, load(10, 0.9), nil), newServer(t, load(0, 0), nil)
 	r := start(t, oneAtATime+endpoints(bad, good))
-	front, running, answer := r.proxy(), r.occupy(hi), make(chan string)
-	go func() { _, text := ask(front); answer <- text }()
-	r.awaitWaiting(1)
-	assert.Zero(t, good.requests.Load())
+	running, retried, c := r.occupy(hi), r.occupy(hi), r.crowd()
+	c.send("takes the failed server's room", hi, from("a", ""))
+	c.send("b", hi, from("b", ""))
+	found := make(chan bool)
+	go func() { found <- retried.Retry(t.Context(), retried.FaultOf(500, nil)) }()
+	onFailed := <-c.outcomes
+	r.awaitWaiting(2)
 	running.Done()
-	assert.Equal(t, "good", <-answer)
+	assert.True(t, <-found)
+	assert.Equal(t, []string{bad.address, good.address}, []string{onFailed.route.Destinations[0], retried.Destinations[0]})
+	retried.Done()
+	assert.Equal(t, "b", c.serve(1))
 }
 
 func TestUnderRandomLoadNoServerPassesItsLimitAndNoneIdles(t *testing.T) {

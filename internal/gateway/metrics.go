@@ -67,6 +67,15 @@ func (m *metrics) forget(endpoint string) {
 	}
 }
 
+// countRetry leaves out an endpoint that has been removed, whose series would stay for good.
+func (p *pool) countRetry(model string, failedOn *endpoint) {
+	p.mu.RLock()
+	defer p.mu.RUnlock()
+	if p.endpoints[failedOn.address] != nil {
+		p.metrics.retries.WithLabelValues(model, failedOn.address).Inc()
+	}
+}
+
 func (p *pool) labelOf(model string) string {
 	p.mu.RLock()
 	defer p.mu.RUnlock()

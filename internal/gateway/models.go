@@ -36,7 +36,7 @@ func (r *Router) Answer(route paths.Route) ([]byte, error) {
 	return json.Marshal(list)
 }
 
-// modelEntries returns the entries by name. It returns false if there are servers, but none has given its list.
+// modelEntries returns the entries by name. It returns false if no server has given its list, unless the pool waits for its first server.
 func (p *pool) modelEntries() (entries map[string]jsontext.Value, known bool) {
 	p.mu.RLock()
 	defer p.mu.RUnlock()
@@ -52,7 +52,7 @@ func (p *pool) modelEntries() (entries map[string]jsontext.Value, known bool) {
 			entries[m.ID] = m.Entry
 		}
 	}
-	known = len(present) == 0 || len(entries) > 0
+	known = len(entries) > 0 || len(present) == 0 && p.config.Wait > 0
 	add := func(names []string) {
 		for _, name := range names {
 			if entries[name] == nil {

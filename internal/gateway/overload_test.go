@@ -32,15 +32,17 @@ const (
 // A countedServer notes how many requests a simulated server has.
 type countedServer struct {
 	http.Handler
-	now, most atomic.Int64
+	now  atomic.Int64
+	mu   sync.Mutex
+	most int64
 }
 
 func (s *countedServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if r.Method == http.MethodPost {
-		now := s.now.Add(1)
+		s.mu.Lock()
+		s.most = max(s.most, s.now.Add(1))
+		s.mu.Unlock()
 		defer s.now.Add(-1)
-		for most := s.most.Load(); now > most && !s.most.CompareAndSwap(most, now); most = s.most.Load() {
-		}
 	}
 	s.Handler.ServeHTTP(w, r)
 }
@@ -137,7 +139,7 @@ func overload(b *testing.B, keys string) {
 
 	var most int64
 	for _, s := range counted {
-		most = max(most, s.most.Load())
+		most = max(most, s.most)
 	}
 	require.True(b, keys == "" || most <= overloadSlots, "a server had %d requests", most)
 	for unit, value := range map[string]float64{

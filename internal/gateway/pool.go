@@ -53,6 +53,7 @@ type pool struct {
 
 	mu        sync.RWMutex
 	endpoints map[string]*endpoint
+	benched   map[*endpoint]bool
 	running   sync.WaitGroup
 	relisting relisting
 }

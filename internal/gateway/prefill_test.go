@@ -67,10 +67,11 @@ func TestWhoMayPrefill(t *testing.T) {
 	assert.Empty(t, alone.occupy(completion("m", longPrompt)).Prefiller(), "a server doesn't prefill for itself")
 }
 
+func failsWithPrefiller(w http.ResponseWriter, r *http.Request) {
+	answering(map[bool]int{true: 502, false: 200}[r.Header.Get(gateway.PrefillerHeader) != ""], "")(w, r)
+}
+
 func TestAFailureIsHeldAgainstWhicheverOfTheTwoServersCausedIt(t *testing.T) {
-	failsWithPrefiller := func(w http.ResponseWriter, r *http.Request) {
-		answering(map[bool]int{true: 502, false: 200}[r.Header.Get(gateway.PrefillerHeader) != ""], "")(w, r)
-	}
 	for name, first := range map[string]http.HandlerFunc{"prefill": failsWithPrefiller, "decode": answering(500, "")} {
 		decode, prefill := serving(t, first), newServer(t, load(0, 0), nil)
 		r := start(t, splitting+"take_out_for = '1h'"+endpoints(decode, secondChoice(t))+endpoints(prefill)+withRole("prefill"))
@@ -82,4 +83,17 @@ func TestAFailureIsHeldAgainstWhicheverOfTheTwoServersCausedIt(t *testing.T) {
 		assert.Equal(t, []bool{name == "decode", name == "prefill"}, []bool{r.endpoint(decode).Cordoned, r.endpoint(prefill).Cordoned}, name)
 		r.becomesIdle()
 	}
+}
+
+func TestWithoutRetriesAFailingPrefillServerIsStillTakenOut(t *testing.T) {
+	decode, prefill := serving(t, failsWithPrefiller), newServer(t, load(0, 0), nil)
+	r := start(t, splitting+"retries = 0\ntake_out_for = '1h'"+endpoints(decode)+endpoints(prefill)+withRole("prefill"))
+	front, statuses := r.proxy(), []int{}
+	for i := range 9 {
+		status, _ := post(front, "/v1/completions", completion("m", fmt.Sprint(i, longPrompt)), nil)
+		statuses = append(statuses, status)
+		r.becomesIdle()
+	}
+	assert.Equal(t, []int{502, 502, 502, 200, 502, 200, 502, 200, 200}, statuses)
+	assert.True(t, r.endpoint(prefill).Cordoned)
 }

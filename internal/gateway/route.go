@@ -23,9 +23,9 @@ type Route struct {
 	prefillFailed     bool
 	suspicion         suspicion
 
-	// These describe the response that the client gets. The status is 0 until that has begun.
+	// These describe the response that the client gets. The status is 0 until its headers have come.
 	status   int
-	received bool
+	hasBegun bool // set once a good answer's body has
 	tally    answer.Tally
 	newID    answer.IDFinder
 	label    string
@@ -59,7 +59,8 @@ func (rt *Route) ServedBy(address string) {
 		err := r.engine.Restore(berth.Reservation{Request: moved, Placements: []berth.Placement{{Candidate: address, Count: 1}}})
 		r.mu.RUnlock()
 		if err == nil {
-			r.end(rt.decode, true)
+			rt.suspicion.add(rt.decode, CauseConnect)
+			r.end(rt.decode, false)
 			rt.decode = r.begin(moved.ID, address)
 		}
 	})
@@ -70,37 +71,46 @@ func (rt *Route) Responded(status int) {
 	if rt.decode == nil || rt.status != 0 {
 		return
 	}
-	if rt.status = status; status >= http.StatusBadRequest {
+	if rt.status = status; status >= http.StatusMultipleChoices {
 		rt.suspicion.acquit()
-		return
 	}
-	rt.suspicion.convict()
-	rt.router.answerBegan(rt.decode)
-	rt.router.owners.note(rt.storedID, rt.decode.endpoint.address)
 }
 
 // Received tells of the next piece of the response's body, before the client is sent it.
+// An empty piece tells that the body is empty, or that the front will not see it.
 func (rt *Route) Received(piece []byte) {
-	if rt.decode == nil || len(piece) == 0 {
+	if rt.decode == nil {
 		return
 	}
 	r, e, now := rt.router, rt.decode.endpoint, time.Now()
 	e.heardAt.Store(now.UnixNano())
-	if !rt.decode.good {
+	switch {
+	case rt.status >= http.StatusMultipleChoices:
 		return
-	}
-	if !rt.received {
-		rt.received = true
-		r.metrics.observeFirstToken(rt.modelLabel(), e.address, answer.IsStream(piece), now.Sub(rt.arrived))
-		if rt.prefill != nil {
-			rt.prefill.endpoint.heardAt.Store(now.UnixNano())
-			r.answerBegan(rt.prefill)
-			rt.releasePrefill(false)
-		}
+	case rt.isErrorInDisguise(piece):
+		rt.Fail(errorInDisguise)
+		return
+	case !rt.hasBegun:
+		rt.answerBegan(now, answer.IsStream(piece))
 	}
 	rt.tally.Add(piece)
 	if rt.kind.Stores() {
 		r.owners.note(rt.newID.Add(piece), e.address)
+	}
+}
+
+func (rt *Route) answerBegan(now time.Time, isStream bool) {
+	r, address := rt.router, rt.decode.endpoint.address
+	rt.hasBegun = true
+	rt.suspicion.convict()
+	r.retryBudget.answerBegan()
+	r.answerBegan(rt.decode)
+	r.owners.note(rt.storedID, address)
+	r.metrics.observeFirstToken(rt.modelLabel(), address, isStream, now.Sub(rt.arrived))
+	if rt.prefill != nil {
+		rt.prefill.endpoint.heardAt.Store(now.UnixNano())
+		r.answerBegan(rt.prefill)
+		rt.releasePrefill(true)
 	}
 }
 
@@ -109,37 +119,33 @@ func (rt *Route) Done() {
 	if rt == nil {
 		return
 	}
-	if a := rt.decode; a != nil && rt.status == 0 {
-		a.endpoint.abandonedAt.Store(time.Now().UnixNano())
-		if rt.router.seemsHung(a) {
-			rt.Fail(&Fault{CauseTimeout, errClientGaveUp})
-		}
+	if rt.decode != nil && !rt.hasBegun && rt.status < http.StatusMultipleChoices {
+		rt.noteClientLeft()
 	}
-	rt.release(false)
+	rt.release(rt.decode != nil && rt.decode.progress != failed)
 	rt.suspicion.close()
-	rt.suspicion.acquit()
 }
 
 // release ends the present attempt, if there is one.
-func (rt *Route) release(failed bool) {
+func (rt *Route) release(promptWasRead bool) {
 	a, r := rt.decode, rt.router
 	if a == nil {
 		return
 	}
-	if rt.received && rt.kind.HasTokens() {
+	if rt.hasBegun && rt.kind.HasTokens() {
 		prompt, output := rt.tally.Tokens(rt.promptTokens)
 		r.metrics.countTokens(rt.modelLabel(), a.endpoint.address, prompt, output)
 	}
-	rt.releasePrefill(failed)
+	rt.releasePrefill(promptWasRead)
 	rt.decode = nil
 	r.inFlight.Leave("")
-	r.freeRoom(func() { r.end(a, failed) })
+	r.freeRoom(func() { r.end(a, promptWasRead) })
 }
 
-func (rt *Route) releasePrefill(failed bool) {
+func (rt *Route) releasePrefill(promptWasRead bool) {
 	if a, r := rt.prefill, rt.router; a != nil {
 		rt.prefill = nil
-		r.freeRoom(func() { r.end(a, failed) })
+		r.freeRoom(func() { r.end(a, promptWasRead) })
 	}
 }
 

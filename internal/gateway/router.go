@@ -21,12 +21,12 @@ import (
 // A Router picks endpoints, and counts the requests that are on each.
 type Router struct {
 	pool
-	transport *http.Transport
-	stop      func()
-	lastID    atomic.Uint64
-	inFlight  guard.Lanes
-	budget    budget
-	owners    owners
+	transport   *http.Transport
+	stop        func()
+	lastID      atomic.Uint64
+	inFlight    guard.Lanes
+	retryBudget retryBudget
+	owners      owners
 
 	// picking is a lock around scheduling, which is taken before the pool's. Requests are scheduled one at a time,
 	// so that each request in a burst sees the reservations of those before it. It is a channel so that a
@@ -39,6 +39,8 @@ type Router struct {
 // profileFacts is what the router must know of the plugins that are loaded.
 type profileFacts struct {
 	hasFilters, prefillHasFilters bool
+	// filteredSpec has the keys of the gateway's spec that a filter of the decode profile may read.
+	filteredSpec []string
 	// prefixScorer is the name under which the decode profile has prefix-cache.
 	prefixScorer string
 }
@@ -50,8 +52,11 @@ func New(c *berth.GatewayConfig, pods Pods, logger hclog.Logger) (*Router, error
 		return nil, err
 	}
 	r := &Router{
-		pool:      pool{config: c, logger: logger, metrics: newMetrics(c), endpoints: map[string]*endpoint{}, news: make(chan struct{}, 1)},
-		transport: scrape.NewTransport(), inFlight: guard.Lanes{Width: c.MaxConcurrent}, budget: newBudget(), owners: newOwners(),
+		pool: pool{
+			config: c, logger: logger, metrics: newMetrics(c),
+			endpoints: map[string]*endpoint{}, benched: map[*endpoint]bool{}, news: make(chan struct{}, 1),
+		},
+		transport: scrape.NewTransport(), inFlight: guard.Lanes{Width: c.MaxConcurrent}, owners: newOwners(),
 		picking: make(chan struct{}, 1),
 	}
 	var err error
@@ -95,6 +100,11 @@ func (r *Router) Reloaded(plugins []berth.PluginInfo) {
 	for _, p := range plugins {
 		filters := slices.Contains(p.Roles, "filter")
 		facts.hasFilters = facts.hasFilters || filters && p.Profile == r.config.Profile
+		for _, key := range []string{specPrefix, specPromptTokens} {
+			if declared := p.Manifest.SpecKeys; filters && p.Profile == r.config.Profile && (declared == nil || slices.Contains(declared, key)) {
+				facts.filteredSpec = append(facts.filteredSpec, key)
+			}
+		}
 		facts.prefillHasFilters = facts.prefillHasFilters || filters && p.Profile == r.config.PrefillProfile
 		if p.Profile == r.config.Profile && p.Manifest.Name == "prefix-cache" {
 			facts.prefixScorer = p.Name

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -90,7 +91,7 @@ func TestAStoredResponseIsAskedForWhereItIs(t *testing.T) {
 	front := r.proxy()
 	for i := range 10 {
 		_, text := post(front, "/v1/responses", `{"model": "m", "input": "`+[]string{"hi", "stream"}[i%2]+`"}`, nil)
-		id := strings.FieldsFunc(text[strings.Index(text, "resp_"):], func(r rune) bool { return r == '"' })[0]
+		id := regexp.MustCompile(`resp_\w+`).FindString(text)
 		read, _ := get(front, "/v1/responses/"+id)
 		cancelled, _ := post(front, "/v1/responses/"+id+"/cancel", "", nil)
 		continued, _ := post(front, "/v1/responses", fmt.Sprintf(`{"model": "m", "input": "more", "previous_response_id": %q}`, id), nil)

@@ -27,9 +27,9 @@ func checkSettings(c *berth.GatewayConfig) error {
 	return nil
 }
 
-// priorityOf takes any number that the settings may have, and returns one that the engine takes.
+// priorityOf takes any number that the settings may have, and returns one that the engine takes even when it is doubled.
 func priorityOf(c *berth.GatewayConfig, objective string) int {
-	return min(max(c.Priorities[objective], math.MinInt32), math.MaxInt32)
+	return min(max(c.Priorities[objective], math.MinInt32/2), math.MaxInt32/2)
 }
 
 func checkRole(c *berth.GatewayConfig, labels map[string]string) error {

@@ -124,7 +124,7 @@ func (p *pool) setReach(e *endpoint, r reach, cause error) {
 		p.logger.Warn("an endpoint is taken out until it answers again", "endpoint", e.address, "error", cause)
 	}
 	if r == absent { // what starts at this address next is another process
-		e.health.reset()
+		p.forgetHealth(e)
 		e.catalog.forgetAdapters(e.group)
 	}
 	e.reach = r

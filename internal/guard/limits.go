@@ -106,7 +106,7 @@ func (b *Bodies) tooLarge() error {
 func (b *Bodies) addBytes(bytes int) error {
 	total := b.bytesInUse.Add(int64(bytes))
 	if (total-b.Spare)/bodiesAtOnce > b.Limit {
-		return &Refusal{http.StatusTooManyRequests, "too many large bodies are under way; try again shortly"}
+		return &Refusal{http.StatusTooManyRequests, fmt.Sprintf("too many large bodies are under way, which may add up to %d times max_body; try again shortly", bodiesAtOnce)}
 	}
 	return nil
 }

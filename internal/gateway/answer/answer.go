@@ -5,6 +5,7 @@ package answer
 import (
 	"bytes"
 	"cmp"
+	"regexp"
 	"strconv"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -24,9 +25,29 @@ func IsStream(first []byte) bool {
 	return bytes.HasPrefix(first, []byte("data:")) || bytes.HasPrefix(first, []byte("event:")) || bytes.HasPrefix(first, []byte(":"))
 }
 
-// IsErrorEvent reports whether a stream begins with an error. A server that has already sent its status reports a failure so.
-func IsErrorEvent(first []byte) bool {
-	return bytes.HasPrefix(first, []byte(`data: {"error"`)) || bytes.HasPrefix(first, []byte("event: error")) || bytes.HasPrefix(first, []byte("error: {"))
+// errorMarks begin the events with which a server reports a failure after it has sent its status. Generated text
+// cannot have them, because its quotes and line ends are escaped.
+var errorMarks = [][]byte{[]byte(`data: {"error"`), []byte(`error: {"`), []byte("event: error\n")}
+
+var (
+	errorObject  = regexp.MustCompile(`^\{"error": ?[{"]`)
+	blamesClient = regexp.MustCompile(`"code": ?4\d\d\b|"invalid_request_error"`)
+)
+
+// HasServerError reports whether a piece of a stream has an error that doesn't call itself the client's fault.
+func HasServerError(piece []byte) bool {
+	for _, mark := range errorMarks {
+		if at := bytes.Index(piece, mark); at >= 0 && (at == 0 || piece[at-1] == '\n') {
+			return !blamesClient.Match(piece[at:])
+		}
+	}
+	return false
+}
+
+// IsErrorPage reports whether a response begins as a web page, or as an error that doesn't call itself the client's fault.
+func IsErrorPage(first []byte) bool {
+	first = bytes.TrimSpace(first)
+	return bytes.HasPrefix(first, []byte("<")) || errorObject.Match(first) && !blamesClient.Match(first)
 }
 
 // A Tally counts the tokens of a response. The zero value is ready.

@@ -56,3 +56,16 @@ func TestOnlyTheResponsesOwnIDIsFound(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyAnErrorEventThatIsNotTheClientsFaultCounts(t *testing.T) {
+	for piece, want := range map[string]bool{
+		`data: {"error": {"message": "the engine is dead", "code": 500}}`: true,
+		"data: {}\n\nevent: error\ndata: {\"type\": \"error\"}":           true,
+		`error: {"code":500}`: true,
+		`data: {"error": {"message": "too long", "code": 400}}`:                  false,
+		`data: {"error": {"type": "invalid_request_error"}}`:                     false,
+		`data: {"text": "\ndata: {\"error\": 1} and \nevent: error\n, it says"}`: false,
+	} {
+		assert.Equal(t, want, answer.HasServerError([]byte(piece)), piece)
+	}
+}

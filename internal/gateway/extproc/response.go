@@ -22,10 +22,13 @@ func (c *conversation) responseHeaders(h *pb.HttpHeaders, servedBy string) answe
 			c.route.ServedBy(servedBy)
 		}
 		code, _ := strconv.Atoi(headerIn(h.GetHeaders().GetHeaders(), ":status"))
-		if fault := c.route.FaultOf(code); fault != nil {
+		if fault := c.route.FaultOf(code, nil); fault != nil {
 			c.route.Fail(fault)
 		} else {
 			c.route.Responded(cmp.Or(code, http.StatusOK))
+		}
+		if h.GetEndOfStream() || !c.seesEachPiece() {
+			c.route.Received(nil)
 		}
 	}
 	c.releaseIf(h.GetEndOfStream())
@@ -50,11 +53,15 @@ func (c *conversation) releaseIf(ended bool) {
 	}
 }
 
-// limitSilence sets the time by which more of the response must come. In other modes than the streamed ones,
-// the gateway hears nothing while a response flows, so only Envoy can tell that it has stopped.
+func (c *conversation) seesEachPiece() bool {
+	return c.responseMode == fullDuplex || c.responseMode == streamed
+}
+
+// limitSilence sets the time by which more of the response must come. If the gateway hears
+// nothing while a response flows, only Envoy can tell that it has stopped.
 func (c *conversation) limitSilence(deadline *time.Timer) {
 	switch {
-	case c.responseMode != fullDuplex && c.responseMode != streamed:
+	case !c.seesEachPiece():
 		deadline.Stop()
 	case c.bodyBegan:
 		deadline.Reset(c.config.IdleTimeout)

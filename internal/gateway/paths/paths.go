@@ -33,6 +33,8 @@ type Route struct {
 	ID string
 	// Exposed is set if the proxy forwards the route. Behind Envoy, a path may have any prefix, so there Envoy decides that.
 	Exposed bool
+	// Writes is set for an [Unknown] or a [Stored] route whose method may change something.
+	Writes bool
 }
 
 // Generates reports whether a route reads a prompt and then writes text.
@@ -54,9 +56,12 @@ var outsideV1 = []string{
 
 // A path administers a server if one of its segments has one of these words, as /v1/load_lora_adapter and /reset_prefix_cache do.
 var administrativeWords = []string{
-	"abort", "adapter", "adapters", "admin", "cache", "configure", "internal", "load", "lora", "memory", "pause", "profile", "props",
-	"reset", "resume", "rpc", "scale", "server", "shutdown", "sleep", "slots", "unload", "wake", "weight", "weights",
+	"abort", "adapter", "adapters", "admin", "cache", "clear", "configure", "flush", "freeze", "hicache", "internal", "load", "lora", "memory",
+	"pause", "profile", "props", "reset", "resume", "rpc", "scale", "server", "shutdown", "sleep", "slots", "slow", "unload", "wake", "weight", "weights",
 }
+
+// readingMethods has "" for a proxy that doesn't pass the method on.
+var readingMethods = []string{"", http.MethodGet, http.MethodHead, http.MethodOptions}
 
 var kindsBySuffix = []struct {
 	suffix string
@@ -95,14 +100,15 @@ func Parse(method, target string) Route {
 	if route.Kind == Administration {
 		return Route{Kind: Administration}
 	}
+	route.Writes = (route.Kind == Unknown || route.Kind == Stored) && !slices.Contains(readingMethods, method)
 	return route
 }
 
 func kindOfModels(method string) Kind {
-	switch method {
-	case http.MethodGet, "":
+	switch {
+	case method == http.MethodGet || method == "":
 		return Models
-	case http.MethodHead, http.MethodOptions:
+	case slices.Contains(readingMethods, method):
 		return Other
 	}
 	return Administration

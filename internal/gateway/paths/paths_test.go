@@ -30,7 +30,7 @@ func TestWhatARouteIsFor(t *testing.T) {
 		"GET /v1/models/org%2Flora-7b":             {Kind: paths.Models, ID: "org/lora-7b", Exposed: true},
 		"POST /v1/responses":                       {Kind: paths.Responses, Exposed: true},
 		"POST /v1/responses/input_tokens":          {Kind: paths.Other, Exposed: true},
-		"POST /v1/responses/resp_load0/cancel":     {Kind: paths.Stored, ID: "resp_load0", Exposed: true},
+		"POST /v1/responses/resp_load0/cancel":     {Kind: paths.Stored, ID: "resp_load0", Exposed: true, Writes: true},
 		"GET /v1/conversations/conv_1/items?all=1": {Kind: paths.Stored, ID: "conv_1", Exposed: true},
 	} {
 		assert.Equal(t, want, parse(request), request)

@@ -69,7 +69,6 @@ func Parse(kind paths.Kind, contentType string, data []byte) (Prompt, error) {
 	if err := decode(data, &b); err != nil {
 		return Prompt{}, err
 	}
-	// A route that the gateway doesn't know might administer the server, unless it is given a model and a prompt.
 	if kind == paths.Unknown && b.Model == "" {
 		return Prompt{}, errors.New("model is missing")
 	}

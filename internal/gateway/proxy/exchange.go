@@ -3,21 +3,18 @@ package proxy
 import (
 	"bytes"
 	"context"
-	"errors"
 	"io"
 	"net/http"
 	"net/http/httptrace"
 	"sync/atomic"
+	"time"
 
 	"github.com/berth-scheduler/berth/internal/gateway"
-	"github.com/berth-scheduler/berth/internal/gateway/answer"
 	"github.com/berth-scheduler/berth/internal/gateway/scrape"
 )
 
 // maxErrorBytes is the most that is kept of a server's error while the request is tried elsewhere.
 const maxErrorBytes = 1 << 20
-
-var errErrorEvent = errors.New("its stream began with an error")
 
 // An exchange sends one request to endpoints until one answers it. The client is sent nothing
 // before the first byte of that answer's body, so every failure up to then can be hidden from it.
@@ -25,6 +22,8 @@ type exchange struct {
 	proxy *Proxy
 	route *gateway.Route
 	body  *heldBody
+	// needsFresh is set if the request must not risk a connection that has been used before.
+	needsFresh bool
 	// lastError is the latest error that a server gave. The client gets it if no other server does better.
 	lastError *http.Response
 }
@@ -66,21 +65,18 @@ func (x *exchange) attempt(r *http.Request, body *bodyReader) (*http.Response, *
 	if err == nil && response.StatusCode == http.StatusSwitchingProtocols { // a WebSocket, which the proxy only passes on
 		s.timer.Stop()
 		x.route.Responded(response.StatusCode)
+		x.route.Received(nil)
 		return response, nil
 	}
 	if err == nil {
-		err = s.begin(response.Body)
+		err = s.begin(response)
 	}
 	if err != nil {
 		defer s.Close()
 		return nil, s.faultOf(err)
 	}
 	response.Body = s
-	fault := x.route.FaultOf(response.StatusCode)
-	if fault == nil && response.StatusCode == http.StatusOK && answer.IsErrorEvent(s.first) {
-		fault = &gateway.Fault{Cause: gateway.CauseStatus, Err: errErrorEvent}
-	}
-	if fault != nil {
+	if fault := x.route.FaultOf(response.StatusCode, s.first); fault != nil {
 		x.keepError(response)
 		return nil, fault
 	}
@@ -96,15 +92,22 @@ func (x *exchange) keepError(response *http.Response) {
 	}
 }
 
-// send repeats a request on a new connection if an old one ends without a word. A server may close a
+// send repeats a request on a new connection if an old one ends at once and without a word. A server may close a
 // connection just as it is used again, as llama.cpp does after each stream. That is no failure.
 func (x *exchange) send(ctx context.Context, r *http.Request, body *bodyReader) (*http.Response, error) {
+	const atOnce = time.Second
+	if x.needsFresh {
+		return x.proxy.fresh.RoundTrip(x.outgoing(ctx, r, body))
+	}
+	x.needsFresh = true // for any retry, so that a request is repeated like this at most once
 	var reused, answered atomic.Bool
+	began := time.Now()
 	response, err := x.proxy.pooled.RoundTrip(x.outgoing(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
 		GotConn:              func(c httptrace.GotConnInfo) { reused.Store(c.Reused) },
 		GotFirstResponseByte: func() { answered.Store(true) },
 	}), r, body))
-	if err == nil || !reused.Load() || answered.Load() || ctx.Err() != nil || scrape.FailedToConnect(err) || x.proxy.config.Retries == 0 {
+	wasClosed := err != nil && reused.Load() && !answered.Load() && ctx.Err() == nil && !scrape.FailedToConnect(err) && time.Since(began) < atOnce
+	if !wasClosed || x.proxy.config.Retries == 0 {
 		return response, err
 	}
 	if body = x.body.reader(); body == nil {

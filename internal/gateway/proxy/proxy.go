@@ -84,7 +84,7 @@ func (p *Proxy) serve(w *clientWriter, r *http.Request) error {
 	defer route.Done()
 	forwarder := httputil.ReverseProxy{
 		Rewrite:       func(r *httputil.ProxyRequest) { p.rewrite(r, target) },
-		Transport:     &exchange{proxy: p, route: route, body: body},
+		Transport:     &exchange{proxy: p, route: route, body: body, needsFresh: target.Writes},
 		FlushInterval: -1,
 		ErrorLog:      log.New(io.Discard, "", 0), // it would log routine disconnects; the route logs the failures
 		ErrorHandler:  refuse,

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"io"
+	"net/http"
+	"slices"
 	"time"
 
 	"github.com/berth-scheduler/berth"
@@ -11,8 +13,12 @@ import (
 	"github.com/berth-scheduler/berth/internal/gateway/scrape"
 )
 
-// firstBytes is enough to tell a stream that begins with an error.
-const firstBytes = 512
+const (
+	// firstBytes is enough to tell a stream that begins with an error.
+	firstBytes = 512
+	// A JSON answer of up to wholeBytes is read to its end before the client is sent any of it. A part of it would be of no use.
+	wholeBytes = 1 << 20
+)
 
 // A stream is the body of a server's response. It ends the call if the server is silent for too long,
 // and tells the route what arrives.
@@ -25,9 +31,9 @@ type stream struct {
 	route  *gateway.Route
 
 	body io.ReadCloser // nil until the response has come
-	// first is what begin has read, and afterFirst is the error that came with it.
-	first      []byte
-	afterFirst error
+	// first is what begin has read.
+	first   []byte
+	isEmpty bool
 	// isAnswer is set once this is the response that the client gets.
 	isAnswer bool
 }
@@ -40,12 +46,19 @@ func newStream(client context.Context, route *gateway.Route, c *berth.GatewayCon
 }
 
 // begin waits for the first byte of the body, or for its end.
-func (s *stream) begin(body io.ReadCloser) error {
-	s.body, s.first = body, make([]byte, firstBytes)
-	n, err := io.ReadAtLeast(body, s.first, 1)
-	s.timer.Stop()
-	if s.first = s.first[:n]; err == io.EOF { //nolint:errorlint // as a reader returns it
-		s.afterFirst, err = io.EOF, nil
+func (s *stream) begin(response *http.Response) error {
+	defer s.timer.Stop()
+	s.body, s.first = response.Body, make([]byte, firstBytes)
+	n, err := io.ReadAtLeast(s.body, s.first, 1)
+	s.first = s.first[:n]
+	if errors.Is(err, io.EOF) {
+		s.isEmpty = true
+		return nil
+	}
+	if length := int(response.ContentLength); err == nil && s.first[0] == '{' && length > n && length <= wholeBytes {
+		s.timer.Reset(s.idle)
+		s.first = slices.Grow(s.first, length-n)[:length]
+		_, err = io.ReadFull(s.body, s.first[n:])
 	}
 	return err
 }
@@ -55,8 +68,8 @@ func (s *stream) Read(into []byte) (n int, err error) {
 	case len(s.first) > 0:
 		n = copy(into, s.first)
 		s.first = s.first[n:]
-	case s.afterFirst != nil:
-		return 0, s.afterFirst
+	case s.isEmpty:
+		err = io.EOF
 	default:
 		// The timer runs only here, so a client that reads slowly is not held against the server.
 		s.timer.Reset(s.idle)
@@ -64,7 +77,9 @@ func (s *stream) Read(into []byte) (n int, err error) {
 		s.timer.Stop()
 	}
 	if s.isAnswer {
-		s.route.Received(into[:n])
+		if n > 0 || errors.Is(err, io.EOF) {
+			s.route.Received(into[:n])
+		}
 		if err != nil && !errors.Is(err, io.EOF) && s.client.Err() == nil {
 			s.route.Fail(s.faultOf(err))
 		}

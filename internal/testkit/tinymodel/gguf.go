@@ -5,10 +5,12 @@ import (
 	"encoding/binary"
 )
 
+// alignment is GGUF's default for the start of each tensor.
+const alignment = 32
+
 // These numbers are fixed by the GGUF format.
 const (
-	version   uint32 = 3
-	alignment        = 32
+	version uint32 = 3
 
 	typeUint32  uint32 = 4
 	typeInt32   uint32 = 5
