@@ -4,11 +4,13 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 
@@ -72,6 +74,39 @@ func TestTheInferenceExample(t *testing.T) {
 	assert.NotContains(t, d.logged(), "private")
 }
 
+func TestTheGatewayFollowsAServersKeyFileAndRefusesWaitingRequestsWhenItStops(t *testing.T) {
+	var up atomic.Bool
+	up.Store(true)
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if !up.Load() {
+			w.WriteHeader(http.StatusServiceUnavailable)
+		}
+		fmt.Fprint(w, r.Header.Get("Authorization"))
+	}))
+	defer server.Close()
+	dir, api, proxy := t.TempDir(), freeAddress(t), freeAddress(t)
+	write(t, dir, "key", []byte("first\n"))
+	config := write(t, dir, "berth.toml", fmt.Appendf(nil, `
+		server = { listen = %q }
+		gateway = { listen = %q, wait = "1h", endpoints = [{ addresses = [%q], api_key_file = "key" }] }`, api, proxy, server.Listener.Addr()))
+	d := launch(t, dir, command("serve", "-c", config))
+	d.url = "http://" + api
+	d.eventually(func() bool { return strings.Contains(d.logged(), "key=server.listen") })
+	front := &daemon{t: t, url: "http://" + proxy, client: d.client, header: http.Header{}}
+	const body = `{"model": "m", "prompt": "hi"}`
+	assert.Equal(t, "Bearer first", front.try("POST /v1/completions", body).body)
+	write(t, dir, "key", []byte("second\n"))
+	d.eventually(func() bool { return front.try("POST /v1/completions", body).body == "Bearer second" })
+
+	up.Store(false)
+	d.eventually(func() bool { return d.metric(`berth_gateway_endpoints{state="unreachable"}`) == 1 })
+	refusal := make(chan string)
+	go func() { refusal <- front.try("POST /v1/completions", body).body }()
+	d.eventually(func() bool { return d.metric(`berth_gateway_requests_waiting{model="other"}`) == 1 })
+	assert.Zero(t, d.stop(syscall.SIGTERM))
+	assert.Contains(t, <-refusal, "the gateway is stopping")
+}
+
 func TestTheExampleForEnvoyFitsItsAPI(t *testing.T) {
 	check := exec.Command("go", "run", ".", filepath.Join(plugintest.Root(), "examples", "inference", "envoy.yaml"))
 	check.Dir = filepath.Join("testdata", "envoy")
@@ -83,14 +118,20 @@ func TestTheExampleForEnvoyFitsItsAPI(t *testing.T) {
 func TestBadGatewaySettingsAreRefused(t *testing.T) {
 	const one = "\n[[gateway.endpoints]]\naddresses = ['127.0.0.1:1']\n"
 	for settings, want := range map[string]string{
-		"":                                        "there are no endpoints",
-		"listen = ':7080'" + one:                  "other machines can reach",
-		"ext_proc = ':9002'" + one:                "other machines can reach",
-		"profile = 'mine'" + one:                  "gateway.profile: there is no such profile",
-		"body_mode = 'streamed'" + one:            "body_mode is",
-		one + "engine = 'tgi'":                    `endpoints[0]: engine is "tgi"`,
-		one + "dns = 'localhost:1'":               "want one of addresses, dns and selector",
-		one + "metrics = { queue_depth = 'a b' }": "metrics.queue_depth is",
+		"":                               "there are no endpoints",
+		"listen = ':7080'" + one:         "other machines can reach",
+		"ext_proc = ':9002'" + one:       "other machines can reach",
+		"profile = 'mine'" + one:         "gateway.profile: there is no such profile",
+		"prefill_profile = 'mine'" + one: "gateway.prefill_profile: there is no such profile",
+		"prefill_profile = 'prefill'" + one + "labels = { 'llm-d.ai/role' = 'prefil' }": `llm-d.ai/role is "prefil"`,
+		"retries = -1" + one:                                        "retries is -1",
+		"wait = 60" + one:                                           "gateway.wait: found 60; want a duration",
+		"max_in_flight = 0" + one:                                   "want a whole number above 0",
+		one + "api_key_file = 'missing'":                            "api_key_file: ",
+		"body_mode = 'streamed'" + one:                              "body_mode is",
+		one + "engine = 'tgi'":                                      `endpoints[0]: engine is "tgi"`,
+		one + "dns = 'localhost:1'":                                 "want one of addresses, dns and selector",
+		one + "metrics = { queue_depth = 'a b' }":                   "metrics.queue_depth is",
 		"[[gateway.endpoints]]\naddresses = ['http://127.0.0.1:1']": "want a host and a port",
 	} {
 		r := run(t, "", "check", "-c", write(t, t.TempDir(), "berth.toml", fmt.Append(nil, "[gateway]\n", settings)))

@@ -61,11 +61,18 @@ func (p *pool) attemptFailed(a *attempt, f *Fault) {
 
 // end gives up the reservation. If the server may never have read the prompt, it is aborted, so that plugins don't take the prompt to be cached there.
 func (p *pool) end(a *attempt, promptWasRead bool) {
+	p.noteEnd(a)
 	release := p.engine.Abort
 	if promptWasRead {
 		release = p.engine.Release
 	}
 	_ = release(a.id) // fails only once the engine is closed
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.removeIfDrained(a.endpoint.address)
+}
+
+func (p *pool) noteEnd(a *attempt) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	switch h := &a.endpoint.health; {
@@ -75,5 +82,4 @@ func (p *pool) end(a *attempt, promptWasRead bool) {
 		p.setStanding(a.endpoint, dueForTrial)
 	}
 	p.judgeBenched(a)
-	p.removeIfDrained(a.endpoint.address)
 }

@@ -40,7 +40,8 @@ const (
 // learn reports whether the catalog has changed. It must then be indexed again.
 func (c *catalog) learn(facts scrape.Facts, l *listing) (changed bool) {
 	if names := slices.Sorted(slices.Values(facts.Models)); len(names) > 0 && !slices.Equal(names, c.inMetrics) {
-		c.inMetrics, changed = names, true
+		// Another model has other adapters.
+		c.inMetrics, c.seenAdapters, c.adapterSlots, changed = names, nil, 0, true
 	}
 	if slots := facts.Metrics[scrape.MaxAdapters]; slots > 0 && slots != c.adapterSlots {
 		c.adapterSlots, changed = slots, true
@@ -71,11 +72,6 @@ func (c *catalog) learnListing(l *listing) (changed bool) {
 	}
 	c.listed, c.deniesList = l.models, false
 	return changed
-}
-
-func (c *catalog) forgetAdapters(g *group) {
-	c.seenAdapters, c.adapterSlots = nil, 0
-	c.index(g)
 }
 
 func (c *catalog) index(g *group) {

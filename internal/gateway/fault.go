@@ -94,14 +94,13 @@ func (rt *Route) isErrorInDisguise(piece []byte) bool {
 	return answer.HasServerError(piece) || !rt.hasBegun && rt.kind.HasTokens() && answer.IsErrorPage(piece)
 }
 
-// Fail ends the present attempt.
+// Fail ends the present attempt, for a request that will not be tried again.
 func (rt *Route) Fail(f *Fault) {
 	if rt.decode == nil {
 		return
 	}
-	if f.Cause != causeNotStored {
-		rt.noteFault(f)
-	}
+	rt.noteFault(f)
+	rt.suspicion.close()
 	rt.release(rt.hasBegun)
 }
 
@@ -115,6 +114,9 @@ func (rt *Route) culprit(f *Fault) *attempt {
 }
 
 func (rt *Route) noteFault(f *Fault) {
+	if f.Cause == causeNotStored {
+		return
+	}
 	r, a, model := rt.router, rt.culprit(f), rt.modelLabel()
 	r.logger.Warn("a request failed on an endpoint", "endpoint", a.endpoint.address, "model", model, "cause", string(f.Cause), "error", f.Err)
 	r.metrics.errors.WithLabelValues(model, a.endpoint.address, string(f.Cause)).Inc()

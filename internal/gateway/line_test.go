@@ -65,6 +65,12 @@ func (c crowd) serve(requests int) string {
 	return strings.Join(names, ", ")
 }
 
+// overflow sends a request to a full line, and returns the outcome of the one that has to go.
+func (c crowd) overflow(name, body string, header http.Header) string {
+	c.send(name, body, header)
+	return c.serve(1)
+}
+
 func (r rig) occupy(body string) *gateway.Route {
 	route, err := r.route(body, nil)
 	require.NoError(r.t, err)
@@ -112,12 +118,13 @@ func TestARequestThatCannotGoHoldsUpNoOtherOfItsTenant(t *testing.T) {
 func TestAFullLineDropsTheNewestRequestOfWhoeverHasMostWaiting(t *testing.T) {
 	c := start(t, oneAtATime+"max_waiting = 3"+endpoints(queues(t, 0)...)).crowd()
 	running := c.occupy(hi)
-	for _, name := range []string{"a0", "a1", "a2", "a3", "b0"} {
-		c.send(name, hi, from(name[:1], ""))
+	for _, name := range []string{"a0", "a1", "a2"} {
+		c.send(name, hi, from("a", ""))
 	}
-	c.send("batch", hi, from("c", "batch"))
-	c.send("chat", hi, from("a", "chat"))
-	assert.Equal(t, "a3 429, a2 429, batch 429, a1 429", c.serve(4))
+	assert.Equal(t, "a3 429", c.overflow("a3", hi, from("a", "")))
+	assert.Equal(t, "a2 429", c.overflow("b0", hi, from("b", "")))
+	assert.Equal(t, "batch 429", c.overflow("batch", hi, from("c", "batch")))
+	assert.Equal(t, "a1 429", c.overflow("chat", hi, from("a", "chat")))
 	running.Done()
 	assert.Equal(t, "chat, a0, b0", c.serve(3))
 	assert.Equal(t, 4.0, c.metric("refusals_total", "saturated"))
@@ -131,9 +138,8 @@ func TestTheBytesThatWaitAreLimited(t *testing.T) {
 	}
 	c.send("a0", large, from("a", ""))
 	c.send("a1", large, from("a", ""))
-	c.send("huge", completion("m", strings.Repeat("x", 2500)), from("c", "chat"))
-	c.send("c0", large, from("c", ""))
-	assert.Equal(t, "huge 429, a1 429", c.serve(2))
+	assert.Equal(t, "huge 429", c.overflow("huge", completion("m", strings.Repeat("x", 2500)), from("c", "chat")))
+	assert.Equal(t, "a1 429", c.overflow("c0", large, from("c", "")))
 	running.Done()
 	assert.Equal(t, "small, a0, c0, small, small", c.serve(5))
 }

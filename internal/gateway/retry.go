@@ -24,15 +24,17 @@ func (rt *Route) Retry(ctx context.Context, f *Fault) bool {
 	if !isFree && rt.retries > 0 {
 		r.retryBudget.retryFailed()
 	}
-	allowed := rt.attempts+1 < maxAttempts && (isFree || rt.mayRetry(f))
-	rt.Fail(f)
-	if !allowed {
+	if rt.attempts+1 == maxAttempts || !isFree && !rt.mayRetry(f) {
+		rt.Fail(f)
 		return false
 	}
+	rt.noteFault(f)
+	rt.release(false)
 	if rt.attempts++; !isFree {
 		rt.retries++
 	}
 	if !rt.findElsewhere(ctx, failedOn, f) {
+		rt.suspicion.close()
 		return false
 	}
 	if f.Cause != causeNotStored {

@@ -122,8 +122,8 @@ func (rt *Route) Done() {
 	if rt.decode != nil && !rt.hasBegun && rt.status < http.StatusMultipleChoices {
 		rt.noteClientLeft()
 	}
-	rt.release(rt.decode != nil && rt.decode.progress != failed)
 	rt.suspicion.close()
+	rt.release(rt.decode != nil && rt.decode.progress != failed)
 }
 
 // release ends the present attempt, if there is one.

@@ -125,7 +125,6 @@ func (p *pool) setReach(e *endpoint, r reach, cause error) {
 	}
 	if r == absent { // what starts at this address next is another process
 		p.forgetHealth(e)
-		e.catalog.forgetAdapters(e.group)
 	}
 	e.reach = r
 	p.tellEligibilityChanged()
