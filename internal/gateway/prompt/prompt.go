@@ -34,25 +34,39 @@ type Prompt struct {
 }
 
 type body struct {
-	Model        string         `json:"model"`
-	CacheSalt    string         `json:"cache_salt"`
-	Messages     []message      `json:"messages"`
-	Prompt       jsontext.Value `json:"prompt"`
-	PromptEmbeds jsontext.Value `json:"prompt_embeds"`
-	Input        jsontext.Value `json:"input"`
-	Content      jsontext.Value `json:"content"`
-	Items        jsontext.Value `json:"items"`
-	Instructions jsontext.Value `json:"instructions"`
-	System       jsontext.Value `json:"system"`
-	Tools        jsontext.Value `json:"tools"`
-	Previous     string         `json:"previous_response_id"`
-	Conversation jsontext.Value `json:"conversation"`
+	Model        string    `json:"model"`
+	CacheSalt    string    `json:"cache_salt"`
+	Messages     []message `json:"messages"`
+	Prompt       span      `json:"prompt"`
+	PromptEmbeds span      `json:"prompt_embeds"`
+	Input        span      `json:"input"`
+	Content      span      `json:"content"`
+	Items        span      `json:"items"`
+	Instructions span      `json:"instructions"`
+	System       span      `json:"system"`
+	Tools        span      `json:"tools"`
+	Previous     string    `json:"previous_response_id"`
+	Conversation span      `json:"conversation"`
 }
 
 type message struct {
-	Role    string         `json:"role"`
-	Content jsontext.Value `json:"content"`
+	Role    string `json:"role"`
+	Content span   `json:"content"`
 }
+
+// A span is where a value lies in the body. Decoding into one spares a copy of the prompt.
+type span struct{ start, end int64 }
+
+// UnmarshalJSONFrom implements [json.UnmarshalerFrom].
+func (s *span) UnmarshalJSONFrom(d *jsontext.Decoder) error {
+	value, err := d.ReadValue()
+	s.start, s.end = d.InputOffset()-int64(len(value)), d.InputOffset()
+	return err
+}
+
+func (s span) isMissing() bool { return s.start == s.end }
+
+func (s span) in(data []byte) jsontext.Value { return data[s.start:s.end] }
 
 // allowInvalidUTF8 accepts text such as half a surrogate pair, because model servers do. A
 // repeated key is still refused. With two "model" keys, the gateway might read one and the
@@ -72,25 +86,25 @@ func Parse(kind paths.Kind, contentType string, data []byte) (Prompt, error) {
 	if kind == paths.Unknown && b.Model == "" {
 		return Prompt{}, errors.New("model is missing")
 	}
-	p := Prompt{Model: b.Model, Continues: cmp.Or(b.Previous, idOf(b.Conversation)), salt: b.CacheSalt, text: make([]byte, 0, len(data))}
+	p := Prompt{Model: b.Model, Continues: cmp.Or(b.Previous, idOf(b.Conversation.in(data))), salt: b.CacheSalt, text: make([]byte, 0, len(data))}
 	// Chat templates put these before the messages.
-	p.add(b.Tools)
-	p.add(b.System)
-	p.add(b.Instructions)
+	p.add(b.Tools.in(data))
+	p.add(b.System.in(data))
+	p.add(b.Instructions.in(data))
 	var err error
 	switch {
 	case kind == paths.Conversations:
-		p.add(b.Items)
+		p.add(b.Items.in(data))
 	case kind == paths.Responses:
-		p.add(b.Input)
+		p.add(b.Input.in(data))
 	case kind == paths.Chat, kind == paths.Messages, kind != paths.Completions && len(b.Messages) > 0:
-		err = p.addMessages(b.Messages)
-	case kind == paths.Embeddings && b.Input == nil && b.Content != nil:
-		p.add(b.Content)
+		err = p.addMessages(b.Messages, data)
+	case kind == paths.Embeddings && b.Input.isMissing() && !b.Content.isMissing():
+		p.add(b.Content.in(data))
 	case kind == paths.Embeddings:
-		err = p.addRequired("input", b.Input)
-	case b.PromptEmbeds == nil:
-		err = p.addRequired("prompt", b.Prompt)
+		err = p.addRequired("input", b.Input.in(data))
+	case b.PromptEmbeds.isMissing():
+		err = p.addRequired("prompt", b.Prompt.in(data))
 	}
 	return p, err
 }
@@ -150,16 +164,17 @@ func idOf(conversation jsontext.Value) string {
 	return named.ID
 }
 
-func (p *Prompt) addMessages(messages []message) error {
+func (p *Prompt) addMessages(messages []message, data []byte) error {
 	if len(messages) == 0 {
 		return errors.New("messages is missing or empty")
 	}
 	for i, m := range messages {
-		if len(m.Content) > 0 && !strings.ContainsRune(`"[n`, rune(m.Content.Kind())) {
+		content := m.Content.in(data)
+		if len(content) > 0 && !strings.ContainsRune(`"[n`, rune(content.Kind())) {
 			return fmt.Errorf("messages.%d.content has the wrong type; want a string or a list of parts", i)
 		}
 		p.text = append(append(p.text, m.Role...), 0)
-		p.add(m.Content)
+		p.add(content)
 		p.text = append(p.text, 0)
 	}
 	return nil
