@@ -42,6 +42,7 @@ type line struct {
 type waiter struct {
 	id      string
 	route   *Route
+	model   string     // the label under which it counts as waiting
 	outcome chan error // gets nil if the request is placed
 
 	flow    *flow
@@ -88,13 +89,13 @@ func (l *line) join(rt *Route) (*waiter, error) {
 		return nil, errShuttingDown
 	}
 	r := l.router
-	w := &waiter{id: r.newID(), route: rt, outcome: make(chan error, 1)}
+	w := &waiter{id: r.newID(), route: rt, model: rt.modelLabel(), outcome: make(chan error, 1)}
 	if err := l.machine.Submit(time.Now(), rt.ticket(w.id)); err != nil {
 		return nil, err
 	}
 	l.waiters[w.id] = w
 	l.backlog.add(w)
-	r.metrics.waiting.WithLabelValues(rt.modelLabel()).Inc()
+	r.metrics.waiting.WithLabelValues(w.model).Inc()
 	l.advance()
 	for out := l.backlog.excess(w, r.config); out != nil; out = l.backlog.excess(w, r.config) {
 		l.drop(out, refuse(http.StatusTooManyRequests, droppedSaturated, "as many requests are waiting as max_waiting and max_waiting_bytes allow; try again shortly"))
@@ -107,7 +108,7 @@ func (l *line) await(ctx context.Context, w *waiter) error {
 	r, began := l.router, time.Now()
 	patience := time.NewTimer(r.config.Wait)
 	defer patience.Stop()
-	defer func() { r.metrics.waited.WithLabelValues(w.route.modelLabel()).Observe(time.Since(began).Seconds()) }()
+	defer func() { r.metrics.waited.WithLabelValues(w.model).Observe(time.Since(began).Seconds()) }()
 	select {
 	case err := <-w.outcome:
 		return err
@@ -179,7 +180,7 @@ func (l *line) drop(w *waiter, cause error) {
 func (l *line) end(w *waiter, outcome error) {
 	delete(l.waiters, w.id)
 	l.backlog.remove(w)
-	l.router.metrics.waiting.WithLabelValues(w.route.modelLabel()).Dec()
+	l.router.metrics.waiting.WithLabelValues(w.model).Dec()
 	w.outcome <- outcome
 }
 

@@ -57,8 +57,11 @@ func (c crowd) serve(requests int) string {
 	var names []string
 	for range requests {
 		o := <-c.outcomes
-		if o.route.Done(); o.err != nil {
+		if o.err != nil {
 			o.name += fmt.Sprint(" ", gateway.RefusalOf(o.err).Status)
+		} else {
+			o.route.Received([]byte("{}"))
+			o.route.Done()
 		}
 		names = append(names, o.name)
 	}
@@ -214,6 +217,8 @@ func TestAPoolWithoutServersHoldsItsRequestsUntilOneComes(t *testing.T) {
 	assert.Empty(t, c.outcomes)
 	s.metrics.Store(new(load(0, 0)))
 	assert.ElementsMatch(t, []string{"typo 404", "m"}, strings.Split(c.serve(2), ", "))
+	assert.Zero(t, c.metric("requests_waiting"))
+	assert.Equal(t, 1.0, c.metric("time_to_first_token_seconds", "m"), "by then the name is known")
 
 	pods <- nil
 	c.eventually(func() bool { return len(c.Endpoints(berth.Page{})) == 0 })

@@ -149,8 +149,9 @@ func (rt *Route) releasePrefill(promptWasRead bool) {
 	}
 }
 
+// modelLabel asks again for a name that was unknown, because its first server may have started since.
 func (rt *Route) modelLabel() string {
-	if rt.label == "" {
+	if rt.label == "" || rt.label == otherModel {
 		rt.label = rt.router.labelOf(rt.search.model)
 	}
 	return rt.label
