@@ -114,7 +114,19 @@ func seriesOf(page string) []string {
 
 func TestCompatEveryRouteAnswersAsItDid(t *testing.T) {
 	eachRelease(t, func(t *testing.T, released build) {
-		const gateway = "[gateway]\nlisten = '127.0.0.1:0'\n"
+		// The default profile may improve, so this is the first release's, as docs/inference.md gives it.
+		const gateway = `
+			[profiles.gateway]
+			scorers = [
+			  { plugin = "builtin:in-flight", weight = 11 },
+			  { plugin = "builtin:prefix-cache", weight = 8 },
+			  { plugin = "builtin:queue-depth" },
+			  { plugin = "builtin:kv-cache" },
+			]
+			picker = { plugin = "builtin:max-score", config = { fallbacks = 2 } }
+			[gateway]
+			listen = "127.0.0.1:0"
+			`
 		endpoint := fmt.Sprintf("endpoints = [{ addresses = [%q], labels = { zone = 'a' } }]", freeAddress(t))
 		before, after := released.serve(t, released.folder(t, gateway+endpoint)), today.serve(t, released.folder(t, gateway+endpoint))
 		promised, operationOf := operations(before)
