@@ -79,7 +79,7 @@ func TestKubernetesGangsRunWholeByPriorityAndThenAge(t *testing.T) {
 	t.Parallel()
 	p := startPlane(t)
 	p.addNodes(nodes(3, "b1-r1-h1", "b1-r1-h2")...)
-	p.exec("", "kubectl", "create", "priorityclass", "high", "--value=1000")
+	p.addPriorityClass("high", "--value=1000")
 	d := p.startBerth(replica{})
 	p.startScheduler()
 	one, other := gang("one", 4, 1, inOneRack), gang("other", 4, 1, inOneRack)

@@ -109,6 +109,17 @@ func (p *plane) addPods(all ...*corev1.Pod) {
 	})
 }
 
+// addPriorityClass takes flags for kubectl. The API server admits pods by a cache, so this returns only once that has the class.
+func (p *plane) addPriorityClass(name string, flags ...string) {
+	p.t.Helper()
+	p.exec("", "kubectl", append([]string{"create", "priorityclass", name}, flags...)...)
+	probe := with(pod("probe", 0), func(p *corev1.Pod) { p.Spec.PriorityClassName = name })
+	p.eventually(func() bool {
+		_, err := p.CoreV1().Pods(probe.Namespace).Create(p.t.Context(), probe, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+		return err == nil
+	}, "pods may have the priority class "+name)
+}
+
 // pods lists those whose names start with a prefix.
 func (p *plane) pods(prefix string) []corev1.Pod {
 	list, err := p.CoreV1().Pods(metav1.NamespaceAll).List(p.t.Context(), metav1.ListOptions{})

@@ -60,7 +60,7 @@ func TestKubernetesOrdinaryPodsKeepTheirWishesAndSpareAGang(t *testing.T) {
 	p.addPods(boundTo(hosts[0], pod("cheap-0", 2)), boundTo(hosts[0], pod("cheap-1", 2)))
 	p.addPods(gang("train", 5, 4, "")...)
 	p.awaitBound("train", 5)
-	p.exec("", "kubectl", "create", "priorityclass", "high", "--value=1000")
+	p.addPriorityClass("high", "--value=1000")
 	p.addPods(with(with(pod("urgent", 4), shared), func(pod *corev1.Pod) { pod.Spec.PriorityClassName = "high" }))
 	assert.Equal(t, hosts[:1], p.awaitBound("urgent", 1))
 	assert.Len(t, p.nodesOf("train"), 5)

@@ -67,8 +67,8 @@ func TestKubernetesFiltersFailClosedAndGuidePreemption(t *testing.T) {
 	t.Parallel()
 	p := startPlane(t)
 	p.addNodes(with(node("allowed", 2), func(n *corev1.Node) { n.Labels["pool"] = "a" }), node("forbidden-pool", 2))
-	p.exec("", "kubectl", "create", "priorityclass", "high", "--value=1000")
-	p.exec("", "kubectl", "create", "priorityclass", "middle", "--value=500")
+	p.addPriorityClass("high", "--value=1000")
+	p.addPriorityClass("middle", "--value=500")
 	// kube-scheduler alone would evict the pod of the lower priority.
 	p.addPods(boundTo("allowed", with(pod("dear", 2), func(p *corev1.Pod) { p.Spec.PriorityClassName = "middle" })), boundTo("forbidden-pool", pod("cheap", 2)))
 	p.startBerth(replica{

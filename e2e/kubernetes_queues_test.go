@@ -64,7 +64,7 @@ func TestKubernetesATeamReclaimsItsQuotaFromTheCheapestGang(t *testing.T) {
 	require.ErrorContains(t, err, "only Berth may write")
 
 	t.Log("a gang that may not preempt waits")
-	p.exec("", "kubectl", "create", "priorityclass", "patient", "--value=0", "--preemption-policy=Never")
+	p.addPriorityClass("patient", "--value=0", "--preemption-policy=Never")
 	p.addJob("vision", "patient", 4, func(t *corev1.PodTemplateSpec) { t.Spec.PriorityClassName = "patient" })
 	p.awaitEvent("patient", "GroupDoesNotFit", "it asks never to preempt")
 	assert.Regexp(t, "position 1 in the queue vision: .*insufficient cpu", p.exec("", "kubectl", "describe", "pod", "-n", "vision", p.pods("patient")[0].Name))

@@ -43,7 +43,7 @@ func TestKubernetesAWaitingGangLeavesRoomThatIsSpokenFor(t *testing.T) {
 	t.Parallel()
 	p := startPlane(t)
 	p.addNodes(node("b1-r1-h1", 4))
-	p.exec("", "kubectl", "create", "priorityclass", "high", "--value=1000")
+	p.addPriorityClass("high", "--value=1000")
 	p.addPods(boundTo("b1-r1-h1", pod("quick", 2)), boundTo("b1-r1-h1", with(pod("slow", 2), func(p *corev1.Pod) { p.Spec.TerminationGracePeriodSeconds = new(int64(600)) })))
 	p.startBerth(replica{})
 	p.startScheduler()
