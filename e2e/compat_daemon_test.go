@@ -18,6 +18,8 @@ import (
 	"github.com/getkin/kin-openapi/routers/gorillamux"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/berth-scheduler/berth/internal/testkit/etcdtest"
 )
 
 // folder returns a new folder with a daemon's configuration, for the release's own plugins.
@@ -127,7 +129,7 @@ func TestCompatEveryRouteAnswersAsItDid(t *testing.T) {
 			[gateway]
 			listen = "127.0.0.1:0"
 			`
-		endpoint := fmt.Sprintf("endpoints = [{ addresses = [%q], labels = { zone = 'a' } }]", freeAddress(t))
+		endpoint := fmt.Sprintf("endpoints = [{ addresses = [%q], labels = { zone = 'a' } }]", etcdtest.FreeAddress(t))
 		before, after := released.serve(t, released.folder(t, gateway+endpoint)), today.serve(t, released.folder(t, gateway+endpoint))
 		promised, operationOf := operations(before)
 		documented, _ := operations(after)

@@ -19,6 +19,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/berth-scheduler/berth/internal/testkit/etcdtest"
 )
 
 // queuedJob gives the manifest of a Job of two pods whose only sign of Berth is the queue label.
@@ -50,7 +52,7 @@ func TestKubernetesWebhookMakesAGangOfALabelledJob(t *testing.T) {
 	t.Parallel()
 	p := startPlane(t)
 	p.addNodes(nodes(1, "b1-r1-h1", "b1-r1-h2")...)
-	address := freeAddress(t)
+	address := etcdtest.FreeAddress(t)
 	d := p.startBerth(replica{edits: []string{":7072", address}})
 	p.startScheduler()
 	p.start("kube-controller-manager", "--kubeconfig", p.admin, "--controllers=job-controller,garbage-collector-controller", "--secure-port=0", "--leader-elect=false")
