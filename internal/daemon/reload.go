@@ -1,7 +1,6 @@
 package daemon
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -95,7 +94,9 @@ func (d *Daemon) checkProfilesInUse(config berth.Config) (err error) {
 	}
 	if d.gateway != nil {
 		mustKeep("the gateway", d.gateway.config.Profile)
-		mustKeep("the gateway", cmp.Or(d.gateway.config.PrefillProfile, d.gateway.config.Profile))
+		if prefill := d.gateway.config.PrefillProfile; prefill != "" {
+			mustKeep("the gateway", prefill)
+		}
 	}
 	if d.kubernetes.holdsState() {
 		mustKeep("the extender", d.kubernetes.config.Profile)

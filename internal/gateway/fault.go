@@ -78,15 +78,9 @@ func (p *pool) refusesAlone(e *endpoint) bool {
 	if h.oddAnswers++; h.oddAnswers == 1 {
 		h.oddSince = time.Now()
 	}
-	if h.oddAnswers < inARow {
-		return false
-	}
-	for _, other := range p.endpoints {
-		if other.health.oddAnswers == 0 && other.health.servedAt.After(h.oddSince) && p.canStandIn(other, e) {
-			return true
-		}
-	}
-	return false
+	return h.oddAnswers >= inARow && p.hasPeer(e, func(other *endpoint) bool {
+		return other.health.oddAnswers == 0 && other.health.servedAt.After(h.oddSince)
+	})
 }
 
 // isErrorInDisguise is for a piece of a response whose status is good.

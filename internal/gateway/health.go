@@ -45,6 +45,11 @@ func (h *health) takesRequests() bool {
 
 func (h *health) isOut() bool { return h.standing != inGoodStanding && h.standing != benched }
 
+func (h *health) hasJustFailed() bool {
+	const remembered = 30 * time.Second
+	return time.Since(h.failedAt) < remembered
+}
+
 // The methods below need the pool's lock.
 
 func (p *pool) setStanding(e *endpoint, s standing) {
@@ -106,19 +111,18 @@ func (p *pool) canStandIn(other, e *endpoint) bool {
 	return other != e && (p.config.PrefillProfile == "" || roleDecode.suits(other)) && other.catalog.sharesModelWith(&e.catalog)
 }
 
-func (h *health) hasJustFailed() bool {
-	const remembered = 30 * time.Second
-	return time.Since(h.failedAt) < remembered
-}
-
-// hasWellPeer reports whether an endpoint that can stand in for this one is in service, and has not just failed.
-func (p *pool) hasWellPeer(e *endpoint) bool {
+// hasPeer reports whether an endpoint that can stand in for this one passes a test.
+func (p *pool) hasPeer(e *endpoint, test func(*endpoint) bool) bool {
 	for _, other := range p.endpoints {
-		if other.isInService() && !other.health.hasJustFailed() && p.canStandIn(other, e) {
+		if test(other) && p.canStandIn(other, e) {
 			return true
 		}
 	}
 	return false
+}
+
+func (p *pool) hasWellPeer(e *endpoint) bool {
+	return p.hasPeer(e, func(other *endpoint) bool { return other.isInService() && !other.health.hasJustFailed() })
 }
 
 // The states of an endpoint, as the metrics show them.
@@ -133,16 +137,10 @@ func (p *pool) stateOf(e *endpoint) string {
 	switch {
 	case !e.isPresent():
 		return stateUnreachable
-	case e.reach == reachable && (e.health.takesRequests() || e.health.standing == benched):
+	case e.isInService(), e.reach == reachable && e.health.standing == benched, !p.hasPeer(e, (*endpoint).isInService):
 		return stateReady
+	case e.reach == silent:
+		return stateUnreachable
 	}
-	for _, other := range p.endpoints {
-		if !other.isInService() || !p.canStandIn(other, e) {
-			continue
-		} else if e.reach == silent {
-			return stateUnreachable
-		}
-		return stateTakenOut
-	}
-	return stateReady
+	return stateTakenOut
 }

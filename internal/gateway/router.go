@@ -45,6 +45,16 @@ type profileFacts struct {
 	prefixScorer string
 }
 
+// addFilter takes the keys of the spec that a filter declares. One that declares nothing may read any.
+func (f *profileFacts) addFilter(declared []string) {
+	f.hasFilters = true
+	for _, key := range []string{specPrefix, specPromptTokens} {
+		if declared == nil || slices.Contains(declared, key) {
+			f.filteredSpec = append(f.filteredSpec, key)
+		}
+	}
+}
+
 // New checks a configuration and returns a router, which does nothing until Start is called.
 // Without Kubernetes, pods is nil.
 func New(c *berth.GatewayConfig, pods Pods, logger hclog.Logger) (*Router, error) {
@@ -99,14 +109,16 @@ func (r *Router) Reloaded(plugins []berth.PluginInfo) {
 	var facts profileFacts
 	for _, p := range plugins {
 		filters := slices.Contains(p.Roles, "filter")
-		facts.hasFilters = facts.hasFilters || filters && p.Profile == r.config.Profile
-		for _, key := range []string{specPrefix, specPromptTokens} {
-			if declared := p.Manifest.SpecKeys; filters && p.Profile == r.config.Profile && (declared == nil || slices.Contains(declared, key)) {
-				facts.filteredSpec = append(facts.filteredSpec, key)
-			}
+		if filters && p.Profile == r.config.PrefillProfile {
+			facts.prefillHasFilters = true
 		}
-		facts.prefillHasFilters = facts.prefillHasFilters || filters && p.Profile == r.config.PrefillProfile
-		if p.Profile == r.config.Profile && p.Manifest.Name == "prefix-cache" {
+		if p.Profile != r.config.Profile {
+			continue
+		}
+		if filters {
+			facts.addFilter(p.Manifest.SpecKeys)
+		}
+		if p.Manifest.Name == "prefix-cache" {
 			facts.prefixScorer = p.Name
 		}
 	}
