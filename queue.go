@@ -194,6 +194,30 @@ func (q *Queue) List(ctx context.Context, f queue.Filter, page Page) (statuses [
 	return statuses, err
 }
 
+// Waiting tells of the requests that wait in one queue, in order. See [queue.Machine.Waiting].
+func (q *Queue) Waiting(ctx context.Context, name string, after, limit int) (statuses []queue.Status, err error) {
+	err = q.read(ctx, func() error {
+		statuses, err = q.machine.Waiting(q.now(), name, after, limit)
+		return err
+	})
+	return statuses, err
+}
+
+// Explain decides a request again, as a dry run with an explanation, and returns its status too.
+// It uses the present state, but without the request's own reservation and without any promise.
+// A plugin that fails is no error here. The decision tells of it.
+func (q *Queue) Explain(ctx context.Context, id string) (status queue.Status, d Decision, err error) {
+	err = q.read(ctx, func() error {
+		status, err = q.machine.Status(q.now(), id)
+		return err
+	})
+	if err != nil {
+		return status, d, err
+	}
+	d, _ = q.engine.Schedule(ctx, status.Request, engine.WhatIf(engine.Overlay{Without: []string{id}}), engine.Keeping(engine.Promises{}), engine.Explain())
+	return status, d, ctx.Err()
+}
+
 // IsWaiting reports whether a request waits under an id.
 func (q *Queue) IsWaiting(id string) bool {
 	q.mu.Lock()

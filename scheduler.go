@@ -120,3 +120,6 @@ func (s *Scheduler) Reservations(candidate string, page Page) []Reservation {
 
 // Size returns the numbers of candidates and of reservations.
 func (s *Scheduler) Size() (candidates, reservations int) { return s.engine.Size() }
+
+// Resources returns the use of each kind of resource. See [engine.Engine.Resources].
+func (s *Scheduler) Resources() []engine.ResourceUse { return s.engine.Resources() }

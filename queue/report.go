@@ -176,7 +176,7 @@ func (m *Machine) List(now time.Time, f Filter, page engine.Page) ([]Status, err
 	under := m.queues.root
 	if f.Queue != "" {
 		if under = m.queues.byName[f.Queue]; under == nil {
-			return nil, failure(engine.ErrInvalid, "there is no queue %.100q; the queues are: %.300s", f.Queue, strings.Join(slices.Sorted(maps.Keys(m.queues.byName)), ", "))
+			return nil, m.noQueue(engine.ErrInvalid, f.Queue)
 		}
 	}
 	if !slices.Contains(states, f.State) && f.State != "" {
@@ -188,6 +188,28 @@ func (m *Machine) List(now time.Time, f Filter, page engine.Page) ([]Status, err
 			statuses = append(statuses, m.statusOf(j))
 		}
 		if page.Limit > 0 && len(statuses) == page.Limit {
+			break
+		}
+	}
+	return statuses, nil
+}
+
+func (m *Machine) noQueue(kind error, name string) error {
+	return failure(kind, "there is no queue %.100q; the queues are: %.300s", name, strings.Join(slices.Sorted(maps.Keys(m.queues.byName)), ", "))
+}
+
+// Waiting tells of the requests that wait in one queue, in order. It begins after a position, and a limit of 0 is none.
+// No request waits in a queue that has children.
+func (m *Machine) Waiting(now time.Time, queue string, after, limit int) ([]Status, error) {
+	m.catchUp(now)
+	q := m.queues.byName[queue]
+	if q == nil {
+		return nil, m.noQueue(engine.ErrNotFound, queue)
+	}
+	statuses := []Status{}
+	for j := range q.inOrder.From(func(j *job) bool { return q.inOrder.Rank(j) >= after }, nil) {
+		statuses = append(statuses, m.statusOf(j))
+		if len(statuses) == limit {
 			break
 		}
 	}

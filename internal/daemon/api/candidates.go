@@ -17,6 +17,10 @@ func (s *server) listCandidates(c call) error {
 	return replyWithPage(c, s.Scheduler.Candidates, func(c engine.CandidateState) string { return c.ID })
 }
 
+func (s *server) listResources(c call) error {
+	return reply(c, list[engine.ResourceUse]{Items: s.Scheduler.Resources()})
+}
+
 func (s *server) listEndpoints(c call) error {
 	if s.Endpoints == nil {
 		return refuse(http.StatusNotFound, "the gateway is off; a [gateway] table turns it on")

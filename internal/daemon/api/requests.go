@@ -1,9 +1,11 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
+	"strconv"
 	"strings"
 	"time"
 
@@ -108,4 +110,15 @@ func (s *server) listRequests(c call) error {
 
 func (s *server) listQueues(c call) error {
 	return reply(c, list[queue.Summary]{Items: s.Queue.Queues()})
+}
+
+func (s *server) listWaiting(c call) error {
+	after, err := strconv.Atoi(cmp.Or(c.query.Get("after"), "0"))
+	if err != nil || after < 0 {
+		return refuse(http.StatusBadRequest, "after is %.20q; want a position", c.query.Get("after"))
+	}
+	fetch := func(page berth.Page) ([]queue.Status, error) {
+		return s.Queue.Waiting(c.Context(), c.PathValue("name"), after, page.Limit)
+	}
+	return replyWithPageOrError(c, fetch, func(status queue.Status) string { return strconv.Itoa(status.Position) })
 }

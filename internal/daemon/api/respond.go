@@ -120,15 +120,24 @@ type list[T any] struct {
 	Next  string `json:"next"`
 }
 
+const defaultPageSize, maxPageSize = 1000, 10_000
+
+func (c call) limit(byDefault int) (int, error) {
+	limit, err := strconv.Atoi(cmp.Or(c.query.Get("limit"), strconv.Itoa(byDefault)))
+	if err != nil || limit < 1 || limit > maxPageSize {
+		return 0, refuse(http.StatusBadRequest, "limit is %.20q; want 1 to %d", c.query.Get("limit"), maxPageSize)
+	}
+	return limit, nil
+}
+
 func replyWithPage[T any](c call, fetch func(berth.Page) []T, id func(T) string) error {
 	return replyWithPageOrError(c, func(page berth.Page) ([]T, error) { return fetch(page), nil }, id)
 }
 
 func replyWithPageOrError[T any](c call, fetch func(berth.Page) ([]T, error), id func(T) string) error {
-	const defaultLimit, maxLimit = "1000", 10_000
-	limit, err := strconv.Atoi(cmp.Or(c.query.Get("limit"), defaultLimit))
-	if err != nil || limit < 1 || limit > maxLimit {
-		return refuse(http.StatusBadRequest, "limit is %.20q; want 1 to %d", c.query.Get("limit"), maxLimit)
+	limit, err := c.limit(defaultPageSize)
+	if err != nil {
+		return err
 	}
 	var page list[T]
 	if page.Items, err = fetch(berth.Page{After: c.query.Get("after"), Limit: limit + 1}); err != nil {
@@ -138,7 +147,7 @@ func replyWithPageOrError[T any](c call, fetch func(berth.Page) ([]T, error), id
 		query := url.Values{}
 		maps.Copy(query, c.query)
 		query.Set("after", id(page.Items[limit-1]))
-		page.Items, page.Next = page.Items[:limit], c.URL.Path+"?"+query.Encode()
+		page.Items, page.Next = page.Items[:limit], c.URL.EscapedPath()+"?"+query.Encode()
 	}
 	return reply(c, page)
 }
