@@ -226,6 +226,7 @@ func (c *cycle) reserve() error {
 			res.Lease = leaseFor(c.request.TTL, c.engine.now())
 		}
 		tx.Add(res)
+		c.tellShadow(&requestOf(res).request, Outcome{Status: StatusPlaced}, parts)
 		return nil
 	})
 }

@@ -71,6 +71,7 @@ type requestState struct {
 	skipped   []*step
 	onTrial   []*Plugin // those whose rest is over, and that this cycle gets to try
 	informed  []*Plugin // those that have yet to hear of the reservation
+	shadowed  shadowed
 
 	placements   []Placement
 	fallbacks    []string
@@ -127,7 +128,7 @@ func (c *cycle) prepare(options []Option) (err error) {
 	return c.engine.expireBy(c.ctx, c.now)
 }
 
-// admit checks a request, and returns its profile.
+// admit checks a request, and returns the profile that decides it.
 func (e *Engine) admit(profiles *profileSet, r *Request) (*profile, error) {
 	if profiles.closed {
 		return nil, ErrClosed
@@ -140,11 +141,16 @@ func (e *Engine) admit(profiles *profileSet, r *Request) (*profile, error) {
 			return nil, err
 		}
 	}
-	return profiles.find(r.profile())
+	named, err := profiles.find(r.profile())
+	if err != nil {
+		return nil, err
+	}
+	return named.deciding(r.ID), nil
 }
 
 func (c *cycle) beginAttempt() {
 	c.lastEventSeen = c.engine.events.last.Load()
+	c.noteStateForShadow()
 	c.view.Open(cmp.Or(c.rows, c.engine.table), c.whatIf, c.promisesIn)
 	for i := range c.roles {
 		r := &c.roles[i]

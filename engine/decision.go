@@ -26,6 +26,8 @@ type Decision struct {
 	// Warnings names each plugin that was skipped, and why, and each key of the spec that no plugin reads.
 	Warnings []string     `json:"warnings,omitempty"`
 	Explain  *Explanation `json:"explain,omitempty"`
+	// Canary names the profile that has decided, if that is the canary of the request's own.
+	Canary string `json:"canary,omitempty"`
 }
 
 // A Placement puts members on a candidate.

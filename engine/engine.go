@@ -47,6 +47,7 @@ type Engine struct {
 	table    *table.Table
 	notifier notifier
 	events   stream
+	shadows  shadows
 	closed   chan struct{}
 
 	cycles                 sync.Pool
@@ -60,6 +61,7 @@ func New(o Options) *Engine {
 	}
 	e := &Engine{options: o, table: table.New(o.SerialsAfter), turn: newTurn(), closed: make(chan struct{})}
 	e.notifier = notifier{engine: e, attached: map[*Plugin]bool{}}
+	e.shadows.feed.wake = make(chan struct{}, 1)
 	e.profiles.Store(new(profileSet))
 	e.cycles.New = func() any { return new(cycle) }
 	e.ResetResultCache()
@@ -120,6 +122,7 @@ func (e *Engine) commit(now int64, do edit) (informed []*Plugin, err error) {
 		err = do(tx, now)
 		informed = e.notifier.announce(tx, now)
 		e.events.publishChanges(tx.Changes(), now)
+		e.shadows.feed.addChanges(tx.Changes(), now)
 	})
 	return informed, err
 }

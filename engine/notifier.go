@@ -71,8 +71,8 @@ func (n *notifier) introduce(profiles map[string]*profile) (behind []*Plugin) {
 	_ = n.engine.change(context.Background(), func(tx *table.Tx, now int64) error { // neither part can fail
 		listeners, newcomers := map[string][]*step{}, map[string][]*step{}
 		for name, p := range profiles {
-			listeners[name] = p.listeners
-			if added := without(p.listeners, n.listeners[name]); len(added) > 0 {
+			listeners[name] = p.allListeners()
+			if added := without(listeners[name], n.listeners[name]); len(added) > 0 {
 				newcomers[name] = added
 			}
 			for _, s := range p.listeners {

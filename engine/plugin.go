@@ -111,3 +111,9 @@ func (p *Plugin) Health() Health {
 	}
 	return health
 }
+
+// FirstAsked returns when a cycle first called the plugin, if one has.
+func (p *Plugin) FirstAsked() (at time.Time, asked bool) {
+	first := p.pool.FirstAsked()
+	return time.Unix(0, first), first != 0
+}

@@ -3,6 +3,8 @@ package engine
 import (
 	"errors"
 	"fmt"
+	"reflect"
+	"slices"
 
 	"github.com/berth-scheduler/berth/abi"
 )
@@ -15,6 +17,16 @@ type Profile struct {
 	Picker  Picker
 	// StrictSpec makes a key of a request's spec that no plugin reads an error, and not a warning.
 	StrictSpec bool
+	Canary     Canary
+	Shadow     *Shadow
+}
+
+// decidesLike reports whether two profiles have the same plugins and settings, apart from their canaries and shadows.
+func (p Profile) decidesLike(other Profile) bool {
+	sameScorer := func(a, b Scorer) bool {
+		return a.Plugin == b.Plugin && a.OnError == b.OnError && reflect.DeepEqual(a.Scoring, b.Scoring)
+	}
+	return slices.Equal(p.Filters, other.Filters) && slices.EqualFunc(p.Scorers, other.Scorers, sameScorer) && p.Picker == other.Picker && p.StrictSpec == other.StrictSpec
 }
 
 // OnError says what a request gets when a plugin fails.
@@ -123,6 +135,14 @@ func (p Profile) Validate() error {
 	}
 	if p.Picker.Plugin != nil {
 		check(dutyPicker, abi.HookPick, p.Picker.Plugin, p.Picker.OnError.Validate())
+	}
+	if err := p.Canary.Validate(); err != nil {
+		errs = append(errs, fmt.Errorf("canary: %w", err))
+	}
+	if p.Shadow != nil {
+		if err := p.Shadow.Profile.Validate(); err != nil {
+			errs = append(errs, fmt.Errorf("shadow: %w", err))
+		}
 	}
 	return errors.Join(errs...)
 }

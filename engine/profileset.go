@@ -41,6 +41,9 @@ func (e *Engine) SetProfilesContext(ctx context.Context, profiles map[string]Pro
 		}
 		next.byName[name] = p.compile(e, name)
 	}
+	if err := next.linkCanaries(); err != nil {
+		return err
+	}
 	if e.profiles.Load().closed {
 		return ErrClosed
 	}
@@ -50,6 +53,9 @@ func (e *Engine) SetProfilesContext(ctx context.Context, profiles map[string]Pro
 			return err
 		}
 	}
+	// The shadows change first. A decision of the old profiles that a new shadow is asked about then goes into a tally that is dropped.
+	next.keepTallies(e.profiles.Load(), e.options.Now())
+	e.setShadows(next.byName)
 	return e.replaceProfiles(next)
 }
 
@@ -57,6 +63,7 @@ func (e *Engine) SetProfilesContext(ctx context.Context, profiles map[string]Pro
 // [ErrClosed]. The plugins are the caller's to close.
 func (e *Engine) Close() {
 	if e.replaceProfiles(&profileSet{closed: true}) == nil { // it fails only if the engine is already closed
+		e.setShadows(nil)
 		e.notifier.detach()
 		close(e.closed)
 	}

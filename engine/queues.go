@@ -72,12 +72,13 @@ func (e *Engine) SetQueues(queues map[string]Queue) error {
 		if err := cmp.Or(CheckParent(queues, name), CheckLimit(q.Limit)); err != nil {
 			return failure(ErrInvalid, "queue %.100q: %v", name, err)
 		}
-		accounts[name] = table.Account{Parent: q.Parent, Limit: q.Limit}
+		accounts[name] = table.Account{Parent: q.Parent, Limit: maps.Clone(q.Limit)}
 	}
 	return e.change(context.Background(), func(tx *table.Tx, _ int64) error {
 		if busy := tx.SetAccounts(accounts); busy != "" {
 			return failure(ErrConflict, "the queue %.100q has running work, so it cannot be removed or given children; wait for that work or cancel it", busy)
 		}
+		e.shadows.feed.addRules(func(follower *table.Tx) { follower.SetAccounts(accounts) })
 		return nil
 	})
 }

@@ -85,6 +85,7 @@ func (c *cycle) grow(tx *table.Tx, existing *table.Reservation, parts []table.Pa
 	}
 	whole.adopt(parts)
 	tx.Grow(existing, parts)
+	c.tellShadow(nil, Outcome{Status: StatusPlaced}, parts)
 	return nil
 }
 

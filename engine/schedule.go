@@ -21,14 +21,18 @@ func (e *Engine) Schedule(ctx context.Context, r Request, options ...Option) (d 
 	if e.options.Observer.Decided != nil {
 		began = time.Now()
 	}
-	e.withCycle(ctx, &r, func(c *cycle) {
-		outcome := c.prepare(options)
-		if outcome == nil {
-			outcome = c.decide()
-		}
-		d, err = c.decision(outcome)
-		c.report(&d, err, began)
-	})
+	e.withCycle(ctx, &r, func(c *cycle) { d, err = c.run(options, began) })
+	return d, err
+}
+
+func (c *cycle) run(options []Option, began time.Time) (Decision, error) {
+	outcome := c.prepare(options)
+	if outcome == nil {
+		outcome = c.decide()
+	}
+	d, err := c.decision(outcome)
+	c.tellShadowOfFailure(&d, err)
+	c.report(&d, err, began)
 	return d, err
 }
 
@@ -134,6 +138,9 @@ func (c *cycle) answerRepeat(existing *table.Reservation) error {
 
 func (c *cycle) decision(outcome error) (Decision, error) {
 	d := Decision{Request: c.asked.ID, Warnings: append(c.warnings, c.specWarnings...), Explain: c.explanation}
+	if c.profile != nil && c.profile.isCanary && c.profile.name != c.asked.profile() {
+		d.Canary = c.profile.name
+	}
 	if outcome == nil {
 		d.Status, d.Placements, d.Fallbacks = StatusPlaced, c.placements, c.fallbacks
 		if d.Explain != nil {

@@ -1,9 +1,9 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
-	"math"
 	"math/rand/v2"
 	"time"
 
@@ -40,6 +40,8 @@ type subject struct {
 	view  *table.View
 	round int
 	now   int64
+	// sharedSeed, if set, gives a live cycle and its shadow's the same random numbers.
+	sharedSeed *uint64
 }
 
 // A question is what one call asks of a plugin.
@@ -204,15 +206,12 @@ func appendName(dst []byte, name string) []byte {
 
 // seed returns a random number for one call. In a seeded run, it depends on nothing that pooling or timing could change.
 func (s *subject) seed(runSeed *uint64, plugin string, hook abi.Hook) uint64 {
-	if runSeed == nil {
+	if runSeed = cmp.Or(runSeed, s.sharedSeed); runSeed == nil {
 		return rand.Uint64()
 	}
 	h := splitmix.Mix(*runSeed)
 	for _, text := range [...]string{s.request.ID + s.booked.Name, plugin, string(hook)} {
-		for i := range len(text) {
-			h = splitmix.Mix(h ^ uint64(text[i]))
-		}
-		h = splitmix.Mix(h ^ math.MaxUint64)
+		h = splitmix.MixText(h, text)
 	}
 	return splitmix.Mix(splitmix.Mix(h^uint64(s.round)) ^ uint64(s.remaining))
 }

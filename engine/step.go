@@ -28,6 +28,11 @@ type profile struct {
 	specKeys                       specKeys
 	strictSpec                     bool
 
+	definition Profile
+	canary     *profile
+	isCanary   bool   // of some other profile
+	tally      *tally // nil without a shadow
+
 	cacheUser cache.User // of its leaderboards
 	// misjudged is set once a leaderboard was found to be wrong, because a plugin has broken a promise of its manifest.
 	misjudged atomic.Bool
@@ -57,7 +62,7 @@ type scorer struct {
 }
 
 func (p Profile) compile(e *Engine, name string) *profile {
-	compiled := &profile{name: name, strictSpec: p.StrictSpec}
+	compiled := &profile{name: name, strictSpec: p.StrictSpec, definition: p}
 	var plugins []*Plugin
 	newStep := func(plugin *Plugin, duty string, skippable bool) *step {
 		if !slices.Contains(plugins, plugin) {

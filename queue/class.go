@@ -10,7 +10,7 @@ import (
 )
 
 // A class is the shapes that can use the same candidates, as far as the size of their demands allows.
-// They have the same queue, profile, spec, only and exclude, and demand the same resources.
+// They have the same queue, profile, canary, spec, only and exclude, and demand the same resources.
 type class struct {
 	key     digest
 	bit     uint8 // classes share a bit only if there are more than 64
@@ -25,8 +25,8 @@ type classes struct {
 	onBit [64]int
 }
 
-func (cs *classes) join(r *engine.Request) *class {
-	alike := engine.Request{Queue: r.Queue, Profile: r.Profile, Spec: r.Spec, Only: r.Only, Exclude: r.Exclude, Demand: namesOf(r.Demand)}
+func (cs *classes) join(r *engine.Request, canary string) *class {
+	alike := engine.Request{ID: canary, Queue: r.Queue, Profile: r.Profile, Spec: r.Spec, Only: r.Only, Exclude: r.Exclude, Demand: namesOf(r.Demand)}
 	for _, role := range r.Roles {
 		alike.Roles = append(alike.Roles, engine.Role{Spec: role.Spec, Demand: namesOf(role.Demand)})
 	}

@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/berth-scheduler/berth/engine"
@@ -26,7 +27,7 @@ func (m *Machine) footprintOf(r *engine.Request) *footprint {
 	for i, role := range r.AllRoles() {
 		stated := amountsOf(role.Demand)
 		need := stated
-		if devices := role.Devices(); len(devices) > 0 && m.engine.AllocatesDevices(r.Profile) {
+		if devices := role.Devices(); len(devices) > 0 && m.engine.AllocatesDevices(cmp.Or(m.engine.CanaryFor(r), r.Profile)) {
 			need = need.plus(amountsOf(devices).asPools())
 		}
 		f.roles = append(f.roles, roleFootprint{role.Name, role.Count, stated, need})

@@ -168,7 +168,7 @@ func (m *Machine) Submit(now time.Time, r engine.Request) error {
 	if err := m.engine.Check(r); err != nil {
 		return err
 	}
-	key, size := shapeKey(&r)
+	key, size := m.shapeKey(&r)
 	if s := m.shapes[key]; s != nil && errors.Is(s.failure, engine.ErrInvalid) {
 		return s.failure
 	}

@@ -90,7 +90,7 @@ func (m *Machine) gapsToFill(j *job) (gaps []Gap) {
 func (m *Machine) gapsOf(j *job) (gaps [][]engine.Request) {
 	var topology network.Spec
 	_ = json.Unmarshal(j.Request.Spec[network.SpecKey], &topology) // without one, replacements may go anywhere
-	levels, missing := m.config.Levels[cmp.Or(j.Request.Profile, engine.DefaultProfile)], map[string]int{"": j.Missing}
+	levels, missing := m.config.Levels[cmp.Or(m.engine.CanaryFor(j.Request), j.Request.Profile, engine.DefaultProfile)], map[string]int{"": j.Missing}
 	if len(j.Request.Roles) > 0 {
 		missing = maps.Clone(j.MissingByRole)
 	}

@@ -52,9 +52,10 @@ func digestOf(r *engine.Request) (d digest, bytes int) {
 	return digest(whole[:len(d)]), len(spelled)
 }
 
-func shapeKey(r *engine.Request) (key digest, bytes int) {
+// shapeKey keeps only one thing of the id: whether it sends the request to a canary, which may well decide otherwise.
+func (m *Machine) shapeKey(r *engine.Request) (key digest, bytes int) {
 	anonymous := *r
-	anonymous.ID = ""
+	anonymous.ID = m.engine.CanaryFor(r)
 	return digestOf(&anonymous)
 }
 
@@ -68,10 +69,10 @@ func (m *Machine) addWaiting(j *job) {
 		m.preemptors[j] = true
 		return
 	}
-	key, bytes := shapeKey(j.Request)
+	key, bytes := m.shapeKey(j.Request)
 	s := m.shapes[key]
 	if s == nil {
-		s = &shape{key: key, bytes: bytes, footprint: j.footprint, class: m.classes.join(j.Request), tenant: m.joinTenant(j), wakesOn: wakeAlways}
+		s = &shape{key: key, bytes: bytes, footprint: j.footprint, class: m.classes.join(j.Request, m.engine.CanaryFor(j.Request)), tenant: m.joinTenant(j), wakesOn: wakeAlways}
 		m.shapes[key] = s
 	}
 	j.shape, j.footprint = s, s.footprint

@@ -35,6 +35,9 @@ type Call struct {
 // A failure of the plugin's own comes back as an [*sdk.Fault], of which the caller has been told.
 func (s Slot) Call(ctx context.Context, call Call, hook func(*sdk.Instance) error) error {
 	p := s.pool
+	if p.health.firstAsked.Load() == 0 && call.Hook != abi.HookPlaced && call.Hook != abi.HookReleased {
+		p.health.firstAsked.Store(call.Caller.Now())
+	}
 	in, restarted, err := p.take(ctx)
 	if err != nil {
 		if isCancellation(ctx, err) {

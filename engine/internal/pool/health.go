@@ -26,7 +26,8 @@ type Health struct {
 }
 
 type health struct {
-	failing atomic.Bool // spares healthy calls the lock
+	failing    atomic.Bool // spares healthy calls the lock
+	firstAsked atomic.Int64
 
 	mu          sync.Mutex
 	faults      int
@@ -47,6 +48,9 @@ func (p *Pool) Health() Health {
 	}
 	return report
 }
+
+// FirstAsked returns the time of the plugin's first call that was not a notice, or 0.
+func (p *Pool) FirstAsked() int64 { return p.health.firstAsked.Load() }
 
 func (h *health) succeeded(hook abi.Hook) {
 	if !h.failing.Load() {

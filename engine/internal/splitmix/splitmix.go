@@ -8,3 +8,11 @@ func Mix(x uint64) uint64 {
 	x = (x ^ x>>27) * 0x94d049bb133111eb
 	return x ^ x>>31
 }
+
+// MixText mixes a text into a number. The result is the same in every run and every release.
+func MixText(h uint64, text string) uint64 {
+	for i := range len(text) {
+		h = Mix(h ^ uint64(text[i]))
+	}
+	return Mix(^h)
+}
