@@ -8,16 +8,17 @@ package berth
 import (
 	"cmp"
 	"context"
+	"errors"
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
 
-	"github.com/berth-scheduler/berth/abi"
 	"github.com/berth-scheduler/berth/engine"
 	"github.com/berth-scheduler/berth/host"
 	"github.com/berth-scheduler/berth/internal/diagnostics/toslog"
@@ -39,13 +40,20 @@ type Scheduler struct {
 	open    context.Context
 	endOpen context.CancelFunc
 
+	// These two change only under changing. The first of the engines is the scheduler's own, and the others are its siblings.
+	running atomic.Pointer[version]
+	engines atomic.Pointer[[]*engine.Engine]
+
 	changing       sync.Mutex
-	config         Config
-	profiles       map[string]engine.Profile
-	siblings       []*engine.Engine
+	asked          Config // the latest that was accepted
+	history        history
 	firstFilters   map[*engine.Engine][]engine.Filter // of the sibling that a driven queue runs on
-	policyProfiles map[string]engine.Profile
-	plugins        atomic.Pointer[[]*plugin]
+	runningShadows []*engine.Engine
+
+	// background has the goroutines of shadows and of automatic rollbacks. A scheduler without those has none.
+	background          sync.WaitGroup
+	faulted             chan struct{}
+	startWatchingFaults func()
 
 	// queueing is taken after changing. It is a lock of its own so that a queue can open while a reload compiles.
 	queueing   sync.Mutex
@@ -64,6 +72,8 @@ type options struct {
 	builtins map[string]sdk.Plugin
 	noCache  bool
 	host     *host.Host
+	// rolledBack hears of automatic rollbacks.
+	rolledBack func(Rollback)
 }
 
 // WithLogger sends the scheduler's log, and that of its plugins, to a logger.
@@ -118,7 +128,8 @@ func New(ctx context.Context, config Config, opts ...Option) (*Scheduler, error)
 		option(&s.options)
 	}
 	s.options.logger = cmp.Or(s.options.logger, hclog.NewNullLogger())
-	s.options.engine.Observer = withFaultLog(s.options.engine.Observer, s.options.logger)
+	s.faulted, s.startWatchingFaults = make(chan struct{}, 1), sync.OnceFunc(func() { s.background.Go(s.watchFaults) })
+	s.options.engine.Observer = s.signalFaults(withFaultLog(s.options.engine.Observer, s.options.logger))
 	s.engine = engine.New(s.options.engine)
 	s.policies = engine.New(engine.Options{Seed: s.options.engine.Seed, Now: s.options.engine.Now, Observer: s.options.engine.Observer})
 	s.host = s.options.host
@@ -129,10 +140,11 @@ func New(ctx context.Context, config Config, opts ...Option) (*Scheduler, error)
 		}
 		s.host = host.New(sandbox)
 	}
-	s.plugins.Store(new([]*plugin))
+	s.running.Store(new(version))
+	s.engines.Store(&[]*engine.Engine{s.engine})
 	s.open, s.endOpen = context.WithCancel(context.Background())
-	if _, err := s.install(ctx, config); err != nil {
-		return nil, err
+	if _, err := s.install(ctx, config, keepRollback); err != nil {
+		return nil, errors.Join(err, s.Close())
 	}
 	return s, nil
 }
@@ -150,16 +162,22 @@ func DefaultCacheDir() string {
 // Close waits for the decisions under way, and frees the plugins. A reload under way is given up.
 func (s *Scheduler) Close() error {
 	s.endOpen()
+	defer s.background.Wait()
 	s.changing.Lock()
 	defer s.changing.Unlock()
 	s.queueing.Lock()
 	s.closeQueue()
 	s.closeStandby()
 	s.queueing.Unlock()
-	for _, e := range append(s.engines(), s.policies) {
+	for _, e := range *s.engines.Load() {
 		e.Close()
 	}
-	return closeAllBut(*s.plugins.Swap(new([]*plugin)), nil)
+	s.policies.Close()
+	running := s.running.Load()
+	plugins := slices.Concat(running.plugins, s.history.plugins())
+	s.running.Store(&version{config: running.config})
+	s.history = history{}
+	return closeAllBut(plugins, nil, nil)
 }
 
 // Sibling returns an engine with candidates, reservations and events of its own, and no
@@ -168,14 +186,14 @@ func (s *Scheduler) Sibling() (*engine.Engine, error) {
 	s.changing.Lock()
 	defer s.changing.Unlock()
 	e := s.addSibling()
-	return e, configure(context.Background(), e, s.config, s.profiles)
+	return e, s.configure(context.Background(), e, s.running.Load())
 }
 
 func (s *Scheduler) addSibling() *engine.Engine {
-	o := s.options.engine
-	o.Journal, o.SerialsAfter = nil, int64(len(s.siblings)+1)<<48
+	o, engines := s.options.engine, *s.engines.Load()
+	o.Journal, o.SerialsAfter = nil, int64(len(engines))<<48
 	e := engine.New(o)
-	s.siblings = append(s.siblings, e)
+	s.engines.Store(new(append(slices.Clip(engines), e)))
 	return e
 }
 
@@ -184,32 +202,4 @@ func (s *Scheduler) now() time.Time {
 		return now()
 	}
 	return time.Now()
-}
-
-func (s *Scheduler) engines() []*engine.Engine {
-	return append([]*engine.Engine{s.engine}, s.siblings...)
-}
-
-// PluginInfo describes a loaded plugin.
-type PluginInfo struct {
-	Profile string `json:"profile"`
-	Name    string `json:"name"`
-	// Roles holds "filter", "scorer" and "picker", as far as the plugin is each.
-	Roles []string `json:"roles"`
-	// Source is a file's path or "builtin:NAME"; empty for a plugin given as a Go value.
-	Source string `json:"source,omitempty"`
-	// SHA256 and Memory, the bytes that its instances hold, are those of a WebAssembly plugin.
-	SHA256   string        `json:"sha256,omitempty"`
-	Memory   int64         `json:"memory_bytes,omitempty"`
-	Manifest abi.Manifest  `json:"manifest"`
-	Health   engine.Health `json:"health"`
-}
-
-// Plugins describes the loaded plugins, by profile and in the order of the cycle.
-func (s *Scheduler) Plugins() []PluginInfo {
-	infos := []PluginInfo{}
-	for _, p := range *s.plugins.Load() {
-		infos = append(infos, p.info())
-	}
-	return infos
 }

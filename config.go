@@ -33,6 +33,7 @@ type Config struct {
 	Queueing *QueueingConfig
 	// Queues is by name. It need not list the default queue.
 	Queues     map[string]queue.Settings
+	Rollback   RollbackConfig
 	Server     ServerConfig
 	Gateway    *GatewayConfig
 	Kubernetes *KubernetesConfig
@@ -51,6 +52,10 @@ type Profile struct {
 	// StrictSpec decides what happens when a request's spec has a key that no plugin reads. If
 	// it is true, that is an error. Otherwise it is a warning.
 	StrictSpec bool
+	// Shadow names a profile that is asked about this one's requests too, and is never obeyed. See [Scheduler.Shadows].
+	Shadow string
+	// Canary has another profile decide a share of this one's requests.
+	Canary Canary
 }
 
 // An Entry adds a plugin to a profile. Set exactly one of Plugin, Wasm and Native. Entries

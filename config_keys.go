@@ -24,6 +24,7 @@ func readConfig(t *table) Config {
 		Server:      readServer(server),
 		Queueing:    readQueueing(t.table("queueing")),
 		Queues:      readQueues(t.table("queues")),
+		Rollback:    readRollback(t.table("rollback")),
 		Profiles:    map[string]Profile{},
 	}
 	profiles := t.table("profiles")
@@ -54,7 +55,7 @@ func readLimits(t *table) Limits {
 
 func readProfile(t *table) (p Profile) {
 	defer t.finish()
-	p.StrictSpec = t.boolean("strict_spec")
+	p.StrictSpec, p.Shadow, p.Canary = t.boolean("strict_spec"), t.text("shadow"), readCanary(t.table("canary"))
 	p.Filters, p.Scorers = readEntries(t, "filters"), readEntries(t, "scorers")
 	if picker := t.table("picker"); picker.values != nil {
 		p.Picker = new(readEntry(picker))

@@ -25,6 +25,7 @@ import (
 // A plugin is the entries of one name in a profile, and what was loaded for them.
 type plugin struct {
 	profile string
+	purpose purpose
 	key     string // of its first entry
 	entry   Entry
 	roles   []string
@@ -45,80 +46,8 @@ type identity struct {
 	limits        Limits
 }
 
-// install loads a configuration's plugins, and makes its profiles the engine's.
-func (s *Scheduler) install(ctx context.Context, config Config) (started []string, err error) {
-	found := &problems{path: config.path}
-	p, old := makePlan(config, found), *s.plugins.Load()
-	s.loadAll(ctx, p, config, found)
-	profiles := p.profiles(config, false)
-	if err = found.err(); err == nil {
-		err = s.swapIn(ctx, config, profiles, p.profiles(config, true))
-	}
-	if err != nil {
-		return nil, errors.Join(err, closeAllBut(p.plugins, old))
-	}
-	s.config, s.profiles = config, profiles
-	s.plugins.Store(&p.plugins)
-	if err := closeAllBut(old, p.plugins); err != nil {
-		s.options.logger.Warn("a plugin that was replaced did not close cleanly", "error", err)
-	}
-	started = []string{}
-	for _, each := range p.plugins {
-		if !each.isAmong(old) {
-			started = append(started, each.profile+"/"+each.entry.Name)
-		}
-	}
-	return started, nil
-}
-
-// swapIn gives a configuration to every engine and to the queue, or to none of them.
-func (s *Scheduler) swapIn(ctx context.Context, config Config, profiles, policies map[string]engine.Profile) error {
-	inQueues := func(err error) error {
-		found := problems{path: config.path}
-		found.add("queues", err)
-		return found.err()
-	}
-	s.queueing.Lock()
-	defer s.queueing.Unlock()
-	rules := s.queueConfig(config)
-	if err := s.checkQueueRules(rules, config.Profiles); err != nil {
-		return inQueues(err)
-	}
-	if err := s.setProfiles(ctx, config, profiles, policies); err != nil {
-		return err
-	}
-	if err := s.setQueueRules(rules); err != nil {
-		return errors.Join(inQueues(err), s.setProfiles(context.WithoutCancel(ctx), s.config, s.profiles, s.policyProfiles))
-	}
-	s.policyProfiles, s.queueRules = policies, rules
-	s.warnOfQueuesWithoutQuota(config.Queues)
-	return nil
-}
-
-func (s *Scheduler) setProfiles(ctx context.Context, config Config, profiles, policies map[string]engine.Profile) error {
-	for _, e := range s.engines() {
-		if err := configure(ctx, e, config, s.profilesFor(e, profiles)); err != nil {
-			return err
-		}
-		ctx = context.WithoutCancel(ctx) // all take what the first has taken
-	}
-	return s.policies.SetProfiles(policies)
-}
-
-func configure(ctx context.Context, e *engine.Engine, config Config, profiles map[string]engine.Profile) error {
-	if err := e.SetProfilesContext(ctx, profiles); err != nil {
-		return err
-	}
-	e.SetMetricsTTL(config.MetricsTTL)
-	if config.ResultCache == 0 {
-		e.ResetResultCache()
-	} else {
-		e.SetResultCache(config.ResultCache)
-	}
-	return nil
-}
-
-func (s *Scheduler) loadAll(ctx context.Context, p *plan, config Config, found *problems) {
+// loadAll takes the code of each plugin from the first of its profile and name among some earlier ones, if there is one, and not from its file.
+func (s *Scheduler) loadAll(ctx context.Context, p *plan, config Config, earlier []*plugin, found *problems) {
 	if config.Limits.Validate() != nil {
 		config.Limits = Limits{} // reported once, not for each plugin
 	}
@@ -128,16 +57,19 @@ func (s *Scheduler) loadAll(ctx context.Context, p *plan, config Config, found *
 	for i, each := range p.plugins {
 		compilers <- struct{}{}
 		loading.Go(func() {
-			errs[i] = s.load(ctx, each, config)
+			errs[i] = s.load(ctx, each, config, earlier)
 			<-compilers
 		})
 	}
 	loading.Wait()
 	for i, each := range p.plugins {
-		found.add(each.key, errs[i])
+		// Those of shadows come last. What is wrong with one has almost always been found in its profile already.
+		if each.purpose != forShadow || found.err() == nil {
+			found.add(each.key, errs[i])
+		}
 	}
 	for _, u := range p.uses {
-		if u.plugin.pool != nil {
+		if u.plugin.pool != nil && u.plugin.purpose != forShadow {
 			found.add(u.key, u.plugin.pool.CheckHook(u.role.hook))
 			s.warnOfIdleSettings(u)
 			s.warnOfWeightlessAllocator(u)
@@ -159,24 +91,28 @@ func (s *Scheduler) warnOfWeightlessAllocator(u use) {
 	m := u.plugin.pool.Manifest()
 	onlyScores := u.role == asScorer && len(u.plugin.roles) == 1
 	if onlyScores && m.Has(abi.HookAllocate) && *cmp.Or(u.Weight, m.Weight, new(1.0)) == 0 {
-		s.options.logger.Warn("weight 0 does not turn off this plugin's allocate hook, which still takes resources and refuses candidates; to try the plugin, put it in a profile of its own and use dry runs", "entry", u.key)
+		s.options.logger.Warn("weight 0 does not turn off this plugin's allocate hook, which still takes resources and refuses candidates; to try the plugin, put it in a profile of its own, and use that as a shadow or in dry runs", "entry", u.key)
 	}
 }
 
-func (s *Scheduler) load(ctx context.Context, p *plugin, config Config) (err error) {
+func (s *Scheduler) load(ctx context.Context, p *plugin, config Config, earlier []*plugin) (err error) {
 	e := &p.entry
 	p.identity = identity{profile: p.profile, name: e.Name, code: e.Plugin, native: e.Native, config: string(e.Config)}
 	var definition sdk.Plugin
 	var binary []byte
-	if e.Native != nil || strings.HasPrefix(e.Plugin, builtinPrefix) {
+	namesake := slices.IndexFunc(earlier, func(other *plugin) bool { return other.profile == p.profile && other.entry.Name == e.Name })
+	switch {
+	case e.Native != nil || strings.HasPrefix(e.Plugin, builtinPrefix):
 		definition, err = s.findNative(p)
-	} else {
+	case namesake >= 0:
+		p.source, p.identity, p.module = earlier[namesake].source, earlier[namesake].identity, earlier[namesake].module
+	default:
 		binary, err = s.readModule(p, config)
 	}
 	if err != nil {
 		return err
 	}
-	for _, running := range *s.plugins.Load() {
+	for _, running := range s.running.Load().plugins {
 		if running.identity == p.identity {
 			p.module, p.pool = running.module, running.pool
 			return nil
@@ -186,6 +122,8 @@ func (s *Scheduler) load(ctx context.Context, p *plugin, config Config) (err err
 		if p.module, err = s.host.Load(ctx, e.Name, binary, e.Limits.Or(config.Limits)); err != nil {
 			return fmt.Errorf("%s: %w", cmp.Or(p.source, "Wasm"), err)
 		}
+	}
+	if p.module != nil {
 		definition = p.module.Plugin()
 	}
 	p.pool, err = engine.NewPlugin(ctx, e.Name, definition, e.Config)
@@ -247,30 +185,4 @@ func (s *Scheduler) explainMissing(p *plugin) error {
 
 func (p *plugin) isAmong(plugins []*plugin) bool {
 	return slices.ContainsFunc(plugins, func(other *plugin) bool { return other.pool == p.pool })
-}
-
-func closeAllBut(plugins, kept []*plugin) (err error) {
-	for _, p := range plugins {
-		if p.isAmong(kept) {
-			continue
-		}
-		if p.pool != nil {
-			err = errors.Join(err, p.pool.Close())
-		}
-		if p.module != nil {
-			err = errors.Join(err, p.module.Close())
-		}
-	}
-	return err
-}
-
-func (p *plugin) info() PluginInfo {
-	info := PluginInfo{
-		Profile: p.profile, Name: p.entry.Name, Roles: slices.Clone(p.roles), Source: p.source,
-		Manifest: p.pool.Manifest(), Health: p.pool.Health(),
-	}
-	if p.module != nil {
-		info.SHA256, info.Memory = p.module.Digest(), p.module.Memory()
-	}
-	return info
 }

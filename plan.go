@@ -37,9 +37,16 @@ type use struct {
 	role   role
 	key    string // where it stands in the configuration
 	plugin *plugin
-	// ofQueue is set for an entry of [queueing].
-	ofQueue bool
 }
+
+// A purpose is what a plugin is loaded for.
+type purpose uint8
+
+const (
+	forRequests purpose = iota
+	forQueue            // an entry of [queueing]
+	forShadow           // a second set of instances of a profile's entry
+)
 
 // A plan is what a configuration asks for, before anything is loaded.
 type plan struct {
@@ -53,47 +60,62 @@ func makePlan(config Config, found *problems) *plan {
 	}
 	found.add("limits", config.Limits.Validate())
 	checkQueues(config, found)
+	checkRollouts(config, found)
 	p := new(plan)
-	// adder returns a function that adds entries to one profile.
-	adder := func(profile string, ofQueue bool) func(key string, r role, entries ...Entry) {
-		byName := map[string]*plugin{}
-		return func(key string, r role, entries ...Entry) {
-			for i, e := range entries {
-				u := use{Entry: e, role: r, key: key, ofQueue: ofQueue}
-				if r != asPicker {
-					u.key += fmt.Sprintf("[%d]", i)
-				}
-				if u.Name = e.name(); u.Name != "" {
-					u.key += fmt.Sprintf(" (%.100s)", u.Name)
-				}
-				found.add(u.key, u.checkRole())
-				found.add(u.key, p.add(u, profile, byName))
-			}
-		}
-	}
-	for _, name := range slices.Sorted(maps.Keys(config.Profiles)) {
-		profile, key, add := config.Profiles[name], toml.Key{"profiles", name}.String(), adder(name, false)
+	names := slices.Sorted(maps.Keys(config.Profiles))
+	for _, name := range names {
 		if name == "" {
-			found.add(key, errors.New("a profile needs a name"))
+			found.add(toml.Key{"profiles", name}.String(), errors.New("a profile needs a name"))
 		}
-		add(key+".filters", asFilter, profile.Filters...)
-		add(key+".scorers", asScorer, profile.Scorers...)
-		add(key+".picker", asPicker, *cmp.Or(profile.Picker, &Entry{Plugin: defaultPicker}))
+		p.adder(name, forRequests, found).addProfile(name, config.Profiles[name])
 	}
 	if q := config.Queueing; q != nil {
-		adder(orderProfile, true)(orderProfile, asScorer, q.Order...)
-		adder(protectProfile, true)(protectProfile, asFilter, q.Protect...)
-		adder(victimsProfile, true)(victimsProfile, asScorer, q.Victims...)
+		p.adder(orderProfile, forQueue, found)(orderProfile, asScorer, q.Order...)
+		p.adder(protectProfile, forQueue, found)(protectProfile, asFilter, q.Protect...)
+		p.adder(victimsProfile, forQueue, found)(victimsProfile, asScorer, q.Victims...)
+	}
+	for _, name := range names {
+		if shadow := config.Profiles[name].Shadow; shadow != "" {
+			alreadyFound := new(problems)
+			p.adder(shadowLabel(name), forShadow, alreadyFound).addProfile(shadow, config.Profiles[shadow])
+		}
 	}
 	return p
 }
 
-func (p *plan) add(u use, profile string, byName map[string]*plugin) error {
+// An adder adds entries to one profile of a plan.
+type adder func(key string, r role, entries ...Entry)
+
+func (p *plan) adder(profile string, why purpose, found *problems) adder {
+	byName := map[string]*plugin{}
+	return func(key string, r role, entries ...Entry) {
+		for i, e := range entries {
+			u := use{Entry: e, role: r, key: key}
+			if r != asPicker {
+				u.key += fmt.Sprintf("[%d]", i)
+			}
+			if u.Name = e.name(); u.Name != "" {
+				u.key += fmt.Sprintf(" (%.100s)", u.Name)
+			}
+			found.add(u.key, u.checkRole())
+			found.add(u.key, p.add(u, profile, why, byName))
+		}
+	}
+}
+
+func (add adder) addProfile(name string, profile Profile) {
+	key := toml.Key{"profiles", name}.String()
+	add(key+".filters", asFilter, profile.Filters...)
+	add(key+".scorers", asScorer, profile.Scorers...)
+	add(key+".picker", asPicker, *cmp.Or(profile.Picker, &Entry{Plugin: defaultPicker}))
+}
+
+func (p *plan) add(u use, profile string, why purpose, byName map[string]*plugin) error {
 	if err := u.checkSource(); err != nil {
 		return err
 	}
 	if u.plugin = byName[u.Name]; u.plugin == nil {
-		u.plugin = &plugin{profile: profile, key: u.key, entry: u.Entry}
+		u.plugin = &plugin{profile: profile, purpose: why, key: u.key, entry: u.Entry}
 		byName[u.Name], p.plugins = u.plugin, append(p.plugins, u.plugin)
 	} else if err := u.plugin.share(u); err != nil {
 		return err
@@ -169,15 +191,29 @@ func agree[T comparable](setting *T, other T) bool {
 	return cmp.Or(other, *setting) == *setting
 }
 
-// profiles puts the loaded plugins in their roles: either those of [queueing], or all others.
-func (p *plan) profiles(config Config, ofQueue bool) map[string]engine.Profile {
+// liveProfiles returns the profiles that requests can name, with their canaries and shadows.
+func (p *plan) liveProfiles(config Config) map[string]engine.Profile {
+	profiles, shadows := p.profiles(forRequests), p.profiles(forShadow)
+	for name, profile := range profiles {
+		own := config.Profiles[name]
+		profile.StrictSpec, profile.Canary = own.StrictSpec, own.Canary
+		if own.Shadow != "" {
+			profile.Shadow = &engine.Shadow{Name: own.Shadow, Label: shadowLabel(name), Profile: shadows[shadowLabel(name)]}
+			profile.Shadow.Profile.StrictSpec = config.Profiles[own.Shadow].StrictSpec
+		}
+		profiles[name] = profile
+	}
+	return profiles
+}
+
+// profiles puts the loaded plugins of one purpose in their roles.
+func (p *plan) profiles(why purpose) map[string]engine.Profile {
 	profiles := map[string]engine.Profile{}
 	for _, u := range p.uses {
-		if u.ofQueue != ofQueue {
+		if u.plugin.purpose != why {
 			continue
 		}
 		profile, plugin := profiles[u.plugin.profile], u.plugin.pool
-		profile.StrictSpec = config.Profiles[u.plugin.profile].StrictSpec
 		switch u.role {
 		case asFilter:
 			profile.Filters = append(profile.Filters, engine.Filter{Plugin: plugin, OnError: u.OnError})

@@ -31,7 +31,7 @@ func (s *Scheduler) OpenDrivenQueue(authority queue.Authority, filters ...*engin
 		first[i].Plugin = plugin
 	}
 	s.firstFilters = map[*engine.Engine][]engine.Filter{e: first}
-	if err := configure(context.Background(), e, s.config, s.profilesFor(e, s.profiles)); err != nil {
+	if err := s.configure(context.Background(), e, s.running.Load()); err != nil {
 		return nil, err
 	}
 	machine, err := queue.New(e, s.now(), s.queueRules, queue.Options{Authority: authority})
@@ -60,6 +60,10 @@ func (s *Scheduler) profilesFor(e *engine.Engine, profiles map[string]engine.Pro
 	own := make(map[string]engine.Profile, len(profiles))
 	for name, p := range profiles {
 		p.Filters, p.StrictSpec = slices.Concat(first, p.Filters), false
+		if p.Shadow != nil {
+			p.Shadow = new(*p.Shadow)
+			p.Shadow.Profile.Filters, p.Shadow.Profile.StrictSpec = slices.Concat(first, p.Shadow.Profile.Filters), false
+		}
 		own[name] = p
 	}
 	return own

@@ -16,6 +16,8 @@ type Reloaded struct {
 	// NeedsRestart lists the keys that differ from when the scheduler was made,
 	// and whose new values are not in effect.
 	NeedsRestart []string `json:"needs_restart"`
+	// RolledBack is set if the configuration still has the policy that was rolled back. Only its other settings have then taken effect.
+	RolledBack bool `json:"rolled_back,omitempty"`
 }
 
 // Reload reads the plugins' files again, and the TOML file if the configuration
@@ -23,14 +25,14 @@ type Reloaded struct {
 func (s *Scheduler) Reload(ctx context.Context) (Reloaded, error) {
 	s.changing.Lock()
 	defer s.changing.Unlock()
-	config := s.config
+	config := s.asked
 	if config.path != "" {
 		var err error
 		if config, err = ReadConfig(config.path); err != nil {
 			return Reloaded{}, err
 		}
 	}
-	return s.reconfigure(ctx, config)
+	return s.reconfigure(ctx, config, keepRollback)
 }
 
 // Reconfigure loads a configuration aside, and swaps it in at once. Decisions
@@ -39,11 +41,11 @@ func (s *Scheduler) Reload(ctx context.Context) (Reloaded, error) {
 func (s *Scheduler) Reconfigure(ctx context.Context, config Config) (Reloaded, error) {
 	s.changing.Lock()
 	defer s.changing.Unlock()
-	return s.reconfigure(ctx, config)
+	return s.reconfigure(ctx, config, keepRollback)
 }
 
-func (s *Scheduler) reconfigure(ctx context.Context, config Config) (Reloaded, error) {
-	if len(config.Profiles) == 0 && len(s.config.Profiles) > 0 {
+func (s *Scheduler) reconfigure(ctx context.Context, config Config, rule rollbackRule) (Reloaded, error) {
+	if len(config.Profiles) == 0 && len(s.asked.Profiles) > 0 {
 		found := problems{path: config.path}
 		found.add("profiles", errors.New("there is none, as in a file that is half written; keep at least one"))
 		return Reloaded{}, found.err()
@@ -51,13 +53,14 @@ func (s *Scheduler) reconfigure(ctx context.Context, config Config) (Reloaded, e
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(s.open, cancel)()
-	started, err := s.install(ctx, config)
+	started, err := s.install(ctx, config, rule)
 	if err != nil && s.open.Err() != nil {
 		return Reloaded{}, engine.ErrClosed
 	} else if err != nil {
 		return Reloaded{}, err
 	}
 	r := Reloaded{Started: started, NeedsRestart: []string{}}
+	_, r.RolledBack = s.RolledBack()
 	if config.CacheDir != s.first.CacheDir {
 		r.NeedsRestart = append(r.NeedsRestart, "cache_dir")
 	}

@@ -28,6 +28,8 @@ type (
 	Duration = engine.Duration
 	// Page is a part of a list.
 	Page = engine.Page
+	// Canary has another profile decide a share of a profile's requests.
+	Canary = engine.Canary
 	// Observer hears of decisions, calls, clamps and faults.
 	Observer = engine.Observer
 	// Limits bound each instance of a WebAssembly plugin.

@@ -104,7 +104,7 @@ func TestFailuresAreProblemsThatSayWhoIsAtFault(t *testing.T) {
 }
 
 func TestEachMetricIsDocumented(t *testing.T) {
-	d := serve(t, anyPort+"decision_log = 'log'\n[profiles.default]\nfilters = [{ plugin = 'traps' }]\n[queues.q]\nquota = { gpu = 1 }\nlimit = { gpu = 2 }",
+	d := serve(t, anyPort+"decision_log = 'log'\n[profiles.default]\nfilters = [{ plugin = 'traps' }]\nshadow = 'next'\n[profiles.next]\n[queues.q]\nquota = { gpu = 1 }\nlimit = { gpu = 2 }",
 		map[string][]byte{"traps": plugintest.Misbehaving(t, "(unreachable)", "")})
 	d.ok("PUT /v1/candidates/a", `{"capacity": {"gpu": 1}}`)
 	d.expect(http.StatusInternalServerError, "POST /v1/schedule", `{"id": "r", "labels": {"mark": ""}}`)

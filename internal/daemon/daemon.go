@@ -55,6 +55,7 @@ type Daemon struct {
 	journal    *durable.Journal
 
 	reloader   reloader
+	announcing sync.Mutex
 	stopping   chan struct{}   // closed when the daemon begins to stop
 	serving    context.Context // ends drain_delay after that
 	endServing context.CancelFunc
@@ -133,7 +134,8 @@ func Start(ctx context.Context, path string, logger hclog.Logger) (_ *Daemon, er
 	if err != nil {
 		return nil, err
 	}
-	if d.scheduler, err = berth.New(ctx, config, berth.WithLogger(logger), berth.WithObserver(d.metrics.Observer())); err != nil {
+	onRollback := berth.WithAutomaticRollbackHandler(func(berth.Rollback) { d.announcePlugins() })
+	if d.scheduler, err = berth.New(ctx, config, berth.WithLogger(logger), berth.WithObserver(d.metrics.Observer()), onRollback); err != nil {
 		return nil, err
 	}
 	d.closers = append(d.closers, d.scheduler.Close)
@@ -213,8 +215,9 @@ func (d *Daemon) api() http.Handler {
 		Scheduler: d.scheduler, Access: d.access, Metrics: d.metrics, Settings: d.settings,
 		Reload:     func() (api.Reload, error) { return d.reload("asked over HTTP").wait(d.stopping) },
 		LastReload: d.lastReload.Load,
-		Ready:      d.ready,
-		State:      api.State{Journal: d.journal, Store: d.store, Serving: d.serving},
+		RollBack:   d.rollBack, UndoRollback: d.undoRollback,
+		Ready: d.ready,
+		State: api.State{Journal: d.journal, Store: d.store, Serving: d.serving},
 	}
 	if d.journal != nil {
 		backend.Queue = d.journal.Queue()

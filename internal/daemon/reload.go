@@ -135,7 +135,7 @@ func (d *Daemon) apply(ctx context.Context, a *reloadAttempt) {
 		reloaded, err = d.scheduler.Reconfigure(ctx, a.config)
 	}
 	if err == nil || ctx.Err() == nil {
-		a.outcome, a.err = d.recordOutcome(a, reloaded, err), err
+		a.outcome, a.err = d.recordOutcome(a.cause, reloaded, err), err
 		return
 	}
 	a.err = context.Cause(ctx)
@@ -147,25 +147,19 @@ func (d *Daemon) apply(ctx context.Context, a *reloadAttempt) {
 
 // recordOutcome logs and counts a reload that succeeded or was refused, and stores it as the
 // last reload. It is not called for a cancelled one.
-func (d *Daemon) recordOutcome(a *reloadAttempt, reloaded berth.Reloaded, err error) api.Reload {
+func (d *Daemon) recordOutcome(cause string, reloaded berth.Reloaded, err error) api.Reload {
 	outcome := api.Reload{Reloaded: berth.Reloaded{Started: []string{}, NeedsRestart: []string{}}}
 	outcome.Time, outcome.OK = time.Now().UTC(), err == nil
 	if err != nil {
 		outcome.Error = err.Error()
-		d.logger.Error("reload refused; the last good plugins go on", "cause", a.cause, "error", err)
+		d.logger.Error("reload refused; the last good plugins go on", "cause", cause, "error", err)
 	} else {
 		outcome.Reloaded = reloaded
-		d.metrics.Track(d.scheduler.Plugins())
-		if d.kubernetes.holdsState() {
-			d.kubernetes.cluster.Reloaded(a.config)
-		}
-		if d.gateway != nil {
-			d.gateway.router.Reloaded(d.scheduler.Plugins())
-		}
-		if d.replica != nil {
-			d.replica.SetDigests(d.digests(a.config))
-		}
-		d.logger.Info("reloaded", "cause", a.cause, "started", outcome.Started)
+		d.announcePlugins()
+		d.logger.Info("reloaded", "cause", cause, "started", outcome.Started, "version", d.scheduler.Version())
+	}
+	if reloaded.RolledBack {
+		d.logger.Warn("the files still have the policy that was rolled back, so the rollback stays in force; correct them, or run berth rollback --undo")
 	}
 	if err == nil && d.seedsDigest() != d.seededFrom && !slices.Contains(outcome.NeedsRestart, "server.candidates") {
 		outcome.NeedsRestart = append(outcome.NeedsRestart, "server.candidates")
@@ -176,6 +170,23 @@ func (d *Daemon) recordOutcome(a *reloadAttempt, reloaded berth.Reloaded, err er
 	d.metrics.Reloaded(err)
 	d.lastReload.Store(&outcome)
 	return outcome
+}
+
+// announcePlugins tells the daemon's other parts what runs now, after a reload or a rollback.
+func (d *Daemon) announcePlugins() {
+	d.announcing.Lock()
+	defer d.announcing.Unlock()
+	config, plugins := d.scheduler.Config(), d.scheduler.Plugins()
+	d.metrics.Track(plugins)
+	if d.kubernetes.holdsState() {
+		d.kubernetes.cluster.Reloaded(config)
+	}
+	if d.gateway != nil {
+		d.gateway.router.Reloaded(plugins)
+	}
+	if d.replica != nil {
+		d.replica.SetDigests(d.digests(config))
+	}
 }
 
 // seedsDigest returns the digest of the candidates file. That file is applied only at startup,

@@ -62,8 +62,10 @@ func (rt *Route) pickPrefill(ctx context.Context, decodePick *engine.Explanation
 // cachedShare is what the prefix-cache scorer said of an endpoint. Without that scorer, nothing counts as cached.
 func (r *Router) cachedShare(pick *engine.Explanation, address string) float64 {
 	for _, v := range pick.Candidates {
-		if raw := v.Scores[r.profiles.prefixScorer].Raw; v.ID == address && raw != nil {
-			return *raw
+		for _, name := range r.profiles.prefixScorers {
+			if raw := v.Scores[name].Raw; v.ID == address && raw != nil {
+				return *raw
+			}
 		}
 	}
 	return 0

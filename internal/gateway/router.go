@@ -41,8 +41,8 @@ type profileFacts struct {
 	hasFilters, prefillHasFilters bool
 	// filteredSpec has the keys of the gateway's spec that a filter of the decode profile may read.
 	filteredSpec []string
-	// prefixScorer is the name under which the decode profile has prefix-cache.
-	prefixScorer string
+	// prefixScorers has the names under which the decode profile and its canary have prefix-cache.
+	prefixScorers []string
 }
 
 // addFilter takes the keys of the spec that a filter declares. One that declares nothing may read any.
@@ -109,17 +109,18 @@ func (r *Router) Reloaded(plugins []berth.PluginInfo) {
 	var facts profileFacts
 	for _, p := range plugins {
 		filters := slices.Contains(p.Roles, "filter")
-		if filters && p.Profile == r.config.PrefillProfile {
+		decidesFor := func(profile string) bool { return p.Profile == profile || slices.Contains(p.CanaryOf, profile) }
+		if filters && decidesFor(r.config.PrefillProfile) {
 			facts.prefillHasFilters = true
 		}
-		if p.Profile != r.config.Profile {
+		if !decidesFor(r.config.Profile) {
 			continue
 		}
 		if filters {
 			facts.addFilter(p.Manifest.SpecKeys)
 		}
 		if p.Manifest.Name == "prefix-cache" {
-			facts.prefixScorer = p.Name
+			facts.prefixScorers = append(facts.prefixScorers, p.Name)
 		}
 	}
 	r.exclusively(func() {

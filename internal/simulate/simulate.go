@@ -116,6 +116,10 @@ func (s *Simulation) loadAll(ctx context.Context) error {
 		config := like.config
 		config.Profiles, config.Queueing = maps.Clone(config.Profiles), nil
 		maps.DeleteFunc(config.Profiles, func(name string, _ berth.Profile) bool { return name != like.profile && s.survey.named[name] == "" })
+		for name, profile := range config.Profiles { // a replay shows what one policy does, and not a mix
+			profile.Shadow, profile.Canary = "", berth.Canary{}
+			config.Profiles[name] = profile
+		}
 		if waits {
 			config.Queueing = forReplay(like.config.Queueing)
 		}

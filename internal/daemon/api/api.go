@@ -36,6 +36,9 @@ type Backend struct {
 	Reload     func() (Reload, error)
 	LastReload func() *Reload
 	Ready      func() error
+	// RollBack is given the version to go back from, or "".
+	RollBack     func(from string) (berth.Rollback, error)
+	UndoRollback func() (Reload, error)
 	// Endpoints is nil without a gateway.
 	Endpoints func(berth.Page) []engine.CandidateState
 }
@@ -117,6 +120,7 @@ const (
 	work     routeKind = iota
 	decision           // takes its profile's lane
 	watch              // may wait for long
+	control            // must get through when a bad plugin has filled the lanes, so takes none
 	view               // must answer under load, so takes no lane
 	probe              // the same, and needs no token
 )
@@ -146,6 +150,9 @@ var routes = []route{
 	{"GET /v1/cluster", (*server).cluster, nil, view, unused},
 	{"GET /v1/plugins", (*server).listPlugins, nil, view, unused},
 	{"POST /v1/reload", (*server).reload, nil, work, unused},
+	{"POST /v1/rollback", (*server).rollBack, []string{"from"}, control, unused},
+	{"DELETE /v1/rollback", (*server).undoRollback, nil, work, unused},
+	{"GET /v1/shadows", (*server).listShadows, nil, work, reads},
 	{"GET /v1/backup", (*server).backup, []string{"format"}, work, reads},
 	{"GET /healthz", (*server).health, nil, probe, unused},
 	{"GET /readyz", (*server).readiness, nil, probe, unused},

@@ -46,7 +46,7 @@ func (s *server) explainRequest(c call) error {
 		return err
 	}
 	whole := cmp.Or(d.Explain, new(engine.Explanation))
-	profile := cmp.Or(status.Profile, engine.DefaultProfile)
+	profile := cmp.Or(d.Canary, status.Profile, engine.DefaultProfile)
 	return reply(c, explanation{
 		Request: d.Request, Profile: profile, Status: d.Status, Reason: d.Reason, Warnings: d.Warnings, Role: whole.Role, Considered: len(whole.Candidates),
 		Rejected: countRejections(whole.Candidates, s.filtersOf(profile)), Candidates: bestAndPlacedOn(whole.Candidates, limit, status.Placements),

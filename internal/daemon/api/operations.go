@@ -15,14 +15,24 @@ import (
 var ErrStopping = errors.New("the daemon is stopping")
 
 func (s *server) listPlugins(c call) error {
+	var rollback *berth.Rollback
+	if r, inForce := s.Scheduler.RolledBack(); inForce {
+		rollback = &r
+	}
 	return reply(c, struct {
 		list[berth.PluginInfo]
-		LastReload *Reload `json:"last_reload,omitempty"`
-	}{list[berth.PluginInfo]{Items: s.Scheduler.Plugins()}, s.LastReload()})
+		Version    string          `json:"version"`
+		LastReload *Reload         `json:"last_reload,omitempty"`
+		Rollback   *berth.Rollback `json:"rollback,omitempty"`
+	}{list[berth.PluginInfo]{Items: s.Scheduler.Plugins()}, s.Scheduler.Version(), s.LastReload(), rollback})
 }
 
 func (s *server) reload(c call) error {
 	outcome, err := s.Reload()
+	return replyWithReload(c, outcome, err)
+}
+
+func replyWithReload(c call, outcome Reload, err error) error {
 	if errors.Is(err, ErrStopping) {
 		return refuse(http.StatusServiceUnavailable, "%v", err)
 	} else if err != nil {

@@ -24,6 +24,7 @@ func (m *Metrics) Watch(s *berth.Scheduler) {
 		gauge(candidates, int64(c))
 		gauge(reservations, int64(r))
 		collectResources(s.Resources(), out)
+		collectRollouts(s, out)
 		for _, p := range s.Plugins() {
 			gauge(guestMemory, p.Memory, p.Profile, p.Name)
 			gauge(failing, map[bool]int64{true: 1}[p.Health.Failing], p.Profile, p.Name)

@@ -1,0 +1,152 @@
+package berth
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/berth-scheduler/berth/engine"
+)
+
+// A Rollback tells why a scheduler runs an earlier policy than its configuration asks for.
+type Rollback struct {
+	Time      time.Time `json:"time"`
+	Automatic bool      `json:"automatic"`
+	Cause     string    `json:"cause"`
+	// Both are as [Scheduler.Version] gives them.
+	From string `json:"from"`
+	To   string `json:"to"`
+}
+
+// WithAutomaticRollbackHandler has a function called after each rollback that [RollbackConfig] has caused. It must not close the scheduler.
+func WithAutomaticRollbackHandler(handle func(Rollback)) Option {
+	return func(o *options) { o.rolledBack = handle }
+}
+
+// RolledBack returns the rollback that is in force, if one is.
+func (s *Scheduler) RolledBack() (r Rollback, inForce bool) {
+	if current := s.running.Load().rollback; current != nil {
+		return *current, true
+	}
+	return r, false
+}
+
+// RollBack goes back to the last good policy. That is the one before the latest change, unless one of its own new plugins had failed.
+// It reads no file and compiles nothing. Queues, quotas and all other settings stay as they are.
+//
+// The rollback stays in force until a reload brings another policy than the one that it went back from, or until [Scheduler.UndoRollback].
+// Calling it again meanwhile changes nothing. It is kept in memory only.
+//
+// If from is not empty, it is the [Scheduler.Version] to go back from. The error is [ErrConflict] if another one runs, or if there is none to go back to.
+func (s *Scheduler) RollBack(ctx context.Context, from string) (Rollback, error) {
+	from = cmp.Or(from, s.running.Load().askedID()) // a reload that is under way may bring a fix, which must not be rolled back unseen
+	s.changing.Lock()
+	defer s.changing.Unlock()
+	running := s.running.Load()
+	target := cmp.Or(s.history.beforeFailures(s.now(), running.config.Rollback), s.history.lastGood)
+	switch {
+	case s.open.Err() != nil:
+		return Rollback{}, ErrClosed
+	case from != running.askedID():
+		return Rollback{}, kindError{ErrConflict, fmt.Sprintf("the version %s runs here, and not %.20q, so nothing was rolled back", running.id, from)}
+	case running.rollback != nil:
+		return *running.rollback, nil
+	case target == nil:
+		return Rollback{}, kindError{ErrConflict, "no other good version has run since the start; put the earlier files back instead"}
+	}
+	return s.rollBackTo(ctx, target, Rollback{Cause: "it was asked for"})
+}
+
+// askedID is the id of the version that the configuration asks for.
+func (v *version) askedID() string {
+	if v.rollback != nil {
+		return v.rollback.From
+	}
+	return v.id
+}
+
+// A kindError is an error of one of the exported kinds, with a text of its own.
+type kindError struct {
+	kind error
+	text string
+}
+
+func (e kindError) Error() string { return e.text }
+func (e kindError) Unwrap() error { return e.kind }
+
+func (s *Scheduler) rollBackTo(ctx context.Context, target *version, r Rollback) (Rollback, error) {
+	running := s.running.Load()
+	next, err := s.loadVersion(ctx, withPolicyOf(running.config, target.config), slices.Concat(target.plugins, running.plugins))
+	if err != nil {
+		return Rollback{}, err
+	}
+	if next.id == running.id {
+		return Rollback{}, kindError{ErrConflict, "the latest change has only added profiles, and a rollback keeps those; remove them from the configuration instead"}
+	}
+	r.Time, r.From, r.To = s.now().UTC(), running.id, next.id
+	next.rollback = &r
+	// The history begins afresh, so that requests on which every version fails cannot drive the scheduler further back.
+	if err := s.activate(ctx, next, history{}); err != nil {
+		return Rollback{}, err
+	}
+	s.options.logger.Error("ROLLED BACK to the last good plugins; correct the files before a restart, which would load them again",
+		"automatic", r.Automatic, "cause", r.Cause, "from", r.From, "to", r.To)
+	return r, nil
+}
+
+// UndoRollback ends a rollback. It loads the configuration that was last accepted again, as [Scheduler.Reconfigure] does.
+// The error is [ErrNotFound] if no rollback is in force.
+func (s *Scheduler) UndoRollback(ctx context.Context) (Reloaded, error) {
+	s.changing.Lock()
+	defer s.changing.Unlock()
+	if s.running.Load().rollback == nil {
+		return Reloaded{}, kindError{ErrNotFound, "no rollback is in force, so there is none to undo"}
+	}
+	return s.reconfigure(ctx, s.asked, endRollback)
+}
+
+// signalFaults returns an observer that also wakes [Scheduler.watchFaults].
+func (s *Scheduler) signalFaults(observer Observer) Observer {
+	faulted := observer.Faulted
+	observer.Faulted = func(e engine.FaultEvent) {
+		faulted(e)
+		select {
+		case s.faulted <- struct{}{}:
+		default:
+		}
+	}
+	return observer
+}
+
+// watchFaults has a goroutine of its own, because a rollback waits for the cycles under way, and so cannot be made from one.
+func (s *Scheduler) watchFaults() {
+	for {
+		select {
+		case <-s.open.Done():
+			return
+		case <-s.faulted:
+		}
+		if r, done := s.rollBackIfFailing(); done && s.options.rolledBack != nil {
+			s.options.rolledBack(r)
+		}
+	}
+}
+
+func (s *Scheduler) rollBackIfFailing() (r Rollback, done bool) {
+	s.changing.Lock()
+	defer s.changing.Unlock()
+	rules := s.running.Load().config.Rollback
+	n := s.history.keepsFailing(s.now(), rules)
+	if !rules.Automatic || n == nil || s.open.Err() != nil {
+		return r, false
+	}
+	cause := fmt.Sprintf("the new plugin %s/%s has failed %d times, most lately with: %s", n.loaded.profile, n.loaded.entry.Name, n.faults(), n.loaded.pool.Health().LastFault)
+	r, err := s.rollBackTo(s.open, n.fallback, Rollback{Automatic: true, Cause: cause})
+	if err != nil && s.open.Err() == nil {
+		s.options.logger.Error("a new plugin keeps failing, but the rollback has failed too, and will be tried again", "cause", cause, "error", err)
+		n.faultsBefore += n.faults()
+	}
+	return r, err == nil
+}
