@@ -37,7 +37,7 @@ func (s *server) submit(c call) error {
 		return invalid(err)
 	}
 	var status queue.Status
-	err = s.Journal.CommitQueued(func() (err error) {
+	err = s.Journal.CommitQueued(request.ID, func() (err error) {
 		status, err = s.Queue.Submit(c.Context(), request)
 		return err
 	})
@@ -55,7 +55,7 @@ func (s *server) cancel(c call) error {
 	if s.Journal == nil {
 		return errMirrored
 	}
-	err := s.Journal.CommitQueued(func() error { return s.Queue.Cancel(c.Context(), c.PathValue("id")) })
+	err := s.Journal.CommitQueued(c.PathValue("id"), func() error { return s.Queue.Cancel(c.Context(), c.PathValue("id")) })
 	if err == nil {
 		c.w.WriteHeader(http.StatusNoContent)
 	}

@@ -114,7 +114,7 @@ func (s *server) release(c call) error {
 	switch {
 	case err != nil:
 	case ifPreempted && s.Journal != nil:
-		err = s.Journal.CommitQueued(func() error { return s.Queue.Yield(c.Context(), id) })
+		err = s.Journal.CommitQueued(id, func() error { return s.Queue.Yield(c.Context(), id) })
 	default:
 		err = s.commit(id, func() error { return s.Scheduler.Release(id) })
 	}

@@ -70,7 +70,7 @@ func TestTwoSchedulersTakeTurnsOnOneStore(t *testing.T) {
 		// From now on the leader confirms nothing, not even that a call has changed nothing.
 		shared.deposed.Store(true)
 		require.ErrorIs(t, j.CommitRequest("none", func() error { return leader.Release("none") }), durable.ErrUnconfirmed)
-		require.ErrorIs(t, j.CommitQueued(func() error { return j.Queue().Cancel(t.Context(), "none") }), durable.ErrUnconfirmed)
+		require.ErrorIs(t, j.CommitQueued("none", func() error { return j.Queue().Cancel(t.Context(), "none") }), durable.ErrUnconfirmed)
 		require.ErrorIs(t, j.ConfirmRead(), durable.ErrUnconfirmed)
 		j.Close()
 		require.ErrorIs(t, j.CommitCandidates(func() error { return errors.New("it was called") }), durable.ErrNotStored)
@@ -92,11 +92,11 @@ func changeAtRandom(t *testing.T, random *rand.Rand, s *berth.Scheduler, j *dura
 	case 3:
 		return j.CommitRequest(id, func() error { _, err := s.Schedule(t.Context(), request); return err })
 	case 4:
-		return j.CommitQueued(func() error { _, err := j.Queue().Submit(t.Context(), request); return err })
+		return j.CommitQueued(request.ID, func() error { _, err := j.Queue().Submit(t.Context(), request); return err })
 	case 5:
 		return j.CommitRequest(id, func() error { _, err := s.Renew(id, time.Duration(1+random.IntN(3))*time.Hour); return err })
 	case 6:
 		return j.CommitRequest(id, func() error { return s.ReleasePart(id, berth.Placement{Candidate: node, Count: 1}) })
 	}
-	return j.CommitQueued(func() error { return j.Queue().Cancel(t.Context(), id) })
+	return j.CommitQueued(id, func() error { return j.Queue().Cancel(t.Context(), id) })
 }

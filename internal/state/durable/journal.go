@@ -71,7 +71,7 @@ type subject struct {
 }
 
 // A claim lets one call at a time change a subject. That is how the journal
-// knows which call the engine's events belong to.
+// knows which call the engine's events belong to. It also keeps two calls from giving one id to two requests.
 type claim struct {
 	released  chan struct{}
 	changed   bool
@@ -136,7 +136,13 @@ func (j *Journal) CommitCandidates(change func() error) error {
 }
 
 // CommitQueued is [Journal.CommitRequest] for a call of the queue, which itself waits until its change is stored.
-func (j *Journal) CommitQueued(change func() error) error {
+// No other commit under the id runs meanwhile, so the function may read the request first.
+func (j *Journal) CommitQueued(id string, change func() error) (err error) {
+	j.withClaim(subject{request: id}, func(*claim) { err = j.commitQueued(change) })
+	return err
+}
+
+func (j *Journal) commitQueued(change func() error) error {
 	if j.inDoubt.Load() {
 		return errStillFailing
 	}

@@ -133,7 +133,7 @@ func TestAFailedWriteLeavesTheQueueAsItIsStored(t *testing.T) {
 		workers.Go(func() {
 			id, random, exists := fmt.Sprint(worker), rand.New(rand.NewPCG(uint64(worker), seed)), false
 			for range 60 {
-				err := j.CommitQueued(func() error {
+				err := j.CommitQueued(id, func() error {
 					if exists {
 						return q.Cancel(t.Context(), id)
 					}
