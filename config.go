@@ -38,6 +38,8 @@ type Config struct {
 	Gateway    *GatewayConfig
 	Kubernetes *KubernetesConfig
 	Etcd       *EtcdConfig
+	// Tokens is by name. [ParseConfig] leaves it nil only if it cannot read the text as TOML.
+	Tokens map[string]TokenConfig
 
 	path string // the file that the configuration was read from, for error messages
 }

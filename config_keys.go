@@ -34,6 +34,7 @@ func readConfig(t *table) Config {
 	c.Gateway = readGateway(t.table("gateway"), c.Profiles)
 	c.Kubernetes = readKubernetes(t.table("kubernetes"), c.Profiles)
 	c.Etcd = readEtcd(t.table("etcd"))
+	c.Tokens = readTokens(t, c.Queues)
 	if c.Etcd != nil && server.has("state_dir") {
 		t.found.add("server.state_dir", errors.New("[etcd] holds the state in place of a folder; remove one of the two. berth state export and import move the state between them"))
 	}
