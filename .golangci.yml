@@ -162,6 +162,7 @@ linters:
           deny: [*internal]
           allow:
             - github.com/berth-scheduler/berth/internal/daemon
+            - github.com/berth-scheduler/berth/internal/diagnostics/lograte
             - github.com/berth-scheduler/berth/internal/gateway
             - github.com/berth-scheduler/berth/internal/guard
             - github.com/berth-scheduler/berth/internal/input

@@ -225,6 +225,16 @@ func (q *Queue) IsWaiting(id string) bool {
 	return q.machine.IsWaiting(id)
 }
 
+// QueueOf returns the queue of the request that waits or has room under an id, if there is one.
+// Unlike [Queue.Status], it doesn't wait for the journal to confirm what it saw.
+func (q *Queue) QueueOf(id string) (name string, found bool) {
+	_, _ = q.locked(func() error { // a queue that is closed has no requests
+		name, found = q.machine.QueueOf(q.now(), id)
+		return nil
+	})
+	return name, found
+}
+
 // Queues tells of each queue, sorted by name.
 func (q *Queue) Queues() []queue.Summary {
 	q.mu.Lock()

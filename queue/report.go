@@ -29,6 +29,15 @@ func (m *Machine) IsWaiting(id string) bool {
 	return j != nil && j.State == StateWaiting
 }
 
+// QueueOf returns the queue of the request that waits or has room under an id, if there is one.
+func (m *Machine) QueueOf(now time.Time, id string) (name string, found bool) {
+	m.catchUp(now)
+	if j := m.jobs[id]; j != nil {
+		return j.queue.name, true
+	}
+	return "", false
+}
+
 // Explain is [Machine.Status] with a reason that is worked out afresh. That takes up to two cycles.
 func (m *Machine) Explain(ctx context.Context, now time.Time, id string) (Status, error) {
 	m.catchUp(now)

@@ -39,6 +39,8 @@ type Daemon struct {
 	seededFrom [sha256.Size]byte
 
 	seeds []input.Description
+	// tokenConfig has the tokens in force, and the queues of the same file. It may be newer than the scheduler's configuration.
+	tokenConfig berth.Config
 
 	access    *guard.Access
 	services  []service
@@ -65,23 +67,30 @@ type Daemon struct {
 
 // Check reports what is wrong with the daemon's own tables, without starting anything.
 func Check(path string, config berth.Config) error {
-	_, _, err := readServerFiles(path, config.Server)
+	access, _, err := readServerFiles(path, config)
+	if access != nil {
+		err = errors.Join(err, inFile(path, access.SetNamedTokens(config.Tokens, config.Queues)))
+	}
 	k, kubernetesErr := newKubernetes(path, config, true, hclog.NewNullLogger())
 	_, gatewayErr := newGatewayServers(path, config.Gateway, k, metrics.New(), hclog.NewNullLogger())
 	return errors.Join(err, kubernetesErr, gatewayErr, checkEtcd(path, config), checkPorts(path, config))
 }
 
 // inTable says on each line of an error where it lies.
-func inTable(path, table string, err error) error {
+func inTable(path, table string, err error) error { return inFile(path+": "+table, err) }
+
+// inFile is inTable for an error whose lines name their keys in full.
+func inFile(path string, err error) error {
 	if err == nil {
 		return nil
 	}
-	place := path + ": " + table + ": "
+	place := path + ": "
 	return errors.New(place + strings.ReplaceAll(err.Error(), "\n", "\n"+place))
 }
 
-func readServerFiles(path string, s berth.ServerConfig) (access *guard.Access, seeds []input.Description, err error) {
-	access, err = guard.NewAccess(guard.Settings{Listen: s.Listen, TokenFile: s.TokenFile, TLSCert: s.TLSCert, TLSKey: s.TLSKey, Insecure: s.Insecure})
+func readServerFiles(path string, config berth.Config) (access *guard.Access, seeds []input.Description, err error) {
+	s := config.Server
+	access, err = guard.NewAccess(guard.Settings{Listen: s.Listen, TokenFile: s.TokenFile, TLSCert: s.TLSCert, TLSKey: s.TLSKey, Insecure: s.Insecure, NamedTokens: len(config.Tokens) > 0})
 	err = inTable(path, "server", err)
 	if s.Candidates != "" {
 		var seedErr error
@@ -114,7 +123,10 @@ func Start(ctx context.Context, path string, logger hclog.Logger) (_ *Daemon, er
 	}
 	d.settings = config.Server
 	d.seededFrom = d.seedsDigest()
-	if d.access, d.seeds, err = readServerFiles(path, d.settings); err != nil {
+	if d.access, d.seeds, err = readServerFiles(path, config); err != nil {
+		return nil, err
+	}
+	if err := d.refreshTokens(config); err != nil {
 		return nil, err
 	}
 	if d.kubernetes, err = newKubernetes(path, config, false, logger); err != nil {
@@ -212,7 +224,7 @@ func (d *Daemon) Run(ctx context.Context, reloads <-chan os.Signal) error {
 
 func (d *Daemon) api() http.Handler {
 	backend := api.Backend{
-		Scheduler: d.scheduler, Access: d.access, Metrics: d.metrics, Settings: d.settings,
+		Scheduler: d.scheduler, Access: d.access, Metrics: d.metrics, Settings: d.settings, Logger: d.logger,
 		Reload:     func() (api.Reload, error) { return d.reload("asked over HTTP").wait(d.stopping) },
 		LastReload: d.lastReload.Load,
 		RollBack:   d.rollBack, UndoRollback: d.undoRollback,

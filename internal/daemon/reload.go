@@ -119,6 +119,7 @@ func (d *Daemon) readFiles() fileSnapshot {
 	for _, s := range d.noteSecrets() {
 		err = errors.Join(err, s.Refresh())
 	}
+	err = errors.Join(err, d.refreshTokens(config))
 	modules := map[string][sha256.Size]byte{}
 	for _, path := range moduleFiles(config) {
 		binary, _ := host.ReadFile(path) // loading the plugin reports any error

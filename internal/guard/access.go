@@ -3,8 +3,6 @@
 package guard
 
 import (
-	"crypto/sha256"
-	"crypto/subtle"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
@@ -15,6 +13,7 @@ import (
 	"strings"
 	"sync/atomic"
 
+	"github.com/berth-scheduler/berth"
 	"github.com/berth-scheduler/berth/internal/input"
 )
 
@@ -34,14 +33,18 @@ type Settings struct {
 	// They authenticate with a certificate signed by ClientCA instead.
 	Tokenless bool
 	ClientCA  string
+	// NamedTokens says that [Access.SetNamedTokens] will be called. No request is let in without a token meanwhile.
+	NamedTokens bool
 }
 
-// Access decides which requests a listener accepts. Its token and certificates can be reloaded
+// Access decides which requests a listener accepts. Its tokens and certificates can be reloaded
 // while the listener is serving.
 type Access struct {
 	settings    Settings
 	origins     *http.CrossOriginProtection
-	token       atomic.Pointer[[sha256.Size]byte]
+	token       atomic.Pointer[Token]    // that of TokenFile
+	named       atomic.Pointer[tokenSet] // nil until there is a named token
+	noToken     *Token                   // stands for the caller while no token is needed
 	certificate atomic.Pointer[tls.Certificate]
 	clientCAs   atomic.Pointer[x509.CertPool]
 }
@@ -55,14 +58,17 @@ func NewAccess(s Settings) (*Access, error) {
 	switch {
 	case err != nil:
 		return nil, fmt.Errorf(`listen is %q; want a host and a port, as in "127.0.0.1:8000"`, s.Listen)
-	case !isLoopback(host) && s.TokenFile == "" && s.ClientCA == "" && !s.Insecure:
+	case !isLoopback(host) && s.TokenFile == "" && !s.NamedTokens && s.ClientCA == "" && !s.Insecure:
 		return nil, fmt.Errorf("listen is %q, which other machines can reach; set %s, or insecure = true to let in anyone who can", s.Listen, s.authKeys())
 	case (s.TLSCert == "") != (s.TLSKey == ""):
 		return nil, errors.New("only one of tls_cert and tls_key is set; want both or neither")
 	case s.ClientCA != "" && s.TLSCert == "":
 		return nil, errors.New("client_ca needs tls_cert and tls_key")
 	}
-	a := &Access{settings: s, origins: http.NewCrossOriginProtection()}
+	a := &Access{settings: s, origins: http.NewCrossOriginProtection(), noToken: newToken(noTokenName, digest{}, berth.ScopeAdmin)}
+	if s.NamedTokens {
+		a.named.Store(&tokenSet{})
+	}
 	return a, a.Refresh()
 }
 
@@ -84,7 +90,7 @@ func (a *Access) Warning() string {
 	switch host, _, _ := net.SplitHostPort(a.settings.Listen); {
 	case isLoopback(host), a.settings.ClientCA != "":
 		return ""
-	case a.settings.TokenFile == "":
+	case !a.HasToken():
 		return "anyone who can reach this address is let in"
 	case a.settings.TLSCert == "":
 		return "the token crosses the network in the clear; set tls_cert and tls_key"
@@ -101,18 +107,6 @@ func (a *Access) Files() []string {
 // its previous value stays in use.
 func (a *Access) Refresh() error {
 	return errors.Join(a.readToken(), a.readCertificate(), a.readClientCA())
-}
-
-func (a *Access) readToken() error {
-	if a.settings.TokenFile == "" {
-		return nil
-	}
-	token, err := readSecret("token_file", a.settings.TokenFile)
-	if err != nil {
-		return err
-	}
-	a.token.Store(new(sha256.Sum256([]byte(token))))
-	return nil
 }
 
 func (a *Access) readCertificate() error {
@@ -162,11 +156,17 @@ func (a *Access) TLS() *tls.Config {
 // Admit returns a [Refusal] if a request lacks the required token, or if it may come from
 // another site's page in a browser.
 func (a *Access) Admit(r *http.Request) error {
+	_, err := a.Identify(r)
+	return err
+}
+
+// Identify is [Access.Admit] that also returns the request's token. If none is needed, it returns one with all rights.
+func (a *Access) Identify(r *http.Request) (*Token, error) {
 	if a.origins.Check(r) != nil {
-		return &Refusal{http.StatusForbidden, "requests from web pages of another origin are refused"}
+		return nil, &Refusal{http.StatusForbidden, "requests from web pages of another origin are refused"}
 	}
 	if a.HasToken() {
-		return a.CheckToken(r.Header.Get("Authorization"))
+		return a.findToken(r.Header.Get("Authorization"))
 	}
 	// Guard against DNS rebinding. A web page can point its own host name at 127.0.0.1, and
 	// its requests then pass the origin check above.
@@ -175,24 +175,7 @@ func (a *Access) Admit(r *http.Request) error {
 		host = strings.Trim(r.Host, "[]")
 	}
 	if !a.settings.Insecure && a.settings.ClientCA == "" && !isLoopback(host) {
-		return &Refusal{http.StatusForbidden, "the Host header must be localhost or a loopback address; to use another name, set " + a.settings.authKeys()}
+		return nil, &Refusal{http.StatusForbidden, "the Host header must be localhost or a loopback address; to use another name, set " + a.settings.authKeys()}
 	}
-	return nil
-}
-
-// HasToken reports whether requests must carry a token.
-func (a *Access) HasToken() bool { return a.token.Load() != nil }
-
-// CheckToken checks the value of an Authorization header. If no token is configured, any value
-// passes.
-func (a *Access) CheckToken(authorization string) error {
-	want := a.token.Load()
-	scheme, token, _ := strings.Cut(authorization, " ")
-	// Compare digests, which all have the same length, so that timing does not reveal the
-	// token's length.
-	given := sha256.Sum256([]byte(strings.TrimSpace(token)))
-	if want != nil && (subtle.ConstantTimeCompare(given[:], want[:]) != 1 || !strings.EqualFold(scheme, "Bearer")) {
-		return &Refusal{http.StatusUnauthorized, "the token is missing or wrong; send it as Authorization: Bearer TOKEN"}
-	}
-	return nil
+	return a.noToken, nil
 }

@@ -2,6 +2,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	_ "embed"
 	"fmt"
@@ -10,6 +11,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/hashicorp/go-hclog"
 
 	"github.com/berth-scheduler/berth"
 	"github.com/berth-scheduler/berth/engine"
@@ -32,6 +35,7 @@ type Backend struct {
 	Access   *guard.Access
 	Metrics  *metrics.Metrics
 	Settings berth.ServerConfig
+	Logger   hclog.Logger
 
 	Reload     func() (Reload, error)
 	LastReload func() *Reload
@@ -70,6 +74,7 @@ type server struct {
 	watchers *guard.Lanes
 	// relayed counts the calls that a replica has taken for the leader.
 	relayed *guard.Lanes
+	log     *changeLog
 }
 
 const maxWatchers = 10_000
@@ -92,6 +97,10 @@ type call struct {
 	body  []byte
 	// confirm is set if the answer must wait for [durable.Journal.ConfirmRead].
 	confirm func() error
+	// token is nil on a route that anyone may call.
+	token *guard.Token
+	// change is nil on a route that only reads.
+	change *change
 }
 
 type route struct {
@@ -100,6 +109,7 @@ type route struct {
 	parameters []string
 	kind       routeKind
 	state      stateUse
+	scope      berth.Scope
 }
 
 // A stateUse says what a route does with the state. Among replicas, only the leader answers a route that uses it.
@@ -122,42 +132,41 @@ const (
 	watch              // may wait for long
 	control            // must get through when a bad plugin has filled the lanes, so takes none
 	view               // must answer under load, so takes no lane
-	probe              // the same, and needs no token
 )
 
 var routes = []route{
-	{"POST /v1/schedule", (*server).schedule, []string{"explain", "dry_run"}, decision, commits},
-	{"POST /v1/requests", (*server).submit, nil, work, commits},
-	{"GET /v1/requests", readingQueue((*server).listRequests), []string{"state", "queue", "label", "limit", "after"}, work, reads},
-	{"GET /v1/requests/{id}", readingQueue((*server).getRequest), []string{"wait"}, watch, reads},
-	{"GET /v1/requests/{id}/explain", readingQueue((*server).explainRequest), []string{"limit"}, work, reads},
-	{"DELETE /v1/requests/{id}", (*server).cancel, nil, work, commits},
-	{"GET /v1/queues", readingQueue((*server).listQueues), nil, work, reads},
-	{"GET /v1/queues/{name}/waiting", readingQueue((*server).listWaiting), []string{"limit", "after"}, work, reads},
-	{"GET /v1/events", readingQueue((*server).streamEvents), []string{"after"}, watch, reads},
-	{"GET /v1/reservations", (*server).listReservations, []string{"candidate", "limit", "after"}, work, reads},
-	{"GET /v1/reservations/{id}", (*server).getReservation, nil, work, reads},
-	{"DELETE /v1/reservations/{id}", (*server).release, []string{"if_preempted"}, work, commits},
-	{"POST /v1/reservations/{id}/renew", (*server).renew, nil, work, commits},
-	{"GET /v1/candidates", (*server).listCandidates, []string{"limit", "after"}, work, reads},
-	{"POST /v1/candidates", (*server).putCandidates, nil, work, commits},
-	{"GET /v1/candidates/{id}", (*server).getCandidate, nil, work, reads},
-	{"PUT /v1/candidates/{id}", (*server).putCandidate, nil, work, reads},
-	{"PATCH /v1/candidates/{id}", (*server).patchCandidate, nil, work, reads},
-	{"DELETE /v1/candidates/{id}", (*server).removeCandidate, nil, work, commits},
-	{"GET /v1/resources", (*server).listResources, nil, work, reads},
-	{"GET /v1/endpoints", (*server).listEndpoints, []string{"limit", "after"}, work, unused},
-	{"GET /v1/cluster", (*server).cluster, nil, view, unused},
-	{"GET /v1/plugins", (*server).listPlugins, nil, view, unused},
-	{"POST /v1/reload", (*server).reload, nil, work, unused},
-	{"POST /v1/rollback", (*server).rollBack, []string{"from"}, control, unused},
-	{"DELETE /v1/rollback", (*server).undoRollback, nil, work, unused},
-	{"GET /v1/shadows", (*server).listShadows, nil, work, reads},
-	{"GET /v1/backup", (*server).backup, []string{"format"}, work, reads},
-	{"GET /healthz", (*server).health, nil, probe, unused},
-	{"GET /readyz", (*server).readiness, nil, probe, unused},
-	{"GET /metrics", (*server).metrics, nil, view, unused},
-	{"GET /openapi.json", (*server).document, nil, view, unused},
+	{"POST /v1/schedule", (*server).schedule, []string{"explain", "dry_run"}, decision, commits, forSubmit},
+	{"POST /v1/requests", (*server).submit, nil, work, commits, forSubmit},
+	{"GET /v1/requests", readingQueue((*server).listRequests), []string{"state", "queue", "label", "limit", "after"}, work, reads, forRead},
+	{"GET /v1/requests/{id}", readingQueue((*server).getRequest), []string{"wait"}, watch, reads, forRead},
+	{"GET /v1/requests/{id}/explain", readingQueue((*server).explainRequest), []string{"limit"}, work, reads, forRead},
+	{"DELETE /v1/requests/{id}", (*server).cancel, nil, work, commits, forSubmit},
+	{"GET /v1/queues", readingQueue((*server).listQueues), nil, work, reads, forRead},
+	{"GET /v1/queues/{name}/waiting", readingQueue((*server).listWaiting), []string{"limit", "after"}, work, reads, forRead},
+	{"GET /v1/events", readingQueue((*server).streamEvents), []string{"after"}, watch, reads, forRead},
+	{"GET /v1/reservations", (*server).listReservations, []string{"candidate", "limit", "after"}, work, reads, forRead},
+	{"GET /v1/reservations/{id}", (*server).getReservation, nil, work, reads, forRead},
+	{"DELETE /v1/reservations/{id}", (*server).release, []string{"if_preempted"}, work, commits, forSubmit},
+	{"POST /v1/reservations/{id}/renew", (*server).renew, nil, work, commits, forSubmit},
+	{"GET /v1/candidates", (*server).listCandidates, []string{"limit", "after"}, work, reads, forRead},
+	{"POST /v1/candidates", (*server).putCandidates, nil, work, commits, forCandidates},
+	{"GET /v1/candidates/{id}", (*server).getCandidate, nil, work, reads, forRead},
+	{"PUT /v1/candidates/{id}", (*server).putCandidate, nil, work, reads, forCandidates},
+	{"PATCH /v1/candidates/{id}", (*server).patchCandidate, nil, work, reads, forCandidates},
+	{"DELETE /v1/candidates/{id}", (*server).removeCandidate, nil, work, commits, forCandidates},
+	{"GET /v1/resources", (*server).listResources, nil, work, reads, forRead},
+	{"GET /v1/endpoints", (*server).listEndpoints, []string{"limit", "after"}, work, unused, forRead},
+	{"GET /v1/cluster", (*server).cluster, nil, view, unused, forRead},
+	{"GET /v1/plugins", (*server).listPlugins, nil, view, unused, forRead},
+	{"POST /v1/reload", (*server).reload, nil, work, unused, forAdmin},
+	{"POST /v1/rollback", (*server).rollBack, []string{"from"}, control, unused, forAdmin},
+	{"DELETE /v1/rollback", (*server).undoRollback, nil, work, unused, forAdmin},
+	{"GET /v1/shadows", (*server).listShadows, nil, work, reads, forRead},
+	{"GET /v1/backup", (*server).backup, []string{"format"}, work, reads, forAdmin},
+	{"GET /healthz", (*server).health, nil, view, unused, forAnyone},
+	{"GET /readyz", (*server).readiness, nil, view, unused, forAnyone},
+	{"GET /metrics", (*server).metrics, nil, view, unused, forRead},
+	{"GET /openapi.json", (*server).document, nil, view, unused, forRead},
 }
 
 // New returns the handler of every route.
@@ -165,6 +174,7 @@ func New(b Backend) http.Handler {
 	s := &server{
 		Backend: b, bodies: &guard.Bodies{Limit: b.Settings.MaxBody},
 		lanes: &guard.Lanes{Width: b.Settings.MaxConcurrent}, watchers: &guard.Lanes{Width: maxWatchers}, relayed: &guard.Lanes{Width: 2 * maxWatchers},
+		log: newChangeLog(b.Logger, b.Access),
 	}
 	mux, methods := http.NewServeMux(), map[string][]string{}
 	for _, r := range routes {
@@ -174,12 +184,12 @@ func New(b Backend) http.Handler {
 	}
 	// The mux's own refusals are plain text.
 	for path, allowed := range methods {
-		mux.Handle(path, s.handler(route{pattern: "other", kind: view, handle: func(_ *server, c call) error {
+		mux.Handle(path, s.handler(route{pattern: "other", kind: view, scope: forRead, handle: func(_ *server, c call) error {
 			c.w.Header().Set("Allow", strings.Join(allowed, ", "))
 			return refuse(http.StatusMethodNotAllowed, "%s takes %s", path, strings.Join(allowed, ", "))
 		}}))
 	}
-	mux.Handle("/", s.handler(route{pattern: "other", kind: view, handle: func(*server, call) error {
+	mux.Handle("/", s.handler(route{pattern: "other", kind: view, scope: forRead, handle: func(*server, call) error {
 		return refuse(http.StatusNotFound, "there is no such route; /openapi.json lists them, and a slash in an id is written %%2F")
 	}}))
 	return mux
@@ -196,13 +206,19 @@ func (s *server) handler(r route) http.HandlerFunc {
 }
 
 func (s *server) serve(r route, c call, raw http.ResponseWriter) (err error) {
-	if r.kind != probe {
-		if err := s.Access.Admit(c.Request); err != nil {
-			return err
-		}
+	if err := s.admit(r, &c); err != nil {
+		return err
 	}
-	if r.kind == probe || r.kind == view {
-		return r.handle(s, c)
+	if r.kind == view {
+		return s.answer(r, c)
+	}
+	if r.kind == watch {
+		defer c.endWhenRevoked()()
+		defer func() {
+			if err != nil {
+				err = cmp.Or(c.revoked(), err)
+			}
+		}()
 	}
 	if c.query, err = parseQuery(c.URL.RawQuery, r.parameters); err != nil {
 		return err
@@ -220,7 +236,7 @@ func (s *server) serve(r route, c call, raw http.ResponseWriter) (err error) {
 	return s.answer(r, c)
 }
 
-// answer runs a route's handler in its lane.
+// answer runs a route's handler in its lane, and logs what that changed.
 func (s *server) answer(r route, c call) error {
 	if r.kind == work {
 		if err := s.lanes.Enter(""); err != nil {
@@ -234,7 +250,13 @@ func (s *server) answer(r route, c call) error {
 		}
 		defer s.watchers.Leave("")
 	}
-	return r.handle(s, c)
+	if r.scope == forAnyone || r.scope == forRead {
+		return r.handle(s, c)
+	}
+	c.change = &change{id: c.PathValue("id")}
+	err := r.handle(s, c)
+	s.log.record(r, c, err)
+	return err
 }
 
 // parseQuery refuses what it doesn't know: a misspelled dry_run must not reserve.

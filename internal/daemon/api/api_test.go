@@ -29,7 +29,7 @@ func TestTheDocumentListsExactlyTheRoutes(t *testing.T) {
 		}
 	}
 	for _, r := range routes {
-		served = append(served, describe(r.pattern, r.parameters, r.kind == probe))
+		served = append(served, describe(r.pattern, r.parameters, r.scope == forAnyone))
 	}
 	assert.ElementsMatch(t, served, documented)
 }

@@ -3,6 +3,7 @@ package api
 import (
 	"bytes"
 	"encoding/json"
+	"maps"
 	"math"
 	"net/http"
 
@@ -44,9 +45,22 @@ func (s *server) describe(change func() error) error {
 	return s.Journal.CommitCandidates(change)
 }
 
+// noteDescription tells the log of a candidate's new description. Agents send theirs again and
+// again, with other metrics, sets or use, and that alone is upkeep. Before is zero for a new candidate.
+func (c call) noteDescription(before, after *berth.Candidate) {
+	if before.ID == "" || before.Cordoned != after.Cordoned || before.TTL != after.TTL ||
+		!maps.Equal(before.Capacity, after.Capacity) || !maps.Equal(before.Labels, after.Labels) {
+		c.change.kind = notable
+	}
+	if before.Cordoned != after.Cordoned {
+		c.change.countCordon(after.Cordoned)
+	}
+}
+
 // replace keeps the cordon of a candidate whose description says nothing of it,
 // so that an agent's next report doesn't undo an operator's drain.
-func (s *server) replace(descriptions ...input.Description) error {
+func (s *server) replace(c call, descriptions ...input.Description) error {
+	c.change.kind = upkeep
 	ids := make([]string, len(descriptions))
 	for i, d := range descriptions {
 		ids[i] = d.ID
@@ -63,6 +77,7 @@ func (s *server) replace(descriptions ...input.Description) error {
 				d.Metrics = map[string]float64{}
 			}
 			candidates[i] = d.Candidate
+			c.noteDescription(&present.Candidate, &d.Candidate)
 		}
 		return s.Scheduler.Put(candidates...)
 	})
@@ -76,7 +91,8 @@ func (s *server) putCandidates(c call) error {
 	if err != nil {
 		return invalid(err)
 	}
-	if err := s.replace(descriptions...); err != nil {
+	c.change.count = len(descriptions)
+	if err := s.replace(c, descriptions...); err != nil {
 		return err
 	}
 	return reply(c, map[string]int{"count": len(descriptions)})
@@ -87,7 +103,7 @@ func (s *server) putCandidate(c call) error {
 	if err != nil {
 		return invalid(err)
 	}
-	if err := s.replace(description); err != nil {
+	if err := s.replace(c, description); err != nil {
 		return err
 	}
 	return s.getCandidate(c)
@@ -113,9 +129,10 @@ func (s *server) patchCandidate(c call) error {
 		return err
 	}
 	delete(patch, "metrics")
+	c.change.kind = upkeep
 	if len(patch) > 0 {
 		s.Scheduler.KeepAlive(id) // as in replace
-		if err := s.describe(func() error { return s.patchDescription(id, patch) }); err != nil {
+		if err := s.describe(func() error { return s.patchDescription(c, id, patch) }); err != nil {
 			return err
 		}
 	}
@@ -150,7 +167,7 @@ func (s *server) patchedMetrics(id string, patch json.RawMessage) (map[string]fl
 	return metrics, (&berth.Candidate{ID: id, Metrics: metrics}).Validate()
 }
 
-func (s *server) patchDescription(id string, patch map[string]json.RawMessage) error {
+func (s *server) patchDescription(c call, id string, patch map[string]json.RawMessage) error {
 	present, err := s.Scheduler.Candidate(id)
 	if err != nil {
 		return err
@@ -166,6 +183,7 @@ func (s *server) patchDescription(id string, patch map[string]json.RawMessage) e
 	if err != nil {
 		return invalid(err)
 	}
+	c.noteDescription(&present.Candidate, &description.Candidate)
 	return s.Scheduler.Put(description.Candidate)
 }
 

@@ -45,7 +45,7 @@ func (s *server) streamEvents(c call) (err error) {
 // keepSending begins with some events. It returns no error, because the status has been sent.
 func (s *server) keepSending(c call, after uint64, events []queue.Event) {
 	connection := http.NewResponseController(c.w)
-	for err := error(nil); err == nil && s.Serving.Err() == nil; events, err = s.nextEvents(c, after, keepAliveEvery) {
+	for err := error(nil); err == nil && s.Serving.Err() == nil && c.revoked() == nil; events, err = s.nextEvents(c, after, keepAliveEvery) {
 		// Flush reports a write that has failed.
 		for _, e := range events {
 			_, _ = fmt.Fprintf(c.w, "id: %d\ndata: ", e.Seq)

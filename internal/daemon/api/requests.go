@@ -36,6 +36,10 @@ func (s *server) submit(c call) error {
 	if err != nil {
 		return invalid(err)
 	}
+	if err := s.checkQueue(c, queueOf(&request), request.ID); err != nil {
+		return err
+	}
+	*c.change = change{kind: traffic, id: request.ID}
 	var status queue.Status
 	err = s.Journal.CommitQueued(request.ID, func() (err error) {
 		status, err = s.Queue.Submit(c.Context(), request)
@@ -55,7 +59,7 @@ func (s *server) cancel(c call) error {
 	if s.Journal == nil {
 		return errMirrored
 	}
-	err := s.Journal.CommitQueued(c.PathValue("id"), func() error { return s.Queue.Cancel(c.Context(), c.PathValue("id")) })
+	err := s.commitOwnQueued(c, s.Queue.Cancel)
 	if err == nil {
 		c.w.WriteHeader(http.StatusNoContent)
 	}
@@ -73,7 +77,7 @@ func (s *server) getRequest(c call) error {
 		status, err := s.Queue.Wait(ctx, c.PathValue("id"))
 		if err == nil {
 			return reply(c, status)
-		} else if !errors.Is(err, ctx.Err()) {
+		} else if !errors.Is(err, ctx.Err()) || c.revoked() != nil {
 			return err
 		}
 	}

@@ -32,6 +32,10 @@ func (s *server) schedule(c call) error {
 	if err := cmp.Or(explainErr, dryRunErr, err); err != nil {
 		return invalid(err)
 	}
+	c.change.kind = none // until room is reserved
+	if err := s.checkQueue(c, queueOf(&request), request.ID); err != nil {
+		return err
+	}
 	if s.Journal == nil { // the answer would be wrong until the whole cluster has been read
 		if err := s.Ready(); err != nil {
 			return refuse(http.StatusServiceUnavailable, "%v", err)
@@ -57,10 +61,13 @@ func (s *server) schedule(c call) error {
 		}
 	} else {
 		err = s.commit(request.ID, func() (err error) {
-			if s.Queue.IsWaiting(request.ID) {
-				return refuse(http.StatusConflict, "a request waits under the id %.100q; cancel it, or use another id", request.ID)
+			if err := s.checkIDIsFree(c, &request); err != nil {
+				return err
 			}
 			d, err = s.Scheduler.Schedule(ctx, request, options...)
+			if d.Status == engine.StatusPlaced {
+				*c.change = change{kind: traffic, id: request.ID}
+			}
 			return err
 		})
 	}
@@ -110,13 +117,14 @@ func (s *server) getReservation(c call) error {
 
 func (s *server) release(c call) error {
 	id := c.PathValue("id")
+	c.change.kind = traffic
 	ifPreempted, err := c.flag("if_preempted")
 	switch {
 	case err != nil:
 	case ifPreempted && s.Journal != nil:
-		err = s.Journal.CommitQueued(id, func() error { return s.Queue.Yield(c.Context(), id) })
+		err = s.commitOwnQueued(c, s.Queue.Yield)
 	default:
-		err = s.commit(id, func() error { return s.Scheduler.Release(id) })
+		err = s.commitOwn(c, func() error { return s.Scheduler.Release(id) })
 	}
 	if errors.Is(err, berth.ErrNotFound) && s.Queue.IsWaiting(id) {
 		return refuse(http.StatusNotFound, "the request %.100q is waiting, so it has no reservation; DELETE /v1/requests/{id} withdraws it", id)
@@ -139,7 +147,8 @@ func (s *server) renew(c call) (err error) {
 		}
 	}
 	var renewed berth.Reservation
-	err = s.commit(c.PathValue("id"), func() (err error) {
+	c.change.kind = upkeep
+	err = s.commitOwn(c, func() (err error) {
 		renewed, err = s.Scheduler.Renew(c.PathValue("id"), time.Duration(asked.TTL))
 		return err
 	})

@@ -122,7 +122,7 @@ func (f *forwarder) forward(ctx context.Context, c api.LeaderCall, leader string
 		return nil
 	}
 	if errors.Is(failure, errNotLetIn) {
-		return unavailable(fmt.Sprintf("the leader %s refuses a token that this replica accepts, and nothing has changed; give all replicas the same token", leader))
+		return unavailable(fmt.Sprintf("the leader %s refuses a token that this replica accepts, and nothing has changed; give all replicas the same tokens", leader))
 	}
 	problem := fmt.Sprintf("the leader %s gave no answer (%v)", leader, cmp.Or(context.Cause(ctx), failure))
 	if errors.Is(failure, errDeclined) || !connected.Load() || in.Method == http.MethodGet {

@@ -21,6 +21,7 @@ type Digests struct{ configuration, plugins string }
 
 // DigestsOf covers the settings that bear on decisions, and the digest of the candidates file. It leaves out
 // addresses and paths, which may differ from machine to machine, and how the TOML file is written.
+// It covers the names and rights of tokens. It leaves out their secrets, because every token may read the digests.
 func DigestsOf(c berth.Config, candidates [sha256.Size]byte, loaded []berth.PluginInfo) Digests {
 	modules := map[string]string{}
 	for _, p := range loaded {
@@ -28,11 +29,16 @@ func DigestsOf(c berth.Config, candidates [sha256.Size]byte, loaded []berth.Plug
 			modules[filepath.Base(p.Source)] = p.SHA256
 		}
 	}
+	tokens := map[string]berth.TokenConfig{}
+	for name, token := range c.Tokens {
+		token.File = ""
+		tokens[name] = token
+	}
 	return Digests{
 		configuration: digest(struct {
 			Policy     berth.Config
 			Candidates [sha256.Size]byte
-		}{berth.Config{MetricsTTL: c.MetricsTTL, Limits: c.Limits, Profiles: c.Profiles, Queueing: c.Queueing, Queues: c.Queues}, candidates}),
+		}{berth.Config{MetricsTTL: c.MetricsTTL, Limits: c.Limits, Profiles: c.Profiles, Queueing: c.Queueing, Queues: c.Queues, Tokens: tokens}, candidates}),
 		plugins: digest(modules),
 	}
 }

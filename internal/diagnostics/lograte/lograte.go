@@ -1,4 +1,4 @@
-// Package lograte limits how often a plugin may log, so that one plugin cannot flood the log.
+// Package lograte limits how often a plugin or a client can cause a log line, so that neither can flood the log.
 package lograte
 
 import (
@@ -18,7 +18,7 @@ const (
 	faultsPerWindow = 3
 )
 
-// A Log writes one plugin's log lines and faults. It drops those over the limit, and reports
+// A Log writes the lines and faults of one source, such as a plugin. It drops those over the limit, and reports
 // later how many it dropped.
 type Log struct {
 	logger hclog.Logger
@@ -28,13 +28,20 @@ type Log struct {
 	lines, faults, dropped int
 }
 
-// New returns a Log that writes to logger. The logger should already carry the plugin's name.
+// New returns a Log that writes to logger. The logger should already carry the source's name.
 func New(logger hclog.Logger) *Log { return &Log{logger: logger} }
 
 // Says logs a line that the plugin wrote. It calls text only if the line will be logged.
 func (l *Log) Says(level hclog.Level, text func() string) {
 	if level >= l.logger.GetLevel() && l.allow(&l.lines, linesPerWindow) {
 		l.logger.Log(level, "plugin says", "text", hclog.Quote(text()))
+	}
+}
+
+// Line logs a line of Berth's own, within the same limit as [Log.Says].
+func (l *Log) Line(level hclog.Level, message string, fields ...any) {
+	if level >= l.logger.GetLevel() && l.allow(&l.lines, linesPerWindow) {
+		l.logger.Log(level, message, fields...)
 	}
 }
 
