@@ -99,6 +99,9 @@ func TestEveryRouteAgainstEveryScope(t *testing.T) {
 		"PATCH /v1/candidates/{id}":        {allowed: agents, id: "n", body: `{"cordoned": true}`},
 		"DELETE /v1/candidates/{id}":       {allowed: agents, id: "n"},
 		"POST /v1/reload":                  {allowed: admins},
+		"POST /v1/rollback":                {allowed: admins, status: 409}, // there is no earlier version
+		"DELETE /v1/rollback":              {allowed: admins, status: 404},
+		"GET /v1/shadows":                  {allowed: anyToken},
 		"GET /v1/backup":                   {allowed: admins},
 		"GET /v1/requests":                 {allowed: anyToken},
 		"GET /v1/requests/{id}":            {allowed: anyToken, id: "waits"},
