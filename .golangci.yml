@@ -175,6 +175,7 @@ linters:
           allow:
             - github.com/berth-scheduler/berth/internal/authoring
             - github.com/berth-scheduler/berth/internal/cli
+            - github.com/berth-scheduler/berth/internal/guard
             - github.com/berth-scheduler/berth/internal/input
             - github.com/berth-scheduler/berth/internal/simulate
         command:

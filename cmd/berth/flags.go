@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -18,4 +19,29 @@ func inputFlag(cmd *cobra.Command, path *string, name, usage string) {
 		*path = next
 		return nil
 	})
+}
+
+// parsePairs reads the values of a flag, each of which is KEY=VALUE or several of those with commas between.
+// A part without an equals sign belongs to the value before it, so a value may have commas.
+func parsePairs(flag string, values []string) (map[string]string, error) {
+	pairs := map[string]string{}
+	for _, text := range values {
+		last := ""
+		for part := range strings.SplitSeq(text, ",") {
+			key, value, isPair := strings.Cut(part, "=")
+			key = strings.TrimSpace(key)
+			_, isRepeated := pairs[key]
+			switch {
+			case !isPair && last != "":
+				pairs[last] += "," + part
+			case !isPair || key == "":
+				return nil, fmt.Errorf("--%s is %.60q; want KEY=VALUE", flag, text)
+			case isRepeated:
+				return nil, fmt.Errorf("--%s has the key %.60q twice; keep one", flag, key)
+			default:
+				pairs[key], last = value, key
+			}
+		}
+	}
+	return pairs, nil
 }

@@ -79,6 +79,7 @@ func rootCommand() *cobra.Command {
 			return failed(err)
 		},
 	})
+	root.AddCommand(clientCommands()...)
 	return root
 }
 

@@ -1,6 +1,6 @@
 // Package report formats the command line's results for people to read: decisions, plugins,
-// conformance checks and simulations. It writes text for a terminal, and for a simulation also
-// an HTML page.
+// conformance checks, simulations and the answers of a daemon. It writes text for a terminal,
+// and for a simulation also an HTML page.
 package report
 
 import (
