@@ -124,6 +124,9 @@ func (s *server) patchCandidate(c call) error {
 	if err != nil {
 		return invalid(err)
 	}
+	if len(patch) == 1 && patch["cordoned"] != nil {
+		return s.patchCordon(c)
+	}
 	metrics, err := s.patchedMetrics(id, patch["metrics"])
 	if err != nil {
 		return err
@@ -137,6 +140,23 @@ func (s *server) patchCandidate(c call) error {
 		}
 	}
 	if err := s.Scheduler.SetMetrics(id, metrics); err != nil {
+		return err
+	}
+	return s.getCandidate(c)
+}
+
+type cordonPatch struct {
+	Cordoned bool `json:"cordoned"`
+}
+
+// patchCordon is for a patch that has nothing but "cordoned". That comes from an operator and not from
+// the candidate, so it is no sign of life. Otherwise, to uncordon a dead machine would send work to it.
+func (s *server) patchCordon(c call) error {
+	patch, err := input.Decode[cordonPatch](c.body)
+	if err != nil {
+		return invalid(err)
+	}
+	if err := s.describe(func() error { return s.Scheduler.SetCordoned(c.PathValue("id"), patch.Cordoned) }); err != nil {
 		return err
 	}
 	return s.getCandidate(c)
