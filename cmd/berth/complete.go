@@ -12,7 +12,7 @@ import (
 	"github.com/berth-scheduler/berth/internal/cli/client"
 )
 
-// completionTimeout is how long a press of Tab may keep the shell waiting.
+// completionTimeout is how long a press of Tab may keep the shell waiting, unless the line has a --timeout.
 const completionTimeout = 2 * time.Second
 
 // plainWord matches what every shell takes as it is. Other ids are not offered: anyone who can submit chooses
@@ -25,10 +25,14 @@ type nameSource func(ctx context.Context, c *client.Client, prefix string) ([]st
 // completion offers what the daemon knows. On any error it offers nothing, and says nothing.
 func completion(source nameSource) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
-		ctx, cancel := context.WithTimeout(cmd.Context(), completionTimeout)
+		timeout := completionTimeout
+		if given, err := cmd.Flags().GetDuration("timeout"); err == nil && cmd.Flag("timeout").Changed {
+			timeout = given
+		}
+		ctx, cancel := context.WithTimeout(cmd.Context(), timeout)
 		defer cancel()
 		var names []string
-		if c, err := connect(cmd, completionTimeout); err == nil {
+		if c, err := connect(cmd, timeout); err == nil {
 			names, _ = source(ctx, c, prefix)
 		}
 		return slices.DeleteFunc(names, func(name string) bool {

@@ -20,8 +20,7 @@ const (
 // IDs returns the ids in a collection that begin with a prefix. It reads only that part of the list.
 func (c *Client) IDs(ctx context.Context, of Collection, prefix string) (ids []string, _ error) {
 	type identified struct {
-		ID      string `json:"id"`
-		Request string `json:"request"` // of a reservation, which has no id
+		ID string `json:"id"`
 	}
 	after := ""
 	if last := len(prefix) - 1; last >= 0 && prefix[last] > 0 {
@@ -34,7 +33,7 @@ func (c *Client) IDs(ctx context.Context, of Collection, prefix string) (ids []s
 			return nil, err
 		}
 		for _, item := range list.Values() {
-			after = item.ID + item.Request
+			after = item.ID
 			if !strings.HasPrefix(after, prefix) {
 				return ids, nil
 			}

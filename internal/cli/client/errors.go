@@ -50,7 +50,7 @@ func IsNotFound(err error) bool { return asCallError(err).status == http.StatusN
 // IsAboutItem reports whether the daemon refused one request or candidate, so that a call about another may still work.
 func IsAboutItem(err error) bool {
 	switch e := asCallError(err); e.status {
-	case http.StatusBadRequest, http.StatusForbidden, http.StatusNotFound, http.StatusRequestEntityTooLarge:
+	case http.StatusBadRequest, http.StatusNotFound, http.StatusRequestEntityTooLarge:
 		return true
 	case http.StatusConflict:
 		return !e.isUnderKubernetes()
@@ -150,7 +150,7 @@ func (c *Client) advise(to call, e callError) string {
 	case e.status == http.StatusUnauthorized:
 		return fmt.Sprintf("%s refuses the token in %s; name a file with one of this daemon's tokens, with --token-file or BERTH_TOKEN_FILE", c.server, c.tokenFile)
 	case e.status == http.StatusForbidden && c.token != "":
-		return e.detail + "; give another token with --token-file"
+		return fmt.Sprintf("%s (--token-file or BERTH_TOKEN_FILE names %s)", e.detail, c.tokenFile)
 	case e.lacksRoute():
 		return fmt.Sprintf("the daemon at %s has no route %s %s; upgrade it, or %s", c.server, to.method, to.path, checkServer)
 	case e.status == http.StatusNotFound && to.ifMissing != "":

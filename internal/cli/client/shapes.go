@@ -11,8 +11,6 @@ import (
 
 // A Reservation is the room that a request holds.
 type Reservation struct {
-	// RequestID takes the place of the request's ID, which is empty.
-	RequestID string `json:"request"`
 	berth.Request
 	Placements []berth.Placement `json:"placements"`
 	Expires    time.Time         `json:"expires"`

@@ -7,13 +7,14 @@ import (
 	"net/url"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/berth-scheduler/berth/engine"
 	"github.com/berth-scheduler/berth/queue"
 )
 
 const (
-	// maxAhead is how many requests are read from the front of the request's own queue.
+	// maxAhead is how many requests are read from the front of a queue.
 	maxAhead = 10
 	// maxRivals is how many other queues are compared with it. Each takes a call.
 	maxRivals = 20
@@ -34,6 +35,10 @@ type Why struct {
 	Unavailable map[string]string `json:"unavailable,omitempty"`
 }
 
+// CannotFit reports whether the queue has found that a request would not fit however long it waited.
+// Such a request holds up nobody. The API tells of that only in the reason.
+func CannotFit(s queue.Status) bool { return strings.HasPrefix(s.Reason, "it would not fit even ") }
+
 // Why returns an error only if the request itself cannot be read.
 func (c *Client) Why(ctx context.Context, id string) (w Why, err error) {
 	if w.Request, err = c.Request(ctx, id); err != nil || w.Request.Value.State != queue.StateWaiting {
@@ -48,6 +53,9 @@ func (c *Client) Why(ctx context.Context, id string) (w Why, err error) {
 	note("explain", readPart(ctx, &w.Explanation, func(ctx context.Context) (Item[Explanation], error) { return c.explain(ctx, id) }))
 	note("resources", readPart(ctx, &w.Resources, c.Resources))
 	note("queues", readPart(ctx, &w.Queues, c.Queues))
+	if CannotFit(w.Request.Value) { // its turn doesn't matter
+		return w, nil
+	}
 	note("ahead", c.readAhead(ctx, &w))
 	if w.Queues != nil {
 		note("other_queues", c.readRivals(ctx, &w))
@@ -92,10 +100,11 @@ func (c *Client) readRivals(ctx context.Context, w *Why) error {
 	slices.SortStableFunc(others, func(a, b queue.Summary) int { return cmp.Compare(a.Share, b.Share) })
 	w.MoreRivals = max(len(others)-maxRivals, 0)
 	for _, q := range others[:len(others)-w.MoreRivals] {
-		front, err := c.front(ctx, q.Name, 1)
+		front, err := c.front(ctx, q.Name, maxAhead)
 		if err != nil {
 			return err
 		}
+		front = front.Where(func(s queue.Status) bool { return !CannotFit(s) })
 		if len(front.Items) == 0 {
 			continue
 		}

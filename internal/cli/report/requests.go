@@ -62,7 +62,7 @@ func Reservations(w io.Writer, reservations []client.Reservation) error {
 	t := newTable(w, "")
 	t.row("REQUEST", "QUEUE", "NEEDS", "EXPIRES", "PLACEMENT")
 	for _, r := range reservations {
-		t.row(r.RequestID, client.QueueOf(r.Request), formatNeeds(r.Request), fromNow(r.Expires), formatPlacements(r.Placements))
+		t.row(r.ID, client.QueueOf(r.Request), formatNeeds(r.Request), fromNow(r.Expires), formatPlacements(r.Placements))
 	}
 	return t.Flush()
 }

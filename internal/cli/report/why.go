@@ -19,14 +19,19 @@ import (
 func Why(w io.Writer, why client.Why) error {
 	out := bufio.NewWriter(w) // Flush returns the first error of any write
 	s := why.Request.Value
-	if s.State == queue.StateWaiting {
-		writeWaiting(out, s)
-		writeNeeds(out, why)
-		writeRejections(out, why)
+	if s.State != queue.StateWaiting {
+		writeRunning(out, s)
+		return out.Flush()
+	}
+	writeWaiting(out, s)
+	writeNeeds(out, why)
+	writeRejections(out, why)
+	if client.CannotFit(s) {
+		fmt.Fprintln(out, "\nIt will not start until the candidates or the configuration change, and it holds up nobody.")
+		fmt.Fprintln(out, "Uncordon or add candidates, raise a limit, or cancel it and ask for something else.")
+	} else {
 		writeAhead(out, why)
 		writeRivals(out, why)
-	} else {
-		writeRunning(out, s)
 	}
 	for _, part := range slices.Sorted(maps.Keys(why.Unavailable)) {
 		fmt.Fprintf(out, "\nThe part %q is not shown: %s\n", part, Safe(why.Unavailable[part]))
@@ -83,7 +88,7 @@ func writeNeeds(out *bufio.Writer, why client.Why) {
 	rows := [][]string{{"RESOURCE", "NEEDS", "FREE", "CAPACITY", "IN THE WAY"}}
 	for _, resource := range slices.Sorted(maps.Keys(needs)) {
 		need, use := needs[resource], fleet[resource]
-		obstacle := cmp.Or(limitInTheWay(lineage, resource, need), shortage(use, need), none)
+		obstacle := cmp.Or(limitInTheWay(lineage, resource, need), shortage(why, use, need), none)
 		rows = append(rows, []string{resource, formatAmount(need), formatAmount(use.Free), formatAmount(use.Capacity), obstacle})
 	}
 	_ = writeRows(out, "  ", rows)
@@ -98,18 +103,41 @@ func limitInTheWay(lineage []queue.Summary, resource string, need float64) strin
 	return ""
 }
 
-func shortage(use engine.ResourceUse, need float64) string {
+func shortage(why client.Why, use engine.ResourceUse, need float64) string {
 	switch {
 	case use.Capacity == 0:
 		return "no candidate has any"
 	case need > use.Capacity:
 		return "the fleet is too small"
+	case client.CannotFit(why.Request.Value) && isLackingEverywhere(why, use.Name):
+		return "no candidate that takes work has room for a member"
+	case client.CannotFit(why.Request.Value):
+		return "" // what is free doesn't matter
 	case need > use.Free && use.Unavailable > 0:
 		return fmt.Sprintf("too little is free; %s more is idle on cordoned or lost candidates", formatAmount(use.Unavailable))
 	case need > use.Free:
 		return "too little is free"
+	case isLackingEverywhere(why, use.Name):
+		return "enough is free in all, but no one candidate has enough for a member"
 	}
 	return ""
+}
+
+// isLackingEverywhere reports whether every candidate that takes work was rejected for its capacity, with a resource as the example.
+func isLackingEverywhere(why client.Why, resource string) bool {
+	if why.Explanation == nil {
+		return false
+	}
+	others, isNamed := why.Explanation.Value.Considered, false
+	for _, r := range why.Explanation.Value.Rejected {
+		switch r.By {
+		case engine.RejectedByCapacity:
+			others, isNamed = others-r.Count, r.Reason == "insufficient "+resource
+		case engine.RejectedByCordon, engine.RejectedByTTL:
+			others -= r.Count
+		}
+	}
+	return others == 0 && isNamed
 }
 
 func writeRejections(out *bufio.Writer, why client.Why) {
@@ -128,7 +156,7 @@ func writeRejections(out *bufio.Writer, why client.Why) {
 		subject += " of the role " + Safe(e.Role)
 	}
 	if e.Considered > 0 {
-		fmt.Fprintf(out, "\nUnder the profile %s, %d of %s could take %s now.\n", Safe(e.Profile), passed, Plural(e.Considered, "candidate"), subject)
+		fmt.Fprintf(out, "\nCandidates that have room for %s, and pass the filters of the profile %s: %d of %d\n", subject, Safe(e.Profile), passed, e.Considered)
 	}
 	if len(rows) > 1 {
 		_ = writeRows(out, "  ", rows)
