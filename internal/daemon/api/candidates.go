@@ -156,7 +156,18 @@ func (s *server) patchCordon(c call) error {
 	if err != nil {
 		return invalid(err)
 	}
-	if err := s.describe(func() error { return s.Scheduler.SetCordoned(c.PathValue("id"), patch.Cordoned) }); err != nil {
+	c.change.kind = upkeep // unless the cordon changes
+	err = s.describe(func() error {
+		present, err := s.Scheduler.Candidate(c.PathValue("id"))
+		if err != nil {
+			return err
+		}
+		changed := present.Candidate
+		changed.Cordoned = patch.Cordoned
+		c.noteDescription(&present.Candidate, &changed)
+		return s.Scheduler.SetCordoned(changed.ID, changed.Cordoned)
+	})
+	if err != nil {
 		return err
 	}
 	return s.getCandidate(c)
