@@ -109,6 +109,7 @@ func TestClientSaysWhatIsWrongWithItsArguments(t *testing.T) {
 		"events --queue q":                   "berth get queues",
 		"get replica r":                      "berth get replicas",
 		"get requests --queue q":             "the queues are: ",
+		"why /":                              "no route of the API can name",
 		"get endpoints":                      "the gateway is off",
 		"get":                                "the kind is missing",
 		"get pods":                           "want one of candidates, requests",
@@ -130,13 +131,14 @@ func TestClientSaysWhatIsWrongWithItsArguments(t *testing.T) {
 	}
 }
 
-func TestClientPassesOnWhyATokenMayNot(t *testing.T) {
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		w.Header().Set("Content-Type", "application/problem+json")
-		w.WriteHeader(http.StatusForbidden)
-		fmt.Fprint(w, `{"detail": "the token lacks the scope; use another token"}`)
-	}))
-	defer server.Close()
-	token := write(t, t.TempDir(), "token", []byte("sesame"))
-	eachClientCommandFails(t, server.URL, "--token-file "+token, 2, "lacks the scope; use another token", "--token-file", token)
+func TestClientSaysWhatATokenMayNotDo(t *testing.T) {
+	dir := t.TempDir()
+	token := write(t, dir, "team.token", []byte("sesame"))
+	write(t, dir, "berth.toml", []byte(anyPort+clientQueues+"[tokens.team]\nfile = 'team.token'\nscopes = ['submit']\nqueues = ['vision']\n"))
+	d := serveIn(t, dir)
+	d.says("submit", "--id", "job", "--queue", "vision", "--token-file", token)
+	d.says("status", "--strict", "--token-file", token)
+	for args, want := range map[string]string{"cordon n1 n2": `lacks the scope "candidates"`, "reload": `lacks the scope "admin"`, "submit --id other --queue speech": `is only for ["vision"]`} {
+		d.cli(append(strings.Fields(args), "--token-file", token)...).failsInOneLine(t, 2, want, "--token-file", token)
+	}
 }

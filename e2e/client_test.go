@@ -183,7 +183,7 @@ func TestClientStatusTellsOfProblems(t *testing.T) {
 		"\nresearch 0 1 0 gpu 4 - 100\n", "\nvision 0 1 0 gpu 4 8 -\nmemory 64Gi 256Gi -\n", "has no replicas")
 	assert.Equal(t, "reloaded; no plugin has changed\n", d.says("reload"))
 
-	d.try("POST /v1/schedule", `{"id": "probe", "profile": "bad"}`)
+	d.try("POST /v1/schedule", `{"id": "probe", "profile": "bad", "labels": {"mark": ""}}`)
 	write(t, d.dir, "berth.toml", []byte("[profiles"))
 	d.cli("reload").failsInOneLine(t, 2, "keeps its last good configuration", "berth.toml")
 	containsEach(t, d.says("status"), "is ready, with 2 problems", "! the last reload was refused", "! the plugin bad/traps is failing: ")
@@ -191,6 +191,34 @@ func TestClientStatusTellsOfProblems(t *testing.T) {
 	assert.Equal(t, 1, strict.status)
 	assert.Len(t, parse[struct{ Problems []string }](t, strict.stdout).Problems, 2)
 	assert.Contains(t, strict.stdout, `"last_reload":{`)
+}
+
+func TestClientShowsARollout(t *testing.T) {
+	const profiles = anyPort + `
+[profiles.default]
+picker = { plugin = "live" }
+shadow = "next"
+[profiles.next]
+picker = { plugin = "next" }
+[profiles.other]
+canary = { profile = "next", percent = 5 }
+`
+	d := serve(t, profiles, map[string][]byte{"live": plugintest.Preferring(t, 0), "next": plugintest.Preferring(t, 1)})
+	d.ok("POST /v1/candidates", threeCandidates)
+	tries := 0
+	d.eventually(func() bool { // a shadow may skip a request
+		tries++
+		d.try("POST /v1/schedule", fmt.Sprintf(`{"id": "job-%d"}`, tries))
+		return strings.Contains(d.try("GET /v1/shadows", "").body, "job-")
+	})
+	containsEach(t, d.says("status"), "\ndefault next ", " (100%) ", "The canary next decides 5% of the requests of the profile other")
+	containsEach(t, d.says("get", "shadow", "default"), "Where next differs from default", " ago placed on 0 placed on 1\n")
+	assert.Contains(t, d.says("get", "shadows", "--json"), `"canaries":[{"profile":"other","canary":"next","percent":5}]`)
+
+	write(t, d.dir, "plugins/live.wasm", plugintest.Preferring(t, 2))
+	d.says("reload")
+	d.ok("POST /v1/rollback", "")
+	containsEach(t, d.says("status"), "! a rollback is in force", "An operator made it")
 }
 
 func TestClientWaitsAcrossARestart(t *testing.T) {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 
@@ -42,7 +43,7 @@ func (f *eventsFlags) run(ctx context.Context, r remote, _ []string) error {
 	}
 	for {
 		switch err := r.Follow(ctx, follower); {
-		case ctx.Err() != nil: // an interrupt is the usual way to end
+		case errors.Is(err, context.Canceled): // an interrupt is the usual way to end
 			return nil
 		case !client.IsGone(err) || follower.After == nil:
 			return err

@@ -16,10 +16,10 @@ import (
 
 // This file has what berth get does for each kind.
 
-func queueName(q queue.Summary) string         { return q.Name }
-func resourceName(r engine.ResourceUse) string { return r.Name }
-func pluginName(p berth.PluginInfo) string     { return p.Profile + "/" + p.Name }
-func shadowedProfile(s client.Shadow) string   { return s.Profile }
+func queueName(q queue.Summary) string             { return q.Name }
+func resourceName(r engine.ResourceUse) string     { return r.Name }
+func pluginName(p berth.PluginInfo) string         { return p.Profile + "/" + p.Name }
+func shadowedProfile(s engine.ShadowReport) string { return s.Profile }
 
 func getCandidates(ctx context.Context, r remote, s selection) error {
 	if s.id != "" {
@@ -102,7 +102,7 @@ func getPlugins(ctx context.Context, r remote, s selection) error {
 	if s.id == "" {
 		return show(r, plugins, forPeople)
 	}
-	plugins.List = plugins.Where(func(p berth.PluginInfo) bool { return pluginName(p) == s.id || p.Name == s.id })
+	plugins = client.Plugins{List: plugins.Where(func(p berth.PluginInfo) bool { return pluginName(p) == s.id || p.Name == s.id })}
 	if len(plugins.Items) > 1 {
 		return fmt.Errorf("several profiles have the plugin %q; name one of %s", s.id, strings.Join(namesOf(plugins.Values(), pluginName), ", "))
 	}
@@ -111,18 +111,17 @@ func getPlugins(ctx context.Context, r remote, s selection) error {
 
 // getShadows takes the name of the live profile as an id.
 func getShadows(ctx context.Context, r remote, s selection) error {
-	const examplesInList, examplesOfOne = 5, 100
 	shadows, err := r.Shadows(ctx)
 	switch {
 	case err != nil:
 		return err
 	case s.id != "":
-		shadows = client.Shadows{List: shadows.Where(func(shadow client.Shadow) bool { return shadow.Profile == s.id })}
-		return showFirst(r, s, shadows.Items, func(w io.Writer) error { return report.Shadows(w, shadows, examplesOfOne) })
+		shadows = client.Shadows{List: shadows.Where(func(shadow engine.ShadowReport) bool { return shadow.Profile == s.id })}
+		return showFirst(r, s, shadows.Items, func(w io.Writer) error { return report.ShadowsWithExamples(w, shadows) })
 	case len(shadows.Items)+len(shadows.Canaries) == 0 && !r.json:
 		r.notice("no profile has a shadow or a canary")
 	}
-	return show(r, shadows, func(w io.Writer) error { return report.Shadows(w, shadows, examplesInList) })
+	return show(r, shadows, func(w io.Writer) error { return report.ShadowsWithExamples(w, shadows) })
 }
 
 // getReplicas takes a replica's URL as an id, with or without its scheme.

@@ -198,7 +198,7 @@ func pause(ctx context.Context) error {
 	const length = 500 * time.Millisecond
 	select {
 	case <-ctx.Done():
-		return context.Cause(ctx)
+		return ctx.Err()
 	case <-time.After(length):
 		return nil
 	}

@@ -151,6 +151,8 @@ func (c *Client) advise(to call, e callError) string {
 		return fmt.Sprintf("%s refuses the token in %s; name a file with one of this daemon's tokens, with --token-file or BERTH_TOKEN_FILE", c.server, c.tokenFile)
 	case e.status == http.StatusForbidden && c.token != "":
 		return fmt.Sprintf("%s (--token-file or BERTH_TOKEN_FILE names %s)", e.detail, c.tokenFile)
+	case e.lacksRoute() && strings.Contains(to.path+"/", "/%2F/"): // the daemon's router takes that for the end of the path
+		return `no route of the API can name the id "/"; list its kind with berth get, and use other ids`
 	case e.lacksRoute():
 		return fmt.Sprintf("the daemon at %s has no route %s %s; upgrade it, or %s", c.server, to.method, to.path, checkServer)
 	case e.status == http.StatusNotFound && to.ifMissing != "":

@@ -36,7 +36,7 @@ func (c *Client) Follow(ctx context.Context, f *Follower) error {
 		hasConnected = hasConnected || opened
 		switch {
 		case ctx.Err() != nil:
-			return context.Cause(ctx)
+			return ctx.Err()
 		case err != nil && (opened || !hasConnected || !IsTemporary(err)):
 			return err
 		case opened:

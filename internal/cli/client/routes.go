@@ -119,7 +119,7 @@ func (c *Client) Plugins(ctx context.Context) (p Plugins, err error) {
 
 // Shadows lists the shadows and the canaries.
 func (c *Client) Shadows(ctx context.Context) (s Shadows, err error) {
-	if s.List, err = allPages[Shadow](ctx, c, "/v1/shadows", nil); err == nil {
+	if s.List, err = allPages[engine.ShadowReport](ctx, c, "/v1/shadows", nil); err == nil {
 		err = json.Unmarshal(s.lastPage, &s)
 	}
 	return s, err

@@ -24,46 +24,20 @@ type Reload struct {
 	berth.Reloaded
 }
 
-// A Rollback is in force while the daemon runs earlier plugins than those on disk.
-type Rollback struct {
-	Time      time.Time `json:"time"`
-	Automatic bool      `json:"automatic"`
-	Cause     string    `json:"cause"`
-}
-
 // Plugins are the loaded plugins, and what last happened to them.
 type Plugins struct {
 	List[berth.PluginInfo] `json:"-"`
+	// Version names the policy that is live.
+	Version string `json:"version"`
 	// These two may be nil.
-	LastReload *Reload   `json:"last_reload"`
-	Rollback   *Rollback `json:"rollback"`
+	LastReload *Reload         `json:"last_reload"`
+	Rollback   *berth.Rollback `json:"rollback"`
 }
 
 // Shadows are the profiles that are being tried on live requests.
 type Shadows struct {
-	List[Shadow] `json:"-"`
-	Canaries     []Canary `json:"canaries"`
-}
-
-// A Shadow compares a profile with one that is also asked, and never obeyed.
-type Shadow struct {
-	Profile   string    `json:"profile"`
-	Shadow    string    `json:"shadow"`
-	Since     time.Time `json:"since"`
-	Compared  int       `json:"compared"`
-	Different int       `json:"different"`
-	Failed    int       `json:"failed"`
-	Skipped   int       `json:"skipped"`
-	// Examples are newest first.
-	Examples []Difference `json:"examples"`
-}
-
-// A Difference is a request that a shadow decided in another way.
-type Difference struct {
-	Time    time.Time      `json:"time"`
-	Request string         `json:"request"`
-	Live    berth.Decision `json:"live"`
-	Shadow  berth.Decision `json:"shadow"`
+	List[engine.ShadowReport] `json:"-"`
+	Canaries                  []Canary `json:"canaries"`
 }
 
 // A Canary is a profile that decides a share of another's requests.

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/berth-scheduler/berth"
+	"github.com/berth-scheduler/berth/engine"
 	"github.com/berth-scheduler/berth/internal/cli/client"
 )
 
@@ -25,6 +26,9 @@ func Plugins(w io.Writer, plugins client.Plugins) error {
 	for _, p := range plugins.Values() {
 		digest := cmp.Or(p.SHA256[:min(len(p.SHA256), digestLength)], none)
 		t.row(p.Profile, p.Name, strings.Join(p.Roles, ","), cmp.Or(p.Manifest.Version, none), digest, strconv.Itoa(p.Health.Faults), pluginHealth(p))
+	}
+	if plugins.Version != "" {
+		fmt.Fprintf(t, "The live policy has the version %s.\n", Safe(plugins.Version))
 	}
 	if r := plugins.LastReload; r != nil && r.OK {
 		fmt.Fprintf(t, "The last reload was %s.\n", fromNow(r.Time))
@@ -67,36 +71,53 @@ func Reloaded(w io.Writer, r client.Reload) error {
 	return err
 }
 
-// Shadows lists the shadows and the canaries, and up to so many examples of each shadow's differences.
-func Shadows(w io.Writer, shadows client.Shadows, examples int) error {
+// writeShadows lists the shadows and the canaries.
+func writeShadows(w io.Writer, shadows client.Shadows) error {
 	t := newTable(w, "")
 	if len(shadows.Items) > 0 {
 		t.row("PROFILE", "SHADOW", "SINCE", "COMPARED", "DIFFERENT", "FAILED", "SKIPPED")
 	}
 	for _, s := range shadows.Values() {
-		different := strconv.Itoa(s.Different)
+		different := fmt.Sprint(s.Different)
 		if s.Compared > 0 {
 			different += fmt.Sprintf(" (%.3g%%)", 100*float64(s.Different)/float64(s.Compared))
 		}
-		t.row(s.Profile, s.Shadow, fromNow(s.Since), strconv.Itoa(s.Compared), different, strconv.Itoa(s.Failed), strconv.Itoa(s.Skipped))
+		t.row(s.Profile, s.Shadow, fromNow(s.Since), fmt.Sprint(s.Compared), different, fmt.Sprint(s.Failed), fmt.Sprint(s.Skipped))
 	}
 	for _, c := range shadows.Canaries {
 		fmt.Fprintf(t, "The canary %s decides %g%% of the requests of the profile %s.\n", Safe(c.Canary), c.Percent, Safe(c.Profile))
 	}
+	return t.Flush()
+}
+
+// ShadowsWithExamples lists the shadows and the canaries, and then each shadow's latest differences.
+func ShadowsWithExamples(w io.Writer, shadows client.Shadows) error {
+	if err := writeShadows(w, shadows); err != nil {
+		return err
+	}
+	t := newTable(w, "")
 	for _, s := range shadows.Values() {
-		shown := s.Examples[:min(len(s.Examples), examples)]
-		if len(shown) > 0 {
+		if len(s.Examples) > 0 {
 			fmt.Fprintf(t, "\nWhere %s differs from %s, newest first:\n", Safe(s.Shadow), Safe(s.Profile))
 			t.row("REQUEST", "WHEN", "LIVE", "SHADOW")
 		}
-		for _, e := range shown {
-			t.row(e.Request, fromNow(e.Time), statusAndOutcome(e.Live), statusAndOutcome(e.Shadow))
+		for _, e := range s.Examples {
+			t.row(e.Request, fromNow(e.Time), formatOutcome(e.Live), formatOutcome(e.Shadow))
 		}
 	}
 	return t.Flush()
 }
 
-func statusAndOutcome(d berth.Decision) string { return string(d.Status) + ": " + outcome(d) }
+func formatOutcome(o engine.Outcome) string {
+	text := string(o.Status)
+	if len(o.Placements) > 0 {
+		text += " on " + formatPlacements(o.Placements)
+	}
+	if o.Reason != "" {
+		text += ": " + o.Reason
+	}
+	return strings.Join(append([]string{text}, o.Warnings...), "; ")
+}
 
 // Replicas lists some of a cluster's replicas.
 func Replicas(w io.Writer, cluster client.Cluster, replicas []client.Item[client.Replica], readiness map[string]client.Readiness) error {

@@ -40,7 +40,7 @@ func Status(w io.Writer, s client.Status) error {
 	part("queues", "Queues", func() error { return Queues(out, s.Queues.Values()) })
 	part("plugins", "Plugins", func() error { return Plugins(out, *s.Plugins) })
 	if s.Shadows == nil || len(s.Shadows.Items)+len(s.Shadows.Canaries) > 0 {
-		part("shadows", "Shadows", func() error { return Shadows(out, *s.Shadows, 0) })
+		part("shadows", "Shadows", func() error { return writeShadows(out, *s.Shadows) })
 	}
 	part("cluster", "Replicas", func() error { return Replicas(out, s.Cluster.Value, s.Cluster.Value.Replicas, s.Readiness) })
 	return out.Flush()
