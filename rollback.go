@@ -56,7 +56,7 @@ func (s *Scheduler) RollBack(ctx context.Context, from string) (Rollback, error)
 	case target == nil:
 		return Rollback{}, kindError{ErrConflict, "no other good version has run since the start; put the earlier files back instead"}
 	}
-	return s.rollBackTo(ctx, target, Rollback{Cause: "it was asked for"})
+	return s.rollBackTo(ctx, target, Rollback{Cause: "an operator asked for it"})
 }
 
 // askedID is the id of the version that the configuration asks for.

@@ -99,6 +99,28 @@ picker = { plugin = "second" }
 	assert.Contains(t, d.ok("GET /v1/requests/tried/explain", ""), `"profile":"next"`)
 }
 
+func TestTheClientRollsBackAndUndoesThat(t *testing.T) {
+	t.Parallel()
+	d := serve(t, anyPort+"[profiles.default]\npicker = { plugin = 'policy' }\n", map[string][]byte{"policy": plugintest.Preferring(t, 0)})
+	d.ok("POST /v1/candidates", `[{"id": "old"}, {"id": "new"}]`)
+	d.cli("rollback").failsInOneLine(t, 2, "no other good version has run")
+	d.cli("rollback", "--undo").failsInOneLine(t, 2, "no rollback is in force")
+	good := d.policy().Version
+	write(t, d.dir, "plugins/policy.wasm", plugintest.Preferring(t, 1))
+	d.says("reload")
+	bad := d.policy().Version
+
+	d.cli("rollback", "--from", good).failsInOneLine(t, 2, "nothing was rolled back")
+	assert.Equal(t, "new", d.picked())
+	assert.Contains(t, d.says("rollback"), "The version "+good+" is live, in place of "+bad)
+	assert.JSONEq(t, d.ok("POST /v1/rollback?from="+bad, ""), d.says("rollback", "--json"))
+	assert.Contains(t, d.says("reload"), "the rollback stays in force")
+	assert.Equal(t, "old", d.picked())
+	assert.Contains(t, d.says("rollback", "--undo"), "new or changed: default/policy")
+	assert.Equal(t, "new", d.picked())
+	assert.Zero(t, d.metric("berth_rolled_back"))
+}
+
 // badRollout swaps in a filter that runs some instructions while clients send requests, and waits until the daemon has rolled it back.
 // It returns how many requests got an error.
 func badRollout(t testing.TB, instructions string, clients int) (d *daemon, failed, served int64) {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 
@@ -64,5 +65,35 @@ func reloadCommand() *cobra.Command {
 			return err
 		}
 		return show(r, outcome, func(w io.Writer) error { return report.Reloaded(w, outcome.Value) })
+	})
+}
+
+func rollbackCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "rollback", Short: "Go back to the last good plugins, on all replicas", Args: noArgs}
+	from := cmd.Flags().String("from", "", "roll back only the daemon that is called, and only from this `VERSION`, as berth get plugins shows it")
+	undo := cmd.Flags().Bool("undo", false, "end the rollback of the daemon that is called, and load the plugins in its files")
+	cmd.MarkFlagsMutuallyExclusive("from", "undo")
+	return callsDaemon(cmd, loadTimeout, func(ctx context.Context, r remote, _ []string) error {
+		if cmd.Flag("from").Changed && *from == "" {
+			return errors.New("--from is empty; give a version, or leave the flag out")
+		}
+		if *undo {
+			outcome, err := r.UndoRollback(ctx)
+			if err != nil {
+				return err
+			}
+			return show(r, outcome, func(w io.Writer) error { return report.Reloaded(w, outcome.Value) })
+		}
+		outcome, err := r.RollBack(ctx, *from)
+		if err != nil {
+			return err
+		}
+		errs := []error{show(r, outcome, func(w io.Writer) error { return report.RolledBack(w, outcome.Value) })}
+		for _, other := range outcome.Value.Replicas {
+			if other.Error != "" {
+				errs = append(errs, fmt.Errorf("the replica %s was not rolled back (%s); see with berth get replicas whether it differs from the leader", other.URL, other.Error))
+			}
+		}
+		return failed(errors.Join(errs...))
 	})
 }

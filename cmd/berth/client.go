@@ -27,7 +27,7 @@ const (
 func clientCommands() []*cobra.Command {
 	return []*cobra.Command{
 		statusCommand(), getCommand(), whyCommand(), submitCommand(), cancelCommand(), eventsCommand(),
-		cordonCommand(), uncordonCommand(), reloadCommand(),
+		cordonCommand(), uncordonCommand(), reloadCommand(), rollbackCommand(),
 	}
 }
 

@@ -129,3 +129,17 @@ func (c *Client) Shadows(ctx context.Context) (s Shadows, err error) {
 func (c *Client) Reload(ctx context.Context) (Item[Reload], error) {
 	return fetch[Reload](ctx, c, call{method: http.MethodPost, path: "/v1/reload"}, "ok")
 }
+
+// RollBack goes back to the last good policy. With a version to go back from, it is for one daemon, and otherwise for all replicas.
+func (c *Client) RollBack(ctx context.Context, from string) (Item[Rollback], error) {
+	query := url.Values{}
+	if from != "" {
+		query.Set("from", from)
+	}
+	return fetch[Rollback](ctx, c, call{method: http.MethodPost, path: "/v1/rollback", query: query}, "to")
+}
+
+// UndoRollback has one daemon load the policy in its files again.
+func (c *Client) UndoRollback(ctx context.Context) (Item[Reload], error) {
+	return fetch[Reload](ctx, c, call{method: http.MethodDelete, path: "/v1/rollback"}, "ok")
+}

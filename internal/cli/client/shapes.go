@@ -24,6 +24,13 @@ type Reload struct {
 	berth.Reloaded
 }
 
+// A Rollback is the answer to one.
+type Rollback struct {
+	berth.Rollback
+	// Replicas says how the others have followed the leader. Each has one of To and Error.
+	Replicas []struct{ URL, To, Error string } `json:"replicas"`
+}
+
 // Plugins are the loaded plugins, and what last happened to them.
 type Plugins struct {
 	List[berth.PluginInfo] `json:"-"`

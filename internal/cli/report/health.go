@@ -41,7 +41,7 @@ func Plugins(w io.Writer, plugins client.Plugins) error {
 	if r := plugins.Rollback; r != nil && r.Automatic {
 		fmt.Fprintf(t, "A rollback is in force. The daemon made it by itself, %s: %s\n", fromNow(r.Time), Safe(r.Cause))
 	} else if r != nil {
-		fmt.Fprintf(t, "A rollback is in force. An operator made it, %s: %s\n", fromNow(r.Time), Safe(r.Cause))
+		fmt.Fprintf(t, "A rollback is in force. An operator made it, %s.\n", fromNow(r.Time))
 	}
 	return t.Flush()
 }
@@ -64,11 +64,32 @@ func Reloaded(w io.Writer, r client.Reload) error {
 	if len(r.Started) > 0 {
 		text = "reloaded; new or changed: " + strings.Join(r.Started, ", ")
 	}
+	if r.RolledBack {
+		text += "; the files still have the policy that was rolled back, so the rollback stays in force until you change them or run berth rollback --undo"
+	}
 	if len(r.NeedsRestart) > 0 {
 		text += "; a restart is needed for the changes to " + strings.Join(r.NeedsRestart, ", ")
 	}
 	_, err := fmt.Fprintln(w, Safe(text))
 	return err
+}
+
+// RolledBack says what a rollback did. It leaves out the replicas that have failed to follow.
+func RolledBack(w io.Writer, r client.Rollback) error {
+	t := newTable(w, "")
+	if r.Automatic {
+		fmt.Fprintf(t, "The daemon has already rolled back by itself, %s: %s\n", fromNow(r.Time), Safe(r.Cause))
+	}
+	fmt.Fprintf(t, "The version %s is live, in place of %s.\n", Safe(r.To), Safe(r.From))
+	for _, other := range r.Replicas {
+		if other.To == r.To {
+			fmt.Fprintf(t, "The replica %s has followed.\n", Safe(other.URL))
+		} else if other.Error == "" {
+			fmt.Fprintf(t, "The replica %s has gone back to another version, %s.\n", Safe(other.URL), Safe(other.To))
+		}
+	}
+	fmt.Fprintln(t, "Now correct the files, because a restart would load them again.")
+	return t.Flush()
 }
 
 // writeShadows lists the shadows and the canaries.

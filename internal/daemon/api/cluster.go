@@ -13,6 +13,8 @@ type Replicas interface {
 	// Serve has the leader answer a call. If it returns an error, it has written no answer.
 	Serve(LeaderCall) error
 	Cluster() Cluster
+	// RollBackOthers has all other replicas go back from a version, with the token of a call.
+	RollBackOthers(call *http.Request, from string) []ReplicaRollback
 }
 
 // A LeaderCall is a call that only the leader can answer. It has been let in, and its body has been read.
