@@ -122,7 +122,7 @@ func (e *Engine) commit(now int64, do edit) (informed []*Plugin, err error) {
 		err = do(tx, now)
 		informed = e.notifier.announce(tx, now)
 		e.events.publishChanges(tx.Changes(), now)
-		e.shadows.feed.addChanges(tx.Changes(), now)
+		e.shadows.feed.addUpdate(tx.Changes(), now)
 	})
 	return informed, err
 }

@@ -55,7 +55,8 @@ func (e *Engine) SetProfilesContext(ctx context.Context, profiles map[string]Pro
 	}
 	// The shadows change first. A decision of the old profiles that a new shadow is asked about then goes into a tally that is dropped.
 	next.keepTallies(e.profiles.Load(), e.options.Now())
-	e.setShadows(next.byName)
+	waitForShadows := e.setShadows(next.byName)
+	defer waitForShadows()
 	return e.replaceProfiles(next)
 }
 
@@ -63,7 +64,8 @@ func (e *Engine) SetProfilesContext(ctx context.Context, profiles map[string]Pro
 // [ErrClosed]. The plugins are the caller's to close.
 func (e *Engine) Close() {
 	if e.replaceProfiles(&profileSet{closed: true}) == nil { // it fails only if the engine is already closed
-		e.setShadows(nil)
+		waitForShadows := e.setShadows(nil)
+		waitForShadows()
 		e.notifier.detach()
 		close(e.closed)
 	}

@@ -50,7 +50,7 @@ func (p Promises) With(more ...Promise) (Promises, error) {
 func (e *Engine) SetPromises(p Promises) {
 	_ = e.change(context.Background(), func(tx *table.Tx, _ int64) error { // neither part can fail
 		tx.SetPromises(p.byTime)
-		e.shadows.feed.addRules(func(follower *table.Tx) { follower.SetPromises(p.byTime) })
+		e.shadows.feed.newRules = func(follower *table.Tx) { follower.SetPromises(p.byTime) }
 		return nil
 	})
 }

@@ -78,7 +78,7 @@ func (e *Engine) SetQueues(queues map[string]Queue) error {
 		if busy := tx.SetAccounts(accounts); busy != "" {
 			return failure(ErrConflict, "the queue %.100q has running work, so it cannot be removed or given children; wait for that work or cancel it", busy)
 		}
-		e.shadows.feed.addRules(func(follower *table.Tx) { follower.SetAccounts(accounts) })
+		e.shadows.feed.newRules = func(follower *table.Tx) { follower.SetAccounts(accounts) }
 		return nil
 	})
 }

@@ -137,7 +137,10 @@ func TestATwinShadowBreaksTiesAlikeInALargeFleet(t *testing.T) {
 			return nil
 		}))})
 	}
-	r := setUp(t, withShadow(leastTaken(), leastTaken()))
+	live, shadow := leastTaken(), leastTaken()
+	anyone := pickFunc(func(b *sdk.Batch, p *sdk.Picks) error { p.Place(b.Rand().IntN(b.Len()), 1); return nil })
+	live.Picker.Plugin, shadow.Picker.Plugin = plugin(t, "picker", anyone, abi.Manifest{Shortlist: 3}), plugin(t, "picker-v2", anyone, abi.Manifest{Shortlist: 3})
+	r := setUp(t, withShadow(live, shadow))
 	defer r.runShadows()()
 	for i := range 500 {
 		require.NoError(t, r.Put(node(fmt.Sprint("n", i), 8)))
@@ -256,4 +259,41 @@ func TestADecisionDuringWhichTheStateChangedIsSkipped(t *testing.T) {
 	r.place(engine.Request{ID: "overtaken"})
 	report := r.reportAfter(2)
 	assert.EqualValues(t, []int64{1, 1}, []int64{report.Compared, report.Skipped})
+}
+
+func TestAShadowFollowsAChangeOfQueuesThatComesAsALeaseEnds(t *testing.T) {
+	var c clock
+	r := newRig(t, engine.Options{Now: c.now}, withShadow(engine.Profile{}, engine.Profile{}), bare("a")...)
+	defer r.runShadows()()
+	require.NoError(t, r.SetQueues(map[string]engine.Queue{"old": {}}))
+	r.place(engine.Request{ID: "lease", Queue: "old", TTL: engine.Duration(time.Second)})
+	c.advance(2 * time.Second)
+	require.NoError(t, r.SetQueues(map[string]engine.Queue{"new": {}}))
+	r.place(engine.Request{ID: "later", Queue: "new"})
+	assert.Empty(t, r.reportAfter(2).Examples)
+}
+
+func TestAStuckShadowKeepsNeitherOldProfilesLiveNorUnboundedChanges(t *testing.T) {
+	stuck, release := make(chan struct{}), make(chan struct{})
+	blocks := plugin(t, "blocks", filterFunc(func(*sdk.Batch, *sdk.Verdicts) error { close(stuck); <-release; return nil }))
+	r := setUp(t, withShadow(engine.Profile{}, filters(blocks)), bare("a")...)
+	defer r.runShadows()()
+	r.place(engine.Request{ID: "first"})
+	<-stuck
+
+	r.place(engine.Request{ID: "dropped"})
+	metrics := map[string]float64{}
+	for i := range 1000 {
+		metrics[fmt.Sprint("m", i)] = 1
+	}
+	for range 600 { // few changes, but large ones
+		require.NoError(t, r.SetMetrics("a", metrics))
+	}
+	assert.EqualValues(t, 1, r.Shadows()[0].Skipped)
+
+	var reloading sync.WaitGroup
+	reloading.Go(func() { assert.NoError(t, r.SetProfiles(map[string]engine.Profile{"new": {}})) })
+	assert.Eventually(t, func() bool { return r.Check(engine.Request{ID: "r", Profile: "new"}) == nil }, plugintest.Patience, time.Millisecond)
+	close(release)
+	reloading.Wait()
 }

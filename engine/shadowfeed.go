@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"sync"
 	"sync/atomic"
 
@@ -10,8 +11,9 @@ import (
 const (
 	// maxComparisons is how many live decisions may wait for their shadows. Further ones are skipped.
 	maxComparisons = 1024
-	// maxFeedBytes is roughly what a feed may keep in memory. Past that it drops everything, and the copy of the state is made anew.
-	maxFeedBytes = 64 << 20
+	// maxFeedBytes is roughly what a feed may keep in memory, and its reader may have as much again.
+	// Past that the feed drops everything, and the copy of the state is made anew.
+	maxFeedBytes = 32 << 20
 )
 
 // A shadowFeed has the engine's changes and its live decisions in one order. A reader that makes
@@ -22,6 +24,8 @@ type shadowFeed struct {
 	changes     atomic.Uint64 // counts the steps that have changed the state
 	comparisons atomic.Int64  // that have been added and not yet dealt with
 	wake        chan struct{}
+	// newRules is set during an update that changes the rules. The table's lock guards it.
+	newRules func(*table.Tx)
 
 	mu          sync.Mutex
 	entries     []feedEntry
@@ -39,8 +43,10 @@ type feedEntry struct {
 	now        int64
 }
 
-// addChanges must be called during the update that made them.
-func (f *shadowFeed) addChanges(changes []table.Change, now int64) {
+// addUpdate must be called at the end of each update, with its changes.
+func (f *shadowFeed) addUpdate(changes []table.Change, now int64) {
+	rules := f.newRules
+	f.newRules = nil
 	if !f.open.Load() {
 		return
 	}
@@ -49,12 +55,8 @@ func (f *shadowFeed) addChanges(changes []table.Change, now int64) {
 			f.addChange(&feedEntry{change: c.Kept(), now: now}, bytesOfChange(c))
 		}
 	}
-}
-
-// addRules must be called during the update that sets the same rules.
-func (f *shadowFeed) addRules(set func(*table.Tx)) {
-	if f.open.Load() {
-		f.addChange(&feedEntry{setRules: set}, 0)
+	if rules != nil { // last, because a queue can go only once its leases have ended
+		f.addChange(&feedEntry{setRules: rules}, 0)
 	}
 }
 
@@ -89,6 +91,10 @@ func (f *shadowFeed) add(e *feedEntry, bytes int) {
 		f.drop()
 		f.overflowed = true
 	}
+	f.wakeReader()
+}
+
+func (f *shadowFeed) wakeReader() {
 	if f.readerWaits {
 		f.readerWaits = false
 		select {
@@ -130,6 +136,7 @@ func (f *shadowFeed) stop() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.drop()
+	f.wakeReader() // so that it lets go of its copy of the state
 }
 
 // take returns all entries, and keeps the memory of some earlier ones for the next.
@@ -145,13 +152,9 @@ func (f *shadowFeed) take(earlier []feedEntry, aboutToWait bool) (entries []feed
 
 // bytesOfChange counts a reservation when it is made, and again when it ends, because either entry may be all that keeps it in memory.
 func bytesOfChange(c *table.Change) int {
-	const perCandidate = 1024
-	res := c.After
+	res := cmp.Or(c.After, c.Before)
 	if res == nil {
-		res = c.Before
-	}
-	if res == nil {
-		return perCandidate
+		return bytesPerListed * c.CandidateEntries()
 	}
 	return bytesOfRequest(&requestOf(res).request) + bytesPerListed*len(res.Parts)
 }

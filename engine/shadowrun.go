@@ -23,7 +23,7 @@ const (
 )
 
 // shadows runs an engine's shadows on a second engine, which follows the first through a feed.
-// The two share no lock but the feed's, and no plugin. So nothing that a shadow does can reach a live decision.
+// The two share no lock but the feed's, so nothing that a shadow's own plugins do can reach a live decision.
 type shadows struct {
 	feed shadowFeed
 
@@ -33,8 +33,8 @@ type shadows struct {
 }
 
 // setShadows gives the follower the shadows of some profiles, each under the name of its live profile.
-// It returns once no other shadow is being asked.
-func (e *Engine) setShadows(profiles map[string]*profile) {
+// It waits for no plugin. The function that it returns waits until no earlier shadow is being asked.
+func (e *Engine) setShadows(profiles map[string]*profile) (wait func()) {
 	s := &e.shadows
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -50,23 +50,23 @@ func (e *Engine) setShadows(profiles map[string]*profile) {
 		}
 	}
 	if follower == nil {
-		return
+		return func() {}
 	}
 	if s.interrupt != nil {
 		s.interrupt()
 	}
 	if len(next.byName) == 0 {
 		s.feed.stop()
-		follower.Close()
 		s.follower = nil
-		return
+		return follower.Close
 	}
 	follower.notifier.introduce(next.byName) // the plugins hear of the reservations in RunShadows, so that they cannot delay a reload
-	_ = follower.replaceProfiles(next)       // only this function closes it
+	earlier := follower.profiles.Swap(next)
 	if s.follower == nil {
 		s.feed.start(e.table)
 		s.follower = follower
 	}
+	return earlier.inUse.Lock
 }
 
 // RunShadows asks the shadows about live decisions, until the engine is closed. Call it once, in a goroutine of its own.
@@ -122,6 +122,9 @@ func (r *shadowRun) next(aboutToWait bool) (worked bool) {
 	r.deliverBacklogs()
 	for i := range entries {
 		r.deal(&entries[i])
+	}
+	if ctx.Err() != nil { // new shadows don't sleep off the debt of old ones
+		r.pace.credit = max(r.pace.credit, 0)
 	}
 	return true
 }

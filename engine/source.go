@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"cmp"
 	"context"
 	"encoding/binary"
 	"math/rand/v2"
@@ -206,7 +205,13 @@ func appendName(dst []byte, name string) []byte {
 
 // seed returns a random number for one call. In a seeded run, it depends on nothing that pooling or timing could change.
 func (s *subject) seed(runSeed *uint64, plugin string, hook abi.Hook) uint64 {
-	if runSeed = cmp.Or(runSeed, s.sharedSeed); runSeed == nil {
+	if runSeed == nil && s.sharedSeed != nil {
+		runSeed = s.sharedSeed
+		if hook == abi.HookPick { // a shadow's picker may well be the same under another name
+			plugin = ""
+		}
+	}
+	if runSeed == nil {
 		return rand.Uint64()
 	}
 	h := splitmix.Mix(*runSeed)

@@ -122,15 +122,15 @@ func (l *line) await(ctx context.Context, w *waiter) error {
 		if err := ctx.Err(); err != nil {
 			l.drop(w, err)
 		} else {
-			l.drop(w, w.route.whyItWaited(ctx))
+			l.drop(w, w.route.whyItWaited(ctx, w.id))
 		}
 	})
 	return <-w.outcome
 }
 
-func (rt *Route) whyItWaited(ctx context.Context) error {
+func (rt *Route) whyItWaited(ctx context.Context, id string) error {
 	r := rt.router
-	d, err := r.schedule(ctx, "why", rt.request, &rt.search, engine.DryRun())
+	d, err := r.schedule(ctx, id, rt.request, &rt.search, engine.DryRun())
 	if err != nil {
 		return err
 	}

@@ -18,8 +18,21 @@ func (c *Change) BearsOnDecisions() bool { return c.Kind != LeaseRenewed && c.Ki
 // Kept returns a copy that stays valid for [Tx.Redo] after the update has ended.
 func (c *Change) Kept() Change {
 	kept := *c
-	kept.newMetrics, kept.setMetrics, kept.metricsBefore = slices.Clone(c.newMetrics), maps.Clone(c.setMetrics), nil
+	kept.newMetrics, kept.setMetrics = slices.Clone(c.newMetrics), maps.Clone(c.setMetrics)
+	kept.factsBefore, kept.metricsBefore = nil, nil
 	return kept
+}
+
+// CandidateEntries counts the labels, amounts, metrics and elements of sets that [Change.Kept] keeps of a candidate.
+func (c *Change) CandidateEntries() int {
+	entries := len(c.newMetrics) + len(c.setMetrics)
+	if f := c.Facts; f != nil {
+		entries += len(f.labels) + len(f.capacity) + len(f.used)
+		for _, set := range f.sets {
+			entries += len(set.Value)
+		}
+	}
+	return entries
 }
 
 // Redo makes a change that another table has made from the same state.
