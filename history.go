@@ -1,6 +1,8 @@
 package berth
 
 import (
+	"cmp"
+	"maps"
 	"slices"
 	"time"
 )
@@ -12,7 +14,7 @@ type history struct {
 	newcomers []newcomer
 }
 
-// A newcomer is a plugin that requests have only lately begun to reach.
+// A newcomer is a plugin that a reload has let more requests reach than before.
 type newcomer struct {
 	exposure
 	loaded       *plugin
@@ -60,26 +62,36 @@ func (h history) after(running, next *version, now time.Time) history {
 	if earlier := h.beforeFailures(now, rules); earlier != nil {
 		after.lastGood = earlier
 	}
-	if after.lastGood.id == next.id { // the files have been put back
+	if after.lastGood.id == next.id { // the files of a failing version have been put back
 		return history{}
+	}
+	if h.lastGood != nil && h.lastGood.id == next.id { // nothing in it is new, so no fault may bring back what has just been taken out
+		return after
 	}
 
 	exposed := next.exposures()
 	for _, n := range h.newcomers {
 		// After a longer time, going back to before it would undo more than the latest change.
-		if exposed[n.exposure] != nil && now.Sub(n.since) < rules.watch() {
+		if exposed[n.exposure].percent > 0 && now.Sub(n.since) < rules.watch() {
 			after.newcomers = append(after.newcomers, n)
 		}
 	}
 	before, trusted := running.exposures(), after.lastGood.exposures()
-	for e, p := range exposed {
+	for _, e := range slices.SortedFunc(maps.Keys(exposed), canariesFirst) {
+		r := exposed[e]
 		// Going back doesn't remove a new profile, so it would not help one.
 		_, isOldProfile := after.lastGood.config.Profiles[e.to]
-		if before[e] == nil && trusted[e] == nil && (isOldProfile || p.purpose == forQueue) {
-			after.newcomers = append(after.newcomers, newcomer{e, p, now, p.pool.Health().Faults, after.lastGood})
+		if r.percent > max(before[e].percent, trusted[e].percent) && (isOldProfile || r.loaded.purpose == forQueue) {
+			after.newcomers = append(after.newcomers, newcomer{e, r.loaded, now, r.loaded.pool.Health().Faults, after.lastGood})
 		}
 	}
 	return after
+}
+
+// canariesFirst has a failure blamed on the canary, so that removing the canary from the configuration ends the rollback.
+func canariesFirst(a, b exposure) int {
+	rank := func(e exposure) int { return map[bool]int{true: 1}[e.to == e.plugin.profile] }
+	return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(a.to, b.to), cmp.Compare(a.plugin.name, b.plugin.name))
 }
 
 // plugins returns those of all versions that the history can go back to.

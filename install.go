@@ -8,7 +8,7 @@ import (
 	"github.com/berth-scheduler/berth/engine"
 )
 
-// A rollbackRule says what happens if a configuration has the very policy that was rolled back.
+// A rollbackRule says what happens if a configuration still has what was rolled back.
 type rollbackRule uint8
 
 const (
@@ -24,15 +24,18 @@ func (s *Scheduler) install(ctx context.Context, config Config, rule rollbackRul
 		return nil, err
 	}
 	after := s.history.after(running, next, s.now())
-	if rule == keepRollback && running.rollback != nil && running.rollback.From == next.id {
+	if rule == keepRollback && running.withdrawn.isStillIn(next) {
 		s.retire(next.plugins)
 		if next, err = s.loadVersion(ctx, withPolicyOf(config, running.config), running.plugins); err != nil {
 			return nil, err
 		}
-		next.rollback, after = running.rollback, s.history
+		next.withdrawn, after = running.withdrawn, s.history
 	}
 	if err := s.activate(ctx, next, after); err != nil {
 		return nil, err
+	}
+	if running.withdrawn != nil && next.withdrawn == nil {
+		s.options.logger.Warn("the rollback has ended, and the policy in the configuration is live", "version", next.id)
 	}
 	s.asked, started = config, []string{}
 	for _, p := range next.plugins {
@@ -53,7 +56,9 @@ func (s *Scheduler) loadVersion(ctx context.Context, config Config, earlier []*p
 		s.retire(p.plugins)
 		return nil, err
 	}
-	return &version{id: p.versionID(config), config: config, plugins: p.plugins, profiles: p.liveProfiles(config), policies: p.profiles(forQueue)}, nil
+	v := &version{config: config, plugins: p.plugins, profiles: p.liveProfiles(config), policies: p.profiles(forQueue)}
+	v.id, v.profileIDs = p.identify(config)
+	return v, nil
 }
 
 // activate swaps a version in, with the history that goes with it. Whether or not that works, it closes what is no longer needed.

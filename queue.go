@@ -1,6 +1,7 @@
 package berth
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -233,6 +234,16 @@ func (q *Queue) QueueOf(id string) (name string, found bool) {
 		return nil
 	})
 	return name, found
+}
+
+// StoredQueueOf is QueueOf that waits for the journal, so its answer cannot be taken back. The error is [ErrNotFound] if there is no such request.
+func (q *Queue) StoredQueueOf(ctx context.Context, id string) (name string, err error) {
+	err = q.read(ctx, func() error {
+		status, err := q.machine.Status(q.now(), id)
+		name = cmp.Or(status.Queue, engine.DefaultQueue)
+		return err
+	})
+	return name, err
 }
 
 // Queues tells of each queue, sorted by name.

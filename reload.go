@@ -16,7 +16,7 @@ type Reloaded struct {
 	// NeedsRestart lists the keys that differ from when the scheduler was made,
 	// and whose new values are not in effect.
 	NeedsRestart []string `json:"needs_restart"`
-	// RolledBack is set if the configuration still has the policy that was rolled back. Only its other settings have then taken effect.
+	// RolledBack is set if the configuration still has what was rolled back. Its policy has then not taken effect, but its other settings have.
 	RolledBack bool `json:"rolled_back,omitempty"`
 }
 

@@ -27,8 +27,8 @@ func WithAutomaticRollbackHandler(handle func(Rollback)) Option {
 
 // RolledBack returns the rollback that is in force, if one is.
 func (s *Scheduler) RolledBack() (r Rollback, inForce bool) {
-	if current := s.running.Load().rollback; current != nil {
-		return *current, true
+	if current := s.running.Load().withdrawn; current != nil {
+		return current.Rollback, true
 	}
 	return r, false
 }
@@ -36,7 +36,7 @@ func (s *Scheduler) RolledBack() (r Rollback, inForce bool) {
 // RollBack goes back to the last good policy. That is the one before the latest change, unless one of its own new plugins had failed.
 // It reads no file and compiles nothing. Queues, quotas and all other settings stay as they are.
 //
-// The rollback stays in force until a reload brings another policy than the one that it went back from, or until [Scheduler.UndoRollback].
+// The rollback stays in force until a reload brings a change to each profile that it has rolled back, or until [Scheduler.UndoRollback].
 // Calling it again meanwhile changes nothing. It is kept in memory only.
 //
 // If from is not empty, it is the [Scheduler.Version] to go back from. The error is [ErrConflict] if another one runs, or if there is none to go back to.
@@ -51,18 +51,18 @@ func (s *Scheduler) RollBack(ctx context.Context, from string) (Rollback, error)
 		return Rollback{}, ErrClosed
 	case from != running.askedID():
 		return Rollback{}, kindError{ErrConflict, fmt.Sprintf("the version %s runs here, and not %.20q, so nothing was rolled back", running.id, from)}
-	case running.rollback != nil:
-		return *running.rollback, nil
+	case running.withdrawn != nil:
+		return running.withdrawn.Rollback, nil
 	case target == nil:
 		return Rollback{}, kindError{ErrConflict, "no other good version has run since the start; put the earlier files back instead"}
 	}
-	return s.rollBackTo(ctx, target, Rollback{Cause: "an operator asked for it"})
+	return s.rollBackTo(ctx, target, "an operator asked for it", nil)
 }
 
 // askedID is the id of the version that the configuration asks for.
 func (v *version) askedID() string {
-	if v.rollback != nil {
-		return v.rollback.From
+	if v.withdrawn != nil {
+		return v.withdrawn.From
 	}
 	return v.id
 }
@@ -76,17 +76,22 @@ type kindError struct {
 func (e kindError) Error() string { return e.text }
 func (e kindError) Unwrap() error { return e.kind }
 
-func (s *Scheduler) rollBackTo(ctx context.Context, target *version, r Rollback) (Rollback, error) {
+// rollBackTo has a culprit if the rollback is automatic.
+func (s *Scheduler) rollBackTo(ctx context.Context, target *version, cause string, culprit *newcomer) (Rollback, error) {
 	running := s.running.Load()
-	next, err := s.loadVersion(ctx, withPolicyOf(running.config, target.config), slices.Concat(target.plugins, running.plugins))
+	config := withPolicyOf(running.config, target.config)
+	if culprit != nil {
+		endCanariesOf(culprit.plugin, config.Profiles, target.plugins)
+	}
+	next, err := s.loadVersion(ctx, config, slices.Concat(target.plugins, running.plugins))
 	if err != nil {
 		return Rollback{}, err
 	}
 	if next.id == running.id {
 		return Rollback{}, kindError{ErrConflict, "the latest change has only added profiles, and a rollback keeps those; remove them from the configuration instead"}
 	}
-	r.Time, r.From, r.To = s.now().UTC(), running.id, next.id
-	next.rollback = &r
+	next.withdrawn = newWithdrawal(Rollback{Time: s.now().UTC(), Automatic: culprit != nil, Cause: cause}, running, next, culprit)
+	r := next.withdrawn.Rollback
 	// The history begins afresh, so that requests on which every version fails cannot drive the scheduler further back.
 	if err := s.activate(ctx, next, history{}); err != nil {
 		return Rollback{}, err
@@ -101,7 +106,7 @@ func (s *Scheduler) rollBackTo(ctx context.Context, target *version, r Rollback)
 func (s *Scheduler) UndoRollback(ctx context.Context) (Reloaded, error) {
 	s.changing.Lock()
 	defer s.changing.Unlock()
-	if s.running.Load().rollback == nil {
+	if s.running.Load().withdrawn == nil {
 		return Reloaded{}, kindError{ErrNotFound, "no rollback is in force, so there is none to undo"}
 	}
 	return s.reconfigure(ctx, s.asked, endRollback)
@@ -143,7 +148,7 @@ func (s *Scheduler) rollBackIfFailing() (r Rollback, done bool) {
 		return r, false
 	}
 	cause := fmt.Sprintf("the new plugin %s/%s has failed %d times, most lately with: %s", n.loaded.profile, n.loaded.entry.Name, n.faults(), n.loaded.pool.Health().LastFault)
-	r, err := s.rollBackTo(s.open, n.fallback, Rollback{Automatic: true, Cause: cause})
+	r, err := s.rollBackTo(s.open, n.fallback, cause, n)
 	if err != nil && s.open.Err() == nil {
 		s.options.logger.Error("a new plugin keeps failing, but the rollback has failed too, and will be tried again", "cause", cause, "error", err)
 		n.faultsBefore += n.faults()

@@ -151,6 +151,35 @@ func TestARollbackLastsUntilThePolicyInTheFilesChanges(t *testing.T) {
 	assert.Equal(t, first, r.rollBack().To)
 }
 
+func TestAnEditThatLeavesTheFaultInDoesNotEndARollback(t *testing.T) {
+	for name, rollBack := range map[string]func(*rollout){
+		"asked for": func(r *rollout) { r.rollBack() },
+		"automatic": func(r *rollout) { r.fail(3); r.awaitRollback() },
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := startRollout(t, automatically+rolloutProfile)
+			r.deployBadFilter()
+			rollBack(r)
+			assert.True(t, r.configure(automatically+rolloutProfile+"shadow = 'fix'\n[profiles.fix]").RolledBack)
+			assert.Equal(t, "0", r.ask())
+
+			r.write("filter.wasm", plugintest.Misbehaving(t, "(nop)", ""))
+			assert.False(t, r.reload().RolledBack)
+			assert.Len(t, r.Shadows(), 1)
+		})
+	}
+}
+
+func TestARollbackWorksWhateverANewProfileNames(t *testing.T) {
+	for _, link := range []string{"shadow = 'default'", "canary = { profile = 'default', percent = 5 }"} {
+		r := startRollout(t, rolloutProfile+"shadow = 'next'\n[profiles.next]")
+		r.configure("[profiles.default]\n[profiles.batch]\n" + link)
+		require.NoError(t, os.Remove(filepath.Join(r.dir, "filter.wasm")))
+		r.rollBack()
+		assert.Equal(t, "0", r.ask())
+	}
+}
+
 func TestARollbackPassesOverVersionsThatHaveFailed(t *testing.T) {
 	for name, steps := range map[string]func(*rollout){
 		"a fix that did not help":           func(r *rollout) { r.deployBadFilter(); r.fail(1); r.deployPicker(1) },
@@ -242,6 +271,26 @@ func TestACanaryThatKeepsFailingGoesBackToBeingAShadow(t *testing.T) {
 	assert.Equal(t, "next", r.Config().Profiles["default"].Shadow)
 }
 
+func TestALaterStepThatFailsEndsTheCanaryToo(t *testing.T) {
+	const next = "[profiles.next]\nfilters = [{ plugin = 'next' }]\n"
+	for name, step := range map[string]string{
+		"a larger share": rolloutProfile + "canary = { profile = 'next', percent = 100 }\n",
+		"all requests":   strings.Replace(rolloutProfile, "'filter'", "'next'", 1),
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := startRollout(t, automatically+rolloutProfile)
+			r.write("next.wasm", plugintest.Misbehaving(t, "(unreachable)", ""))
+			r.configure(automatically + rolloutProfile + "canary = { profile = 'next', percent = 1 }\n" + next)
+			r.elapsed.Add(int64(time.Hour))
+			r.configure(automatically + step + next)
+			r.fail(3)
+			r.awaitRollback()
+			assert.Equal(t, "0", r.ask())
+			assert.Zero(t, r.Config().Profiles["default"].Canary)
+		})
+	}
+}
+
 func TestWhatCausesNoAutomaticRollback(t *testing.T) {
 	for name, steps := range map[string]func(*rollout){
 		"the setting is off": func(r *rollout) { r.configure(rolloutProfile); r.deployBadFilter() },
@@ -255,6 +304,13 @@ func TestWhatCausesNoAutomaticRollback(t *testing.T) {
 			r.deployBadFilter()
 			r.elapsed.Add(int64(11 * time.Minute))
 			r.deployPicker(1)
+		},
+		"the earlier files have been put back": func(r *rollout) {
+			r.deployBadFilter()
+			r.elapsed.Add(int64(11 * time.Minute))
+			r.write("filter.wasm", plugintest.Misbehaving(r.t, "(nop)", ""))
+			r.reload()
+			r.deployBadFilter()
 		},
 		"the version that was gone back to fails too": func(r *rollout) {
 			r.deployBadFilter()

@@ -14,12 +14,14 @@ import (
 // A version is a configuration with its plugins loaded. Once it runs, it never changes.
 type version struct {
 	// id is the same for two versions with the same policy. The policy is the profiles and the plugins of [queueing].
-	id                 string
+	id string
+	// profileIDs is the same for each profile alone, with its canary but without its shadow.
+	profileIDs         map[string]string
 	config             Config
 	plugins            []*plugin
 	profiles, policies map[string]engine.Profile
-	// rollback is set if the version runs in place of the one that the configuration asks for.
-	rollback *Rollback
+	// withdrawn is set if the version runs in place of the one that the configuration asks for.
+	withdrawn *withdrawal
 }
 
 // Version returns a digest of the running policy: the profiles, the plugins of [queueing], and the code and settings of each plugin.
@@ -29,19 +31,28 @@ func (s *Scheduler) Version() string { return s.running.Load().id }
 // Config returns the configuration that is in effect. After a rollback, it has the earlier policy. It must not be changed.
 func (s *Scheduler) Config() Config { return s.running.Load().config }
 
-func (p *plan) versionID(config Config) string {
-	digest := sha256.New()
+// identify returns the id of a version, and those of its profiles.
+func (p *plan) identify(config Config) (id string, profileIDs map[string]string) {
+	spelled := map[string][]byte{}
 	for _, u := range p.uses {
 		id := u.plugin.identity
 		scoring, _ := json.Marshal(u.scoring()) // its numbers have been found to be finite
-		_, _ = fmt.Fprintf(digest, "%q %q %q %q %p %q %v %q %s\n", id.profile, u.role.name, id.name, id.code, id.native, id.config, id.limits, u.OnError, scoring)
+		spelled[id.profile] = fmt.Appendf(spelled[id.profile], "%q %q %q %p %q %v %q %s\n", u.role.name, id.name, id.code, id.native, id.config, id.limits, u.OnError, scoring)
 	}
-	for _, name := range slices.Sorted(maps.Keys(config.Profiles)) {
+	var whole []byte
+	profileIDs = map[string]string{}
+	for _, name := range slices.Sorted(maps.Keys(spelled)) {
 		profile := config.Profiles[name]
-		_, _ = fmt.Fprintf(digest, "%q %t %q %q %v\n", name, profile.StrictSpec, profile.Shadow, profile.Canary.Profile, profile.Canary.Percent)
+		own := shortDigest(fmt.Appendf(nil, "%s %t %s %v", spelled[name], profile.StrictSpec, spelled[profile.Canary.Profile], profile.Canary.Percent))
+		whole = fmt.Appendf(whole, "%q %s %q %q\n", name, own, profile.Shadow, profile.Canary.Profile)
+		if _, isLive := config.Profiles[name]; isLive || isQueueingProfile(name) {
+			profileIDs[name] = own
+		}
 	}
-	return fmt.Sprintf("%.6x", digest.Sum(nil))
+	return shortDigest(whole), profileIDs
 }
+
+func shortDigest(text []byte) string { return fmt.Sprintf("%.6x", sha256.Sum256(text)) }
 
 // withOwnPolicy copies a configuration's policy, because a caller may edit its own and reconfigure with that.
 func withOwnPolicy(config Config) Config {
@@ -81,7 +92,16 @@ func cloneEntries(entries []Entry) []Entry {
 // A profile that the earlier one lacks stays, because requests may already name it.
 func withPolicyOf(config, earlier Config) Config {
 	profiles := map[string]Profile{}
-	maps.Copy(profiles, config.Profiles)
+	for name, p := range config.Profiles {
+		// The earlier profile that one of these would name is not the one that was meant.
+		if _, goesBack := earlier.Profiles[p.Shadow]; goesBack {
+			p.Shadow = ""
+		}
+		if _, goesBack := earlier.Profiles[p.Canary.Profile]; goesBack {
+			p.Canary = Canary{}
+		}
+		profiles[name] = p
+	}
 	maps.Copy(profiles, earlier.Profiles)
 	config.Profiles, config.Limits = profiles, earlier.Limits
 	if config.Queueing != nil || earlier.Queueing != nil {
@@ -98,15 +118,21 @@ type exposure struct {
 	plugin identity
 }
 
+// A reach is a loaded plugin, and the percentage of a profile's requests that get to it.
+type reach struct {
+	loaded  *plugin
+	percent float64
+}
+
 // exposures leaves out the plugins of shadows, which no request depends on.
-func (v *version) exposures() map[exposure]*plugin {
-	exposed := map[exposure]*plugin{}
+func (v *version) exposures() map[exposure]reach {
+	exposed := map[exposure]reach{}
 	for _, p := range v.plugins {
-		if p.purpose == forShadow {
-			continue
+		if p.purpose != forShadow {
+			exposed[exposure{p.profile, p.identity}] = reach{p, 100}
 		}
-		for _, profile := range append(v.profilesWithCanary(p), p.profile) {
-			exposed[exposure{profile, p.identity}] = p
+		for _, profile := range v.profilesWithCanary(p) {
+			exposed[exposure{profile, p.identity}] = reach{p, v.config.Profiles[profile].Canary.Percent}
 		}
 	}
 	return exposed

@@ -160,7 +160,7 @@ func (d *Daemon) recordOutcome(cause string, reloaded berth.Reloaded, err error)
 		d.logger.Info("reloaded", "cause", cause, "started", outcome.Started, "version", d.scheduler.Version())
 	}
 	if reloaded.RolledBack {
-		d.logger.Warn("the files still have the policy that was rolled back, so the rollback stays in force; correct them, or run berth rollback --undo")
+		d.logger.Warn("the files still have what was rolled back, so the rollback stays in force and no change to their policy applies; correct them, or run berth rollback --undo")
 	}
 	if err == nil && d.seedsDigest() != d.seededFrom && !slices.Contains(outcome.NeedsRestart, "server.candidates") {
 		outcome.NeedsRestart = append(outcome.NeedsRestart, "server.candidates")

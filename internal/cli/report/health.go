@@ -65,7 +65,7 @@ func Reloaded(w io.Writer, r client.Reload) error {
 		text = "reloaded; new or changed: " + strings.Join(r.Started, ", ")
 	}
 	if r.RolledBack {
-		text += "; the files still have the policy that was rolled back, so the rollback stays in force until you change them or run berth rollback --undo"
+		text += "; the files still have what was rolled back, so the rollback stays in force and no change to their policy applies; correct them, or run berth rollback --undo"
 	}
 	if len(r.NeedsRestart) > 0 {
 		text += "; a restart is needed for the changes to " + strings.Join(r.NeedsRestart, ", ")

@@ -108,13 +108,12 @@ func (s *server) commitOwnQueued(c call, change func(ctx context.Context, id str
 	id := c.PathValue("id")
 	return s.Journal.CommitQueued(id, func() error {
 		if !c.token.IsAdmin() {
-			// A failed write may be taken back during this commit, and bring back an earlier request
-			// of the same id. Unlike QueueOf, Status tells only what is stored, and so stays true.
-			status, err := s.Queue.Status(c.Context(), id)
+			// A failed write may be taken back during this commit, and bring back an earlier request of the same id.
+			queue, err := s.Queue.StoredQueueOf(c.Context(), id)
 			if err != nil {
 				return err
 			}
-			if err := s.checkQueue(c, queueOf(&status.Request), id); err != nil {
+			if err := s.checkQueue(c, queue, id); err != nil {
 				return err
 			}
 		}
