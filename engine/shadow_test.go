@@ -169,7 +169,7 @@ func TestAShadowReportsItsDifferencesAndIsNeverObeyed(t *testing.T) {
 	r.place(job("same-in-another-order", 2, 1))    // it takes all that is left
 	r.decide(job("refused-by-both", 1, 1))
 	report := r.reportAfter(3)
-	assert.EqualValues(t, []int64{3, 1, 0}, []int64{report.Compared, report.Different, report.Failed})
+	assert.Equal(t, []int64{3, 1, 0}, []int64{report.Compared, report.Different, report.Failed})
 	require.Len(t, report.Examples, 1)
 	example := report.Examples[0]
 	assert.Equal(t, "differs", example.Request)
@@ -191,7 +191,7 @@ func TestAShadowKeepsOnlyItsLatestFailures(t *testing.T) {
 		assert.Empty(t, r.place(engine.Request{ID: fmt.Sprint(i)}).Warnings)
 	}
 	report := r.reportAfter(30)
-	assert.EqualValues(t, []int64{30, 30}, []int64{report.Different, report.Failed}, "a skipped scorer is a failure, even where the pick is the same")
+	assert.Equal(t, []int64{30, 30}, []int64{report.Different, report.Failed}, "a skipped scorer is a failure, even where the pick is the same")
 	require.Len(t, report.Examples, engine.MaxShadowExamples)
 	assert.Equal(t, "29", report.Examples[0].Request)
 	assert.Contains(t, report.Examples[0].Shadow.Warnings[0], "panic: trap")
@@ -258,7 +258,7 @@ func TestADecisionDuringWhichTheStateChangedIsSkipped(t *testing.T) {
 	interferes.Store(true)
 	r.place(engine.Request{ID: "overtaken"})
 	report := r.reportAfter(2)
-	assert.EqualValues(t, []int64{1, 1}, []int64{report.Compared, report.Skipped})
+	assert.Equal(t, []int64{1, 1}, []int64{report.Compared, report.Skipped})
 }
 
 func TestAShadowFollowsAChangeOfQueuesThatComesAsALeaseEnds(t *testing.T) {
