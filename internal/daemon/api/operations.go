@@ -20,11 +20,11 @@ func (s *server) listPlugins(c call) error {
 		rollback = &r
 	}
 	return reply(c, struct {
-		list[berth.PluginInfo]
+		list[plugin]
 		Version    string          `json:"version"`
 		LastReload *Reload         `json:"last_reload,omitempty"`
 		Rollback   *berth.Rollback `json:"rollback,omitempty"`
-	}{list[berth.PluginInfo]{Items: s.Scheduler.Plugins()}, s.Scheduler.Version(), s.LastReload(), rollback})
+	}{list[plugin]{Items: s.pluginsWithLatency()}, s.Scheduler.Version(), s.LastReload(), rollback})
 }
 
 func (s *server) reload(c call) error {
