@@ -108,6 +108,9 @@ func TestEveryRouteAgainstEveryScope(t *testing.T) {
 		"GET /v1/requests/{id}/explain":    {allowed: anyToken, id: "waits"},
 		"GET /v1/queues":                   {allowed: anyToken},
 		"GET /v1/queues/{name}/waiting":    {allowed: anyToken, id: "vision"},
+		"GET /v1/fleet":                    {allowed: anyToken},
+		"GET /ui":                          {allowed: everyone},
+		"GET /ui/{file}":                   {allowed: everyone, id: "main.js"},
 		"GET /v1/resources":                {allowed: anyToken},
 		"GET /v1/events":                   {allowed: anyToken},
 		"GET /v1/reservations":             {allowed: anyToken},
@@ -157,7 +160,7 @@ func TestEveryRouteAgainstEveryScope(t *testing.T) {
 			} else if !slices.Contains(anyToken, caller) {
 				want = http.StatusUnauthorized
 			}
-			call := strings.NewReplacer("{id}", row.id, "{name}", row.id).Replace(route)
+			call := strings.NewReplacer("{id}", row.id, "{name}", row.id, "{file}", row.id).Replace(route)
 			assert.Equal(t, want, d.as(caller).statusOf(call, row.body), "%s as %s", route, caller)
 			if slices.Contains(row.allowed, caller) && !strings.HasPrefix(route, "GET ") {
 				before = reset()

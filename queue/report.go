@@ -191,9 +191,9 @@ func (m *Machine) List(now time.Time, f Filter, page engine.Page) ([]Status, err
 	if !slices.Contains(states, f.State) && f.State != "" {
 		return nil, failure(engine.ErrInvalid, "the state is %.40q; want one of %v", f.State, states)
 	}
-	statuses := []Status{}
+	statuses, match := []Status{}, strings.ToLower(f.Match)
 	for j := range m.byID.From(func(j *job) bool { return j.ID > page.After }, nil) {
-		if (f.State == "" || j.State == f.State) && under.contains(j.queue) && m.hasLabels(j, f.Labels) {
+		if (f.State == "" || j.State == f.State) && under.contains(j.queue) && m.hasLabels(j, f.Labels) && hasInID(j, match) {
 			statuses = append(statuses, m.statusOf(j))
 		}
 		if page.Limit > 0 && len(statuses) == page.Limit {
@@ -223,6 +223,10 @@ func (m *Machine) Waiting(now time.Time, queue string, after, limit int) ([]Stat
 		}
 	}
 	return statuses, nil
+}
+
+func hasInID(j *job, lowerCase string) bool {
+	return lowerCase == "" || strings.Contains(strings.ToLower(j.ID), lowerCase)
 }
 
 func (m *Machine) hasLabels(j *job, wanted map[string]string) bool {

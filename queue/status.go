@@ -54,6 +54,8 @@ type Filter struct {
 	Queue string
 	// Labels must all be on the request.
 	Labels map[string]string
+	// Match must be a part of the request's id. Case doesn't matter.
+	Match string
 }
 
 // A Summary tells of one queue. Its amounts and counts include those of the queues below it.

@@ -16,6 +16,7 @@ import (
 
 	"github.com/berth-scheduler/berth"
 	"github.com/berth-scheduler/berth/engine"
+	"github.com/berth-scheduler/berth/internal/daemon/fleet"
 	"github.com/berth-scheduler/berth/internal/daemon/metrics"
 	"github.com/berth-scheduler/berth/internal/guard"
 	"github.com/berth-scheduler/berth/internal/state/durable"
@@ -75,6 +76,7 @@ type server struct {
 	// relayed counts the calls that a replica has taken for the leader.
 	relayed *guard.Lanes
 	log     *changeLog
+	fleet   *fleet.Reader
 }
 
 const maxWatchers = 10_000
@@ -137,7 +139,7 @@ const (
 var routes = []route{
 	{"POST /v1/schedule", (*server).schedule, []string{"explain", "dry_run"}, decision, commits, forSubmit},
 	{"POST /v1/requests", (*server).submit, nil, work, commits, forSubmit},
-	{"GET /v1/requests", readingQueue((*server).listRequests), []string{"state", "queue", "label", "limit", "after"}, work, reads, forRead},
+	{"GET /v1/requests", readingQueue((*server).listRequests), []string{"state", "queue", "label", "match", "limit", "after"}, work, reads, forRead},
 	{"GET /v1/requests/{id}", readingQueue((*server).getRequest), []string{"wait"}, watch, reads, forRead},
 	{"GET /v1/requests/{id}/explain", readingQueue((*server).explainRequest), []string{"limit"}, work, reads, forRead},
 	{"DELETE /v1/requests/{id}", (*server).cancel, nil, work, commits, forSubmit},
@@ -155,6 +157,7 @@ var routes = []route{
 	{"PATCH /v1/candidates/{id}", (*server).patchCandidate, nil, work, reads, forCandidates},
 	{"DELETE /v1/candidates/{id}", (*server).removeCandidate, nil, work, commits, forCandidates},
 	{"GET /v1/resources", (*server).listResources, nil, work, reads, forRead},
+	{"GET /v1/fleet", (*server).showFleet, []string{"group", "resource", "match", "limit"}, work, reads, forRead},
 	{"GET /v1/endpoints", (*server).listEndpoints, []string{"limit", "after"}, work, unused, forRead},
 	{"GET /v1/cluster", (*server).cluster, nil, view, unused, forRead},
 	{"GET /v1/plugins", (*server).listPlugins, nil, view, unused, forRead},
@@ -167,6 +170,8 @@ var routes = []route{
 	{"GET /readyz", (*server).readiness, nil, view, unused, forAnyone},
 	{"GET /metrics", (*server).metrics, nil, view, unused, forRead},
 	{"GET /openapi.json", (*server).document, nil, view, unused, forRead},
+	{"GET /ui", (*server).webPage, nil, view, unused, forAnyone},
+	{"GET /ui/{file...}", (*server).webFile, nil, view, unused, forAnyone},
 }
 
 // New returns the handler of every route.
@@ -174,7 +179,7 @@ func New(b Backend) http.Handler {
 	s := &server{
 		Backend: b, bodies: &guard.Bodies{Limit: b.Settings.MaxBody},
 		lanes: &guard.Lanes{Width: b.Settings.MaxConcurrent}, watchers: &guard.Lanes{Width: maxWatchers}, relayed: &guard.Lanes{Width: 2 * maxWatchers},
-		log: newChangeLog(b.Logger, b.Access),
+		log: newChangeLog(b.Logger, b.Access), fleet: fleet.NewReader(b.Scheduler.Candidates),
 	}
 	mux, methods := http.NewServeMux(), map[string][]string{}
 	for _, r := range routes {

@@ -29,7 +29,7 @@ func TestTheDocumentListsExactlyTheRoutes(t *testing.T) {
 		}
 	}
 	for _, r := range routes {
-		served = append(served, describe(r.pattern, r.parameters, r.scope == forAnyone))
+		served = append(served, describe(strings.Replace(r.pattern, "...}", "}", 1), r.parameters, r.scope == forAnyone))
 	}
 	assert.ElementsMatch(t, served, documented)
 }

@@ -99,7 +99,7 @@ func (s *server) untilStopping(c call, longest time.Duration) (context.Context, 
 }
 
 func (s *server) listRequests(c call) error {
-	filter := queue.Filter{State: queue.State(c.query.Get("state")), Queue: c.query.Get("queue"), Labels: map[string]string{}}
+	filter := queue.Filter{State: queue.State(c.query.Get("state")), Queue: c.query.Get("queue"), Labels: map[string]string{}, Match: c.query.Get("match")}
 	for _, label := range c.query["label"] {
 		key, value, found := strings.Cut(label, "=")
 		if _, repeated := filter.Labels[key]; label != "" && (!found || repeated) {
