@@ -8,7 +8,7 @@ GUEST_PACKAGES := ./abi/... ./sdk/... ./plugins-wasm/...
 export CGO_ENABLED := 0
 export GOFLAGS := $(filter-out -trimpath,$(shell go env GOFLAGS)) -trimpath
 
-.PHONY: build demo demo-inference demo-replicas test race seeds compat e2e-inference e2e-kubernetes e2e-replicas lint lint-bench fuzz bench bench-builds bench-kubernetes bench-replicas bench-release compile-dist dist clean FORCE
+.PHONY: build demo demo-inference demo-replicas test race seeds compat e2e-inference e2e-kubernetes e2e-replicas lint lint-bench fuzz bench bench-builds bench-kubernetes bench-replicas bench-release bench-web-view compile-dist dist clean FORCE
 
 build: bin/berth $(PLUGINS)
 
@@ -121,6 +121,11 @@ bench-builds:
 	go test -run '^$$' -bench MemoryOfWaiting -benchtime 50000x ./queue
 	go test -run '^$$' -bench Daemon -benchtime 5x ./e2e
 	go test -run '^$$' -bench Simulate -benchtime 2x ./e2e
+
+# It needs Chromium, and takes about 8 minutes.
+bench-web-view:
+	go test -run '^$$' -bench 'WebView(Decisions|Keys)' -benchtime 10x ./e2e
+	go test -run '^$$' -bench WebViewProcessorTime -benchtime 1x ./e2e
 
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 
