@@ -24,10 +24,14 @@ export function fleetView({ group, resource, match, candidate }) {
   const reading = read(withQuery("v1/fleet", { group, resource, match, limit: String(mostCandidates) }));
   const fleet = reading.data ?? (reading.failure && !isOutage(reading.failure) ? undefined : previous);
   previous = fleet;
+  /** @type {Reading<List<Resource>>} */
+  const resources = read("v1/resources");
   if (!fleet) return pending(reading);
+  // The cards are above the map. If they came after it, the map would move from under the pointer.
+  if (!resources.data && !resources.failure) return pending(resources);
   if (fleet.total === 0) return noCandidates();
   return [
-    resourceCards(fleet.resource),
+    resourceCards(resources.data?.items ?? [], fleet.resource),
     h("div", { class: "beside" },
       h("section", { class: "panel fleet", "aria-label": "Candidates", "aria-busy": !reading.data },
         h("header", {},
@@ -70,11 +74,12 @@ function choice(label, name, value, options) {
     h("select", { name, value }, [...new Set([...options, value])].map((option) => h("option", { key: option, value: option }, option || "nothing"))));
 }
 
-/** @param {string} chosen */
-function resourceCards(chosen) {
-  /** @type {Reading<List<Resource>>} */
-  const { data } = read("v1/resources");
-  const resources = data?.items.filter(({ capacity }) => capacity > 0) ?? [];
+/**
+ * @param {Resource[]} all
+ * @param {string} chosen
+ */
+function resourceCards(all, chosen) {
+  const resources = all.filter(({ capacity }) => capacity > 0);
   return h("section", { class: "resources", "aria-label": "Resources" },
     h("div", { class: "cards" }, resources.map(({ name, capacity, used, reserved, unavailable, free }) =>
       h("a", { key: name, class: "panel card", href: addressWith({ resource: name }), "aria-current": name === chosen },
