@@ -120,6 +120,8 @@ bench-builds:
 	go test -run '^$$' -bench Backlog -benchtime 2000x ./queue
 	go test -run '^$$' -bench MemoryOfWaiting -benchtime 50000x ./queue
 	go test -run '^$$' -bench Daemon -benchtime 5x ./e2e
+	go test -run '^$$' -bench Shadow -benchtime 20x .
+	go test -run '^$$' -bench BadRollout -benchtime 7x ./e2e
 	go test -run '^$$' -bench Simulate -benchtime 2x ./e2e
 
 # It needs Chromium, and takes about 8 minutes.

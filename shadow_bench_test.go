@@ -14,22 +14,22 @@ import (
 )
 
 // BenchmarkShadow compares the median time of a decision with and without a shadow, on 1,000 candidates and with .wasm plugins.
-// The two schedulers take turns, and each gets about a thousand requests a second in its turn.
+// The two schedulers take turns, with a pause between the requests or without one.
 func BenchmarkShadow(b *testing.B) {
 	profile := func(scorer string) berth.Profile {
 		return berth.Profile{Filters: []berth.Entry{{Plugin: "label-selector"}}, Scorers: []berth.Entry{{Plugin: scorer}}, Picker: &berth.Entry{Plugin: "max-score"}}
 	}
 	spinning := berth.Profile{Filters: []berth.Entry{{Name: "spins", Wasm: plugintest.Misbehaving(b, "(loop (br 0))", "")}}}
 	for name, next := range map[string]berth.Profile{"healthy": profile("most-allocated"), "spinning": spinning} {
-		for requests, shapes := range map[string]int{"alike": 1, "distinct": 4000} {
-			b.Run(name+"/"+requests, func(b *testing.B) {
+		for load, pause := range map[string]time.Duration{"moderate": time.Millisecond, "back-to-back": 0} {
+			b.Run(name+"/"+load, func(b *testing.B) {
 				live := profile("least-allocated")
 				plain := thousandCandidates(b, map[string]berth.Profile{"default": live})
 				live.Shadow = "next"
 				shadowed := thousandCandidates(b, map[string]berth.Profile{"default": live, "next": next})
 				var without, with []time.Duration
 				for b.Loop() {
-					without, with = timeDecisions(b, plain, shapes, without), timeDecisions(b, shadowed, shapes, with)
+					without, with = timeDecisions(b, plain, pause, without), timeDecisions(b, shadowed, pause, with)
 				}
 				slices.Sort(without)
 				slices.Sort(with)
@@ -59,15 +59,15 @@ func thousandCandidates(b *testing.B, profiles map[string]berth.Profile) *berth.
 }
 
 // timeDecisions appends to the times of earlier turns. It keeps 100 reservations alive.
-func timeDecisions(b *testing.B, s *berth.Scheduler, shapes int, times []time.Duration) []time.Duration {
-	const perTurn, alive = 250, 100
-	for range perTurn {
+func timeDecisions(b *testing.B, s *berth.Scheduler, pause time.Duration, times []time.Duration) []time.Duration {
+	const turn, alive = 300 * time.Millisecond, 100
+	for end := time.Now().Add(turn); time.Now().Before(end); {
 		n := len(times)
 		request := berth.Request{
-			ID: fmt.Sprint(n), Demand: berth.Resources{"cpu": berth.Milli(int64(1 + n%shapes))}, Labels: map[string]string{"mark": ""},
+			ID: fmt.Sprint(n), Demand: berth.Resources{"cpu": berth.Milli(int64(1 + n%4000))}, Labels: map[string]string{"mark": ""},
 			Spec: map[string]json.RawMessage{"selector": json.RawMessage(`{"zone": ["0", "1", "2"]}`)},
 		}
-		time.Sleep(time.Millisecond)
+		time.Sleep(pause)
 		began := time.Now()
 		d, _ := s.Schedule(b.Context(), request)
 		times = append(times, time.Since(began))

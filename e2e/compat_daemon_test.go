@@ -75,12 +75,19 @@ var everyRoute = [][2]string{
 	{"POST /v1/requests", `{"id": "waits", "demand": {"cpu": 999}}`},
 	{"GET /v1/requests/waits?wait=1ms"},
 	{"GET /v1/requests?state=waiting"},
+	{"GET /v1/requests/waits/explain"},
 	{"GET /v1/queues"},
+	{"GET /v1/queues/default/waiting"},
+	{"GET /v1/resources"},
+	{"GET /v1/fleet"},
 	{"GET /v1/events?after=999999"},
 	{"DELETE /v1/requests/waits"},
 	{"DELETE /v1/candidates/a"},
 	{"GET /v1/endpoints?limit=1&after=0"},
 	{"POST /v1/reload"},
+	{"POST /v1/rollback"},
+	{"DELETE /v1/rollback"},
+	{"GET /v1/shadows"},
 	{"GET /v1/cluster"},
 	{"GET /v1/plugins"},
 	{"GET /v1/backup"},
@@ -88,6 +95,8 @@ var everyRoute = [][2]string{
 	{"GET /readyz"},
 	{"GET /metrics"},
 	{"GET /openapi.json"},
+	{"GET /ui"},
+	{"GET /ui/main.js"},
 }
 
 // operations lists a daemon's documented routes, and which of them a step calls.
