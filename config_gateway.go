@@ -123,7 +123,11 @@ func readGateway(t *table, profiles map[string]Profile) *GatewayConfig {
 		g.Endpoints = append(g.Endpoints, readEndpoints(e))
 	}
 	needProfile := func(key, name, defaultName string, byDefault Profile) {
-		if _, defined := profiles[name]; !defined && name == defaultName {
+		own, defined := profiles[name]
+		// A table that is there only to try another policy must not change the live one.
+		onlyTries := (own.Shadow != "" || own.Canary != Canary{}) && len(own.Filters)+len(own.Scorers) == 0 && own.Picker == nil
+		if (!defined || onlyTries) && name == defaultName {
+			byDefault.Shadow, byDefault.Canary, byDefault.StrictSpec = own.Shadow, own.Canary, own.StrictSpec
 			profiles[name] = byDefault
 		} else if !defined {
 			t.found.add(t.keyOf(key), fmt.Errorf("there is no such profile; define it, or write %q for the default", defaultName))

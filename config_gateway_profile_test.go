@@ -45,3 +45,17 @@ func TestTheInferenceExampleHasTheDefaultWeights(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, defaultGatewayWeights(t, "x-session-id = 'session'"), gatewayWeights(example))
 }
+
+func TestAShadowOrACanaryAloneLeavesTheGatewayItsDefaultPlugins(t *testing.T) {
+	const gateway = "[gateway]\n[[gateway.endpoints]]\naddresses = ['127.0.0.1:1']\n[profiles.next]\n[profiles.gateway]\n"
+	for table, want := range map[string]map[string]float64{
+		"shadow = 'next'": defaultGatewayWeights(t, ""),
+		"canary = { profile = 'next', percent = 5 }": defaultGatewayWeights(t, ""),
+		"": {},
+	} {
+		config, err := berth.ParseConfig(strings.NewReader(gateway+table), "berth.toml")
+		require.NoError(t, err)
+		assert.Equal(t, want, gatewayWeights(config), table)
+		assert.Equal(t, table != "", config.Profiles["gateway"].Shadow+config.Profiles["gateway"].Canary.Profile == "next")
+	}
+}

@@ -56,7 +56,7 @@ func readLimits(t *table) Limits {
 
 func readProfile(t *table) (p Profile) {
 	defer t.finish()
-	p.StrictSpec, p.Shadow, p.Canary = t.boolean("strict_spec"), t.text("shadow"), readCanary(t.table("canary"))
+	p.StrictSpec, p.Shadow, p.Canary = t.boolean("strict_spec"), t.text("shadow"), readCanary(t)
 	p.Filters, p.Scorers = readEntries(t, "filters"), readEntries(t, "scorers")
 	if picker := t.table("picker"); picker.values != nil {
 		p.Picker = new(readEntry(picker))

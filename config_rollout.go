@@ -32,11 +32,13 @@ func readRollback(t *table) RollbackConfig {
 	return RollbackConfig{Automatic: t.boolean("automatic"), Failures: t.count("failures"), Watch: t.duration("watch")}
 }
 
-func readCanary(t *table) Canary {
+func readCanary(profileTable *table) Canary {
+	const example = `{ profile = "next", percent = 5 }`
+	t := profileTable.tableLike("canary", example)
 	defer t.finish()
 	profile, percent := t.text("profile"), t.number("percent")
 	if t.values != nil && (!t.has("profile") || !t.has("percent")) {
-		t.found.add(t.key, errors.New(`want both a profile and a percent, as in { profile = "next", percent = 5 }`))
+		t.found.add(t.key, errors.New("want both a profile and a percent, as in "+example))
 		return Canary{}
 	}
 	return Canary{Profile: profile, Percent: *cmp.Or(percent, new(0.0))}

@@ -205,8 +205,10 @@ func (t *table) path(name, fallback string) string {
 	return filepath.Join(filepath.Dir(t.found.path), path)
 }
 
-func (t *table) table(name string) *table {
-	return &table{key: t.keyOf(name), values: read(t, name, "a table, such as { key = value }", as[map[string]any]), found: t.found}
+func (t *table) table(name string) *table { return t.tableLike(name, "{ key = value }") }
+
+func (t *table) tableLike(name, example string) *table {
+	return &table{key: t.keyOf(name), values: read(t, name, "a table, such as "+example, as[map[string]any]), found: t.found}
 }
 
 func (t *table) tables(name string) (tables []*table) {
