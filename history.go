@@ -61,6 +61,8 @@ func (h history) after(running, next *version, now time.Time) history {
 	rules, after := next.config.Rollback, history{lastGood: running}
 	if earlier := h.beforeFailures(now, rules); earlier != nil {
 		after.lastGood = earlier
+	} else if h.lastGood == nil && running.hasBrokenPluginBeyond(next) { // as after a restart with bad files, when no plugin counts as new
+		return history{}
 	}
 	if after.lastGood.id == next.id { // the files of a failing version have been put back
 		return history{}
@@ -86,6 +88,13 @@ func (h history) after(running, next *version, now time.Time) history {
 		}
 	}
 	return after
+}
+
+// hasBrokenPluginBeyond reports whether a plugin that the next version no longer runs has failed in each of its last several calls.
+func (v *version) hasBrokenPluginBeyond(next *version) bool {
+	return slices.ContainsFunc(v.plugins, func(p *plugin) bool {
+		return p.purpose != forShadow && !p.isAmong(next.plugins) && !p.pool.Health().RestingUntil.IsZero()
+	})
 }
 
 // canariesFirst has a failure blamed on the canary, so that removing the canary from the configuration ends the rollback.

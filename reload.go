@@ -18,6 +18,8 @@ type Reloaded struct {
 	NeedsRestart []string `json:"needs_restart"`
 	// RolledBack is set if the configuration still has what was rolled back. Its policy has then not taken effect, but its other settings have.
 	RolledBack bool `json:"rolled_back,omitempty"`
+	// RollbackEnded is set if a rollback was in force, and the configuration's own policy has taken its place.
+	RollbackEnded bool `json:"rollback_ended,omitempty"`
 }
 
 // Reload reads the plugins' files again, and the TOML file if the configuration
@@ -53,6 +55,7 @@ func (s *Scheduler) reconfigure(ctx context.Context, config Config, rule rollbac
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(s.open, cancel)()
+	_, wasRolledBack := s.RolledBack()
 	started, err := s.install(ctx, config, rule)
 	if err != nil && s.open.Err() != nil {
 		return Reloaded{}, engine.ErrClosed
@@ -61,6 +64,7 @@ func (s *Scheduler) reconfigure(ctx context.Context, config Config, rule rollbac
 	}
 	r := Reloaded{Started: started, NeedsRestart: []string{}}
 	_, r.RolledBack = s.RolledBack()
+	r.RollbackEnded = wasRolledBack && !r.RolledBack
 	if config.CacheDir != s.first.CacheDir {
 		r.NeedsRestart = append(r.NeedsRestart, "cache_dir")
 	}

@@ -18,6 +18,8 @@ type Rollback struct {
 	// Both are as [Scheduler.Version] gives them.
 	From string `json:"from"`
 	To   string `json:"to"`
+	// Changes has a line for people about each profile that the rollback has changed. It must not be changed.
+	Changes []string `json:"changes"`
 }
 
 // WithAutomaticRollbackHandler has a function called after each rollback that [RollbackConfig] has caused. It must not close the scheduler.
@@ -97,7 +99,7 @@ func (s *Scheduler) rollBackTo(ctx context.Context, target *version, cause strin
 		return Rollback{}, err
 	}
 	s.options.logger.Error("ROLLED BACK to the last good plugins; correct the files before a restart, which would load them again",
-		"automatic", r.Automatic, "cause", r.Cause, "from", r.From, "to", r.To)
+		"automatic", r.Automatic, "cause", r.Cause, "from", r.From, "to", r.To, "changes", r.Changes)
 	return r, nil
 }
 
@@ -147,7 +149,7 @@ func (s *Scheduler) rollBackIfFailing() (r Rollback, done bool) {
 	if !rules.Automatic || n == nil || s.open.Err() != nil {
 		return r, false
 	}
-	cause := fmt.Sprintf("the new plugin %s/%s has failed %d times, most lately with: %s", n.loaded.profile, n.loaded.entry.Name, n.faults(), n.loaded.pool.Health().LastFault)
+	cause := fmt.Sprintf("the new plugin %s/%s has failed %d times; its last fault: %s", n.loaded.profile, n.loaded.entry.Name, n.faults(), n.loaded.pool.Health().LastFault)
 	r, err := s.rollBackTo(s.open, n.fallback, cause, n)
 	if err != nil && s.open.Err() == nil {
 		s.options.logger.Error("a new plugin keeps failing, but the rollback has failed too, and will be tried again", "cause", cause, "error", err)

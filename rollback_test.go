@@ -201,6 +201,29 @@ func TestARollbackPassesOverVersionsThatHaveFailed(t *testing.T) {
 	}
 }
 
+func TestAVersionThatFailedFromTheStartIsNoGoodOne(t *testing.T) {
+	r := startRollout(t, rolloutProfile)
+	r.deployBadFilter()
+	require.NoError(t, r.Close())
+	var err error
+	r.Scheduler, err = berth.Open(t.Context(), filepath.Join(r.dir, "berth.toml"))
+	require.NoError(t, err)
+	require.NoError(t, r.Put(berth.Candidate{ID: "0"}))
+	r.fail(5)
+	r.write("filter.wasm", plugintest.Misbehaving(t, "", ""))
+	r.reload()
+	_, err = r.RollBack(t.Context(), "")
+	require.ErrorContains(t, err, "no other good version")
+}
+
+func TestARollbackSaysWhatItHasChanged(t *testing.T) {
+	r := startRollout(t, "[profiles.a]\nshadow = 'b'\n[profiles.b]\nscorers = [{ plugin = 'builtin:least-allocated' }]\n[profiles.c]\n[profiles.same]")
+	r.configure("[profiles.a]\ncanary = { profile = 'b', percent = 5 }\n[profiles.b]\n[profiles.c]\nstrict_spec = true\n[profiles.same]")
+	assert.Equal(t, []string{
+		"a now has the shadow b in place of the canary b at 5%", "b now has least-allocated (built in) in place of nothing", "c now has other settings",
+	}, r.rollBack().Changes)
+}
+
 func TestARollbackKeepsProfilesThatAreNewAndTakesBackTheQueuesPlugins(t *testing.T) {
 	r := startRollout(t, rolloutProfile)
 	const added = "[profiles.added]\npicker = { plugin = 'picker' }\n"

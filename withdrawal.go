@@ -15,7 +15,7 @@ type withdrawal struct {
 }
 
 func newWithdrawal(r Rollback, from, to *version, culprit *newcomer) *withdrawal {
-	r.From, r.To = from.id, to.id
+	r.From, r.To, r.Changes = from.id, to.id, from.changesTo(to)
 	if culprit != nil {
 		return &withdrawal{Rollback: r, culprit: &culprit.exposure}
 	}

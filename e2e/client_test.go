@@ -181,7 +181,7 @@ func TestClientStatusTellsOfProblems(t *testing.T) {
 	d.submits("train --queue vision --demand gpu=4,memory=64Gi")
 	containsEach(t, d.says("status", "--strict"), "is ready, with no problems", "\ngpu 25% 16 4 0 8 4\n", "\nmemory 12% 512Gi 64Gi 0 256Gi 192Gi\n",
 		"\nresearch 0 1 0 gpu 4 - 100\n", "\nvision 0 1 0 gpu 4 8 -\nmemory 64Gi 256Gi -\n", "has no replicas")
-	assert.Equal(t, "reloaded; no plugin has changed\n", d.says("reload"))
+	assert.Equal(t, "reloaded; no plugin had to be started\n", d.says("reload"))
 
 	d.try("POST /v1/schedule", `{"id": "probe", "profile": "bad", "labels": {"mark": ""}}`)
 	write(t, d.dir, "berth.toml", []byte("[profiles"))

@@ -112,11 +112,11 @@ func TestTheClientRollsBackAndUndoesThat(t *testing.T) {
 
 	d.cli("rollback", "--from", good).failsInOneLine(t, 2, "nothing was rolled back")
 	assert.Equal(t, "new", d.picked())
-	assert.Contains(t, d.says("rollback"), "The version "+good+" is live, in place of "+bad)
+	containsEach(t, d.says("rollback"), "The version "+good+" is live, in place of "+bad, "default now has policy (")
 	assert.JSONEq(t, d.ok("POST /v1/rollback?from="+bad, ""), d.says("rollback", "--json"))
 	assert.Contains(t, d.says("reload"), "the rollback stays in force")
 	assert.Equal(t, "old", d.picked())
-	assert.Contains(t, d.says("rollback", "--undo"), "new or changed: default/policy")
+	containsEach(t, d.says("rollback", "--undo"), "new or changed: default/policy", "the rollback has ended")
 	assert.Equal(t, "new", d.picked())
 	assert.Zero(t, d.metric("berth_rolled_back"))
 }

@@ -34,6 +34,9 @@ func check(cmd *cobra.Command, path string) error {
 	if err := errors.Join(readErr, err, checkServer(path, config)); err != nil {
 		return err
 	}
+	if len(config.Profiles) == 0 {
+		logger(cmd).Warn("the file has no profile, so no request can be placed, and a running daemon refuses to reload it")
+	}
 	plugins := s.Plugins()
 	if len(plugins) > 0 {
 		if err := report.Loaded(cmd.OutOrStdout(), plugins); err != nil {

@@ -89,6 +89,8 @@ func serverURL(given string, hasCA bool) (string, error) {
 		return "", errors.New("the server's address has a user name; leave that out, and give a token with --token-file")
 	case err != nil, u.Scheme != "http" && u.Scheme != "https", u.Host == "", strings.ContainsAny(text, "?#"):
 		return "", fmt.Errorf("the server is %.100q; give --server HOST:PORT, or a URL such as https://berth.example:7070", given)
+	case strings.HasSuffix(strings.TrimRight(u.Path, "/"), "/ui"):
+		return "", fmt.Errorf("the server is %.100q, which is the web view; leave out /ui", given)
 	case u.Hostname() == "":
 		u.Host = net.JoinHostPort(defaultHost, u.Port())
 	case !hasScheme && u.Port() == "":

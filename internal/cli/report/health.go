@@ -60,9 +60,12 @@ func pluginHealth(p berth.PluginInfo) string {
 
 // Reloaded says what a reload did.
 func Reloaded(w io.Writer, r client.Reload) error {
-	text := "reloaded; no plugin has changed"
+	text := "reloaded; no plugin had to be started"
 	if len(r.Started) > 0 {
 		text = "reloaded; new or changed: " + strings.Join(r.Started, ", ")
+	}
+	if r.RollbackEnded {
+		text += "; the rollback has ended, so all of the policy in the files is live"
 	}
 	if r.RolledBack {
 		text += "; the files still have what was rolled back, so the rollback stays in force and no change to their policy applies; correct them, or run berth rollback --undo"
@@ -80,7 +83,10 @@ func RolledBack(w io.Writer, r client.Rollback) error {
 	if r.Automatic {
 		fmt.Fprintf(t, "The daemon has already rolled back by itself, %s: %s\n", fromNow(r.Time), Safe(r.Cause))
 	}
-	fmt.Fprintf(t, "The version %s is live, in place of %s.\n", Safe(r.To), Safe(r.From))
+	fmt.Fprintf(t, "The version %s is live, in place of %s. It was rolled back %s:\n", Safe(r.To), Safe(r.From), fromNow(r.Time))
+	for _, change := range r.Changes {
+		fmt.Fprintln(t, " ", Safe(change))
+	}
 	for _, other := range r.Replicas {
 		if other.To == r.To {
 			fmt.Fprintf(t, "The replica %s has followed.\n", Safe(other.URL))
@@ -88,7 +94,7 @@ func RolledBack(w io.Writer, r client.Rollback) error {
 			fmt.Fprintf(t, "The replica %s has gone back to another version, %s.\n", Safe(other.URL), Safe(other.To))
 		}
 	}
-	fmt.Fprintln(t, "Now correct the files, because a restart would load them again.")
+	fmt.Fprintln(t, "Now correct the files, because a restart would load them again. If this was not what you wanted, run berth rollback --undo.")
 	return t.Flush()
 }
 

@@ -96,7 +96,7 @@ func (c comparison) Warnings() (warnings []string) {
 	warn(c.OwnProfile, fmt.Sprintf("Requests that name another profile keep it in every replay: %d of %d.", c.OwnProfile, c.Requests))
 	if log := c.Log; log != nil {
 		warn(log.Gaps, "The log has "+Plural(log.Gaps, "gap")+", with "+Plural(log.Lost, "record")+" lost.")
-		warn(log.Endless, "The daemon never placed "+Plural(log.Endless, "request")+", so no end is known: if placed here, it stays.")
+		warn(log.Endless, "The daemon never placed "+Plural(log.Endless, "request")+". One that the simulation places runs to the simulation's end, which raises the use.")
 	}
 	return warnings
 }
