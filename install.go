@@ -34,9 +34,6 @@ func (s *Scheduler) install(ctx context.Context, config Config, rule rollbackRul
 	if err := s.activate(ctx, next, after); err != nil {
 		return nil, err
 	}
-	if running.withdrawn != nil && next.withdrawn == nil {
-		s.options.logger.Warn("the rollback has ended, and the policy in the configuration is live", "version", next.id)
-	}
 	s.asked, started = config, []string{}
 	for _, p := range next.plugins {
 		if !p.isAmong(running.plugins) {

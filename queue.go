@@ -166,14 +166,20 @@ func (q *Queue) Status(ctx context.Context, id string) (status queue.Status, err
 	return status, err
 }
 
+// storedStatus is [Queue.Status] with the reason of the request's latest try, so it runs no cycle.
+func (q *Queue) storedStatus(ctx context.Context, id string) (status queue.Status, err error) {
+	err = q.read(ctx, func() error {
+		status, err = q.machine.Status(q.now(), id)
+		return err
+	})
+	return status, err
+}
+
 // Wait returns the status of a request as soon as it is no longer waiting, or else the context's error.
 func (q *Queue) Wait(ctx context.Context, id string) (status queue.Status, err error) {
 	for {
 		changed, stop := q.outbox.watch(id)
-		err = q.read(ctx, func() error {
-			status, err = q.machine.Status(q.now(), id)
-			return err
-		})
+		status, err = q.storedStatus(ctx, id)
 		if err != nil || status.State != queue.StateWaiting {
 			stop()
 			return status, err
@@ -208,11 +214,7 @@ func (q *Queue) Waiting(ctx context.Context, name string, after, limit int) (sta
 // It uses the present state, but without the request's own reservation and without any promise.
 // A plugin that fails is no error here. The decision tells of it.
 func (q *Queue) Explain(ctx context.Context, id string) (status queue.Status, d Decision, err error) {
-	err = q.read(ctx, func() error {
-		status, err = q.machine.Status(q.now(), id)
-		return err
-	})
-	if err != nil {
+	if status, err = q.storedStatus(ctx, id); err != nil {
 		return status, d, err
 	}
 	d, _ = q.engine.Schedule(ctx, status.Request, engine.WhatIf(engine.Overlay{Without: []string{id}}), engine.Keeping(engine.Promises{}), engine.Explain())
@@ -238,12 +240,8 @@ func (q *Queue) QueueOf(id string) (name string, found bool) {
 
 // StoredQueueOf is QueueOf that waits for the journal, so its answer cannot be taken back. The error is [ErrNotFound] if there is no such request.
 func (q *Queue) StoredQueueOf(ctx context.Context, id string) (name string, err error) {
-	err = q.read(ctx, func() error {
-		status, err := q.machine.Status(q.now(), id)
-		name = cmp.Or(status.Queue, engine.DefaultQueue)
-		return err
-	})
-	return name, err
+	status, err := q.storedStatus(ctx, id)
+	return cmp.Or(status.Queue, engine.DefaultQueue), err
 }
 
 // Queues tells of each queue, sorted by name.

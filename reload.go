@@ -65,6 +65,9 @@ func (s *Scheduler) reconfigure(ctx context.Context, config Config, rule rollbac
 	r := Reloaded{Started: started, NeedsRestart: []string{}}
 	_, r.RolledBack = s.RolledBack()
 	r.RollbackEnded = wasRolledBack && !r.RolledBack
+	if r.RollbackEnded {
+		s.options.logger.Warn("the rollback has ended, and the policy in the configuration is live", "version", s.Version())
+	}
 	if config.CacheDir != s.first.CacheDir {
 		r.NeedsRestart = append(r.NeedsRestart, "cache_dir")
 	}

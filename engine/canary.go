@@ -41,7 +41,6 @@ func (set *profileSet) linkCanaries() error {
 		if p.canary = set.byName[other]; p.canary == nil || p.canary.definition.Canary.Profile != "" || p.canary.definition.Shadow != nil {
 			return fmt.Errorf("profile %s: its canary %.100q must be a profile that has no canary or shadow itself", name, other)
 		}
-		p.canary.isCanary = true
 	}
 	return nil
 }

@@ -138,7 +138,7 @@ func (c *cycle) answerRepeat(existing *table.Reservation) error {
 
 func (c *cycle) decision(outcome error) (Decision, error) {
 	d := Decision{Request: c.asked.ID, Warnings: append(c.warnings, c.specWarnings...), Explain: c.explanation}
-	if c.profile != nil && c.profile.isCanary && c.profile.name != c.asked.profile() {
+	if c.profile != nil && c.profile.name != c.asked.profile() {
 		d.Canary = c.profile.name
 	}
 	if outcome == nil {

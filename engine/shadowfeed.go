@@ -162,10 +162,7 @@ func bytesOfChange(c *table.Change) int {
 const bytesPerListed = 64
 
 func bytesOfRequest(r *Request) int {
-	bytes := bytesPerListed * (len(r.Only) + len(r.Exclude) + len(r.Labels))
-	if len(r.Spec) > 0 {
-		bytes += sizeOfTexts(r.Spec)
-	}
+	bytes := bytesPerListed*(len(r.Only)+len(r.Exclude)+len(r.Labels)) + sizeOfTexts(r.Spec)
 	for i := range r.Roles {
 		bytes += sizeOfTexts(r.Roles[i].Spec)
 	}

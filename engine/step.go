@@ -30,7 +30,6 @@ type profile struct {
 
 	definition Profile
 	canary     *profile
-	isCanary   bool   // of some other profile
 	tally      *tally // nil without a shadow
 
 	cacheUser cache.User // of its leaderboards
