@@ -155,7 +155,14 @@ linters:
           deny: [*internal]
           allow:
             - github.com/berth-scheduler/berth/internal/authoring
+            - github.com/berth-scheduler/berth/internal/diagnostics/spelling
             - github.com/berth-scheduler/berth/internal/input
+        registry:
+          list-mode: lax
+          files: ["${base-path}/internal/registry/**", "!$test"]
+          deny: [*internal]
+          allow:
+            - github.com/berth-scheduler/berth/internal/guard
         daemon:
           list-mode: lax
           files: ["${base-path}/internal/daemon/**", "!$test"]
@@ -167,6 +174,7 @@ linters:
             - github.com/berth-scheduler/berth/internal/guard
             - github.com/berth-scheduler/berth/internal/input
             - github.com/berth-scheduler/berth/internal/kube
+            - github.com/berth-scheduler/berth/internal/registry
             - github.com/berth-scheduler/berth/internal/state
         cli:
           list-mode: lax

@@ -72,6 +72,7 @@ type options struct {
 	builtins map[string]sdk.Plugin
 	noCache  bool
 	host     *host.Host
+	fetcher  Fetcher
 	// rolledBack hears of automatic rollbacks.
 	rolledBack func(Rollback)
 }

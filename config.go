@@ -60,17 +60,21 @@ type Profile struct {
 	Canary Canary
 }
 
-// An Entry adds a plugin to a profile. Set exactly one of Plugin, Wasm and Native. Entries
+// An Entry adds a plugin to a profile. Set one of Plugin, Source, Wasm and Native. Entries
 // with the same name in a profile share one plugin, which is configured once.
 type Entry struct {
 	// Plugin is "x" for x.wasm in the PluginDir, or "builtin:x".
 	Plugin string
+	// Source is "oci://HOST/REPOSITORY:TAG" or "oci://HOST/REPOSITORY@sha256:…". It needs [WithFetcher].
+	// If Plugin is set too, that only names the entry.
+	Source string
 	// Wasm is the bytes of a WebAssembly module. An entry that sets it must also set Name.
 	Wasm []byte
 	// Native is a plugin that runs as ordinary Go code, without a sandbox or a deadline.
 	Native *sdk.Plugin
 
-	// Name identifies the plugin in explanations and metrics; default: the plugin's own name.
+	// Name identifies the plugin in explanations and metrics; default: the plugin's own name,
+	// or the last part of a Source's repository.
 	Name string
 	// Config holds the plugin's settings as a JSON object.
 	Config sdk.Config

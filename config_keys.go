@@ -76,6 +76,7 @@ func readEntry(t *table) Entry {
 	own, nested := readLimits(t), readLimitsTable(t)
 	e := Entry{
 		Plugin:     t.text("plugin"),
+		Source:     t.text("source"),
 		Name:       t.text("name"),
 		Config:     t.json("config"),
 		Limits:     own.Or(nested),

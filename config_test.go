@@ -97,7 +97,7 @@ func TestAMistakeIsRefusedByName(t *testing.T) {
 		scorer("plugin = 'builtin:least-alocated'"):              `did you mean "least-allocated"?`,
 		scorer("plugin = 'builtin:max-score'\nname = 'x'"):       "the plugin has no score hook",
 		scorer("plugin = 'builtin:metric'"):                      "config.metric is missing",
-		scorer("plugin = 'metric'"):                              `plugins/metric.wasm does not exist; put the file there, or correct plugin or plugin_dir, or use "builtin:metric"`,
+		scorer("plugin = 'metric'"):                              `plugins/metric.wasm does not exist; use "builtin:metric" for the native build, or get the file with: berth plugin install metric -o `,
 		scorer("plugin = 'both'\ncompile_timeout = '1s'\nlimits = { compile_timeout = '2s' }"): "a limit is set both on the entry and in its limits",
 		scorer("plugin = '../both'"):                                          "want a name without a folder",
 		scorer("plugin = 'both'\nsha256 = '" + strings.Repeat("0", 64) + "'"): "plugins/both.wasm has the sha256 ",

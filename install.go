@@ -34,6 +34,7 @@ func (s *Scheduler) install(ctx context.Context, config Config, rule rollbackRul
 	if err := s.activate(ctx, next, after); err != nil {
 		return nil, err
 	}
+	next.acceptFetched()
 	s.asked, started = config, []string{}
 	for _, p := range next.plugins {
 		if !p.isAmong(running.plugins) {

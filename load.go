@@ -18,6 +18,7 @@ import (
 	"github.com/berth-scheduler/berth/abi"
 	"github.com/berth-scheduler/berth/engine"
 	"github.com/berth-scheduler/berth/host"
+	"github.com/berth-scheduler/berth/internal/diagnostics/shell"
 	"github.com/berth-scheduler/berth/internal/diagnostics/spelling"
 	"github.com/berth-scheduler/berth/sdk"
 )
@@ -31,6 +32,7 @@ type plugin struct {
 	roles   []string
 
 	source   string
+	origin   Fetched // without its Wasm; zero unless the entry has a Source
 	identity identity
 	module   *host.Module // nil for a native plugin
 	pool     *engine.Plugin
@@ -52,12 +54,13 @@ func (s *Scheduler) loadAll(ctx context.Context, p *plan, config Config, earlier
 		config.Limits = Limits{} // reported once, not for each plugin
 	}
 	errs := make([]error, len(p.plugins))
+	fetched := s.startFetches(ctx, p.plugins, earlier)
 	var loading sync.WaitGroup
 	compilers := make(chan struct{}, runtime.GOMAXPROCS(0)) // each takes tens of megabytes
 	for i, each := range p.plugins {
 		compilers <- struct{}{}
 		loading.Go(func() {
-			errs[i] = s.load(ctx, each, config, earlier)
+			errs[i] = s.load(ctx, each, config, each.namesakeAmong(earlier), fetched)
 			<-compilers
 		})
 	}
@@ -95,19 +98,18 @@ func (s *Scheduler) warnOfWeightlessAllocator(u use) {
 	}
 }
 
-func (s *Scheduler) load(ctx context.Context, p *plugin, config Config, earlier []*plugin) (err error) {
+func (s *Scheduler) load(ctx context.Context, p *plugin, config Config, namesake *plugin, fetched fetches) (err error) {
 	e := &p.entry
 	p.identity = identity{profile: p.profile, name: e.Name, code: e.Plugin, native: e.Native, config: string(e.Config)}
 	var definition sdk.Plugin
 	var binary []byte
-	namesake := slices.IndexFunc(earlier, func(other *plugin) bool { return other.profile == p.profile && other.entry.Name == e.Name })
 	switch {
 	case e.Native != nil || strings.HasPrefix(e.Plugin, builtinPrefix):
 		definition, err = s.findNative(p)
-	case namesake >= 0:
-		p.source, p.identity, p.module = earlier[namesake].source, earlier[namesake].identity, earlier[namesake].module
+	case namesake != nil:
+		p.source, p.origin.Digest, p.identity, p.module = namesake.source, namesake.origin.Digest, namesake.identity, namesake.module
 	default:
-		binary, err = s.readModule(p, config)
+		binary, err = s.readModule(p, config, fetched)
 	}
 	if err != nil {
 		return err
@@ -146,19 +148,30 @@ func (s *Scheduler) findNative(p *plugin) (sdk.Plugin, error) {
 	return definition, nil
 }
 
-func (s *Scheduler) readModule(p *plugin, config Config) (binary []byte, err error) {
+func (s *Scheduler) readModule(p *plugin, config Config, fetched fetches) (binary []byte, err error) {
 	e := &p.entry
-	if binary = e.Wasm; binary == nil {
+	switch {
+	case e.Wasm != nil:
+		binary = e.Wasm
+	case e.Source != "":
+		p.source = e.Source
+		p.origin, err = fetched[e.Source]()
+		binary, p.origin.Wasm = p.origin.Wasm, nil
+	default:
 		p.source = filepath.Join(cmp.Or(config.PluginDir, defaultPluginDir), e.Plugin+".wasm")
 		if binary, err = host.ReadFile(p.source); errors.Is(err, fs.ErrNotExist) {
-			return nil, s.explainMissing(p)
-		} else if err != nil {
-			return nil, err
+			err = s.explainMissing(p)
 		}
+	}
+	if err != nil {
+		return nil, err
 	}
 	p.identity.code = fmt.Sprintf("%x", sha256.Sum256(binary))
 	limits := e.Limits.Or(config.Limits)
 	p.identity.limits = Limits{Timeout: limits.Timeout, Memory: limits.Memory} // the others end with the compiling
+	if e.SHA256 != "" && strings.EqualFold(p.origin.Digest, "sha256:"+e.SHA256) {
+		return nil, fmt.Errorf("sha256 is the digest of the artifact, and not that of its .wasm file; remove it, and end source with @%s", p.origin.Digest)
+	}
 	if e.SHA256 != "" && !strings.EqualFold(p.identity.code, e.SHA256) {
 		return nil, fmt.Errorf("%s has the sha256 %s; want %s", cmp.Or(p.source, "the module"), p.identity.code, e.SHA256)
 	}
@@ -166,21 +179,39 @@ func (s *Scheduler) readModule(p *plugin, config Config) (binary []byte, err err
 }
 
 func (s *Scheduler) explainMissing(p *plugin) error {
+	name, dir := p.entry.Plugin, filepath.Dir(p.source)
+	var stock []string
+	for _, builtin := range Builtins() {
+		stock = append(stock, builtin.Manifest.Name)
+	}
+	if slices.Contains(stock, name) {
+		return fmt.Errorf("%s does not exist; use %q for the native build, or get the file with: berth plugin install %s -o %s", p.source, builtinPrefix+name, name, shell.Path(dir))
+	}
 	advice := "put the file there, or correct plugin or plugin_dir"
-	if _, ok := s.options.builtins[p.entry.Plugin]; ok {
-		advice += fmt.Sprintf(", or use %q for the native build", builtinPrefix+p.entry.Plugin)
+	if _, ok := s.options.builtins[name]; ok {
+		advice += fmt.Sprintf(", or use %q for the native build", builtinPrefix+name)
 	}
 	var present []string
-	files, _ := os.ReadDir(filepath.Dir(p.source))
+	files, _ := os.ReadDir(dir)
 	for _, file := range files {
 		if name, ok := strings.CutSuffix(file.Name(), ".wasm"); ok {
 			present = append(present, name)
 		}
 	}
-	if name, ok := spelling.Nearest(p.entry.Plugin, present); ok && name != p.entry.Plugin {
-		advice = fmt.Sprintf("did you mean %q?", name)
+	if nearest, ok := spelling.Nearest(name, append(present, stock...)); ok && nearest != name {
+		advice = fmt.Sprintf("did you mean %q?", nearest)
 	}
 	return fmt.Errorf("%s does not exist; %s", p.source, advice)
+}
+
+// namesakeAmong returns the first plugin with this one's profile and name, or nil.
+func (p *plugin) namesakeAmong(plugins []*plugin) *plugin {
+	for _, other := range plugins {
+		if other.profile == p.profile && other.entry.Name == p.entry.Name {
+			return other
+		}
+	}
+	return nil
 }
 
 func (p *plugin) isAmong(plugins []*plugin) bool {

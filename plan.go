@@ -129,6 +129,9 @@ func (e *Entry) name() string {
 	if e.Name == "" && e.Native != nil {
 		return e.Native.Manifest.Name
 	}
+	if e.Name == "" && e.Plugin == "" && e.Source != "" && checkSourceForm(e.Source) == nil {
+		return nameOfSource(e.Source)
+	}
 	return cmp.Or(e.Name, strings.TrimPrefix(e.Plugin, builtinPrefix))
 }
 
@@ -142,8 +145,13 @@ func (u *use) checkRole() error {
 var sha256Pattern = regexp.MustCompile(`^([0-9a-fA-F]{64})?$`)
 
 func (u *use) checkSource() error {
+	if u.Source != "" {
+		if err := checkSourceForm(u.Source); err != nil {
+			return err
+		}
+	}
 	sources := 0
-	for _, given := range []bool{u.Plugin != "", u.Wasm != nil, u.Native != nil} {
+	for _, given := range []bool{u.Plugin != "" || u.Source != "", u.Wasm != nil, u.Native != nil} {
 		if given {
 			sources++
 		}
@@ -152,7 +160,11 @@ func (u *use) checkSource() error {
 	case sources == 0:
 		return errors.New(`plugin is missing; want plugin = "NAME"`)
 	case sources > 1:
-		return errors.New("more than one of Plugin, Wasm and Native is set; keep one")
+		return errors.New("more than one of Plugin, Source, Wasm and Native is set; keep one")
+	case u.Source != "" && strings.HasPrefix(u.Plugin, builtinPrefix):
+		return errors.New("the plugin is built in, so it cannot come from a source too; keep one of the two")
+	case strings.HasPrefix(u.Plugin, sourcePrefix):
+		return errors.New(`plugin names a place in a registry; write source = "oci://…" instead`)
 	case u.Name == "":
 		return errors.New("the entry has no name; give it one")
 	case strings.ContainsAny(u.Plugin, `/\`) || strings.HasSuffix(u.Plugin, ".wasm"):
@@ -172,7 +184,7 @@ func (p *plugin) share(u use) error {
 	if slices.Contains(p.roles, u.role.name) {
 		return fmt.Errorf(`the name is already that of %s; tell them apart with name = "…"`, p.key)
 	}
-	if e.Plugin != u.Plugin || e.Native != u.Native || !bytes.Equal(e.Wasm, u.Wasm) {
+	if cmp.Or(e.Source, e.Plugin) != cmp.Or(u.Source, u.Plugin) || e.Native != u.Native || !bytes.Equal(e.Wasm, u.Wasm) {
 		return fmt.Errorf(`the name is already that of %s, which is another plugin; tell them apart with name = "…"`, p.key)
 	}
 	config := string(e.Config)

@@ -16,8 +16,11 @@ type PluginInfo struct {
 	Roles []string `json:"roles"`
 	// CanaryOf lists the profiles that give a share of their requests to the plugin's profile.
 	CanaryOf []string `json:"canary_of,omitempty"`
-	// Source is a file's path or "builtin:NAME"; empty for a plugin given as a Go value.
+	// Source is a file's path, "builtin:NAME" or "oci://…"; empty for a plugin given as a Go value.
 	Source string `json:"source,omitempty"`
+	// Digest and Stale are as in [Fetched], for a plugin from a registry.
+	Digest string `json:"digest,omitempty"`
+	Stale  bool   `json:"stale,omitempty"`
 	// SHA256 and Memory, the bytes that its instances hold, are those of a WebAssembly plugin.
 	SHA256   string        `json:"sha256,omitempty"`
 	Memory   int64         `json:"memory_bytes,omitempty"`
@@ -31,7 +34,7 @@ func (s *Scheduler) Plugins() []PluginInfo {
 	for _, p := range running.plugins {
 		info := PluginInfo{
 			Profile: p.profile, Name: p.entry.Name, Roles: slices.Clone(p.roles), CanaryOf: running.profilesWithCanary(p), Source: p.source,
-			Manifest: p.pool.Manifest(), Health: p.pool.Health(),
+			Digest: p.origin.Digest, Stale: p.origin.Stale, Manifest: p.pool.Manifest(), Health: p.pool.Health(),
 		}
 		if p.module != nil {
 			info.SHA256, info.Memory = p.module.Digest(), p.module.Memory()

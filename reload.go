@@ -20,9 +20,11 @@ type Reloaded struct {
 	RolledBack bool `json:"rolled_back,omitempty"`
 	// RollbackEnded is set if a rollback was in force, and the configuration's own policy has taken its place.
 	RollbackEnded bool `json:"rollback_ended,omitempty"`
+	// Stale lists the sources whose registries could not be reached. Each stands for the module that it named earlier.
+	Stale []string `json:"stale,omitempty"`
 }
 
-// Reload reads the plugins' files again, and the TOML file if the configuration
+// Reload reads the plugins' files and sources again, and the TOML file if the configuration
 // came from one, and then does as [Scheduler.Reconfigure].
 func (s *Scheduler) Reload(ctx context.Context) (Reloaded, error) {
 	s.changing.Lock()
@@ -62,7 +64,7 @@ func (s *Scheduler) reconfigure(ctx context.Context, config Config, rule rollbac
 	} else if err != nil {
 		return Reloaded{}, err
 	}
-	r := Reloaded{Started: started, NeedsRestart: []string{}}
+	r := Reloaded{Started: started, NeedsRestart: []string{}, Stale: s.running.Load().staleSources()}
 	_, r.RolledBack = s.RolledBack()
 	r.RollbackEnded = wasRolledBack && !r.RolledBack
 	if r.RollbackEnded {

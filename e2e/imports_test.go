@@ -17,7 +17,7 @@ func TestPackagesLinkOnlyWhatTheyPromise(t *testing.T) {
 		"./abi ./sdk ./plugins-wasm/...": own + `/(abi|sdk|internal/kernel|plugins-wasm)`,
 		"./engine":                       own + `/(abi|sdk|internal/kernel|engine|internal/diagnostics/spelling)`,
 		"./queue":                        own + `/(abi|sdk|internal/kernel|engine|queue|internal/network|internal/diagnostics/spelling)`,
-		".":                              own + `($|/(abi|sdk|internal/kernel|engine|queue|host|plugins-wasm|internal/network|internal/diagnostics/(lograte|spelling|toslog)))|wazero|go-hclog|BurntSushi/toml|fatih/color|mattn/go-(colorable|isatty)|x/sys/`,
+		".":                              own + `($|/(abi|sdk|internal/kernel|engine|queue|host|plugins-wasm|internal/network|internal/diagnostics/(lograte|shell|spelling|toslog)))|wazero|go-hclog|BurntSushi/toml|fatih/color|mattn/go-(colorable|isatty)|x/sys/`,
 	} {
 		cmd := exec.Command("go", append([]string{"list", "-deps", "-f", "{{if not .Standard}}{{.ImportPath}}{{end}}"}, strings.Fields(packages)...)...)
 		cmd.Dir = plugintest.Root()
