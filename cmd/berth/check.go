@@ -27,7 +27,7 @@ func checkCommand() *cobra.Command {
 func check(cmd *cobra.Command, path string) error {
 	// What could be read is loaded even so, to find its faults in the same run.
 	config, readErr := input.Config(path)
-	s, err := berth.New(cmd.Context(), config, berth.WithLogger(logger(cmd)))
+	s, err := berth.New(cmd.Context(), config, berth.WithLogger(logger(cmd)), berth.WithFetcher(newFetcher(cmd, config)))
 	if err == nil {
 		defer s.Close()
 	}

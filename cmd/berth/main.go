@@ -21,6 +21,7 @@ import (
 	"github.com/berth-scheduler/berth/abi"
 	"github.com/berth-scheduler/berth/host"
 	"github.com/berth-scheduler/berth/internal/cli/report"
+	"github.com/berth-scheduler/berth/internal/registry"
 )
 
 const (
@@ -51,7 +52,7 @@ func main() {
 			fmt.Fprintln(os.Stderr, "berth:", report.Safe(line))
 		}
 	}
-	if _, ok := errors.AsType[failure](err); ok || ctx.Err() != nil {
+	if _, ok := errors.AsType[failure](err); ok || ctx.Err() != nil || errors.Is(err, registry.ErrUnreachable) {
 		os.Exit(exitFailed)
 	}
 	os.Exit(exitUsage)
@@ -70,7 +71,7 @@ func rootCommand() *cobra.Command {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
 	root.PersistentFlags().Var(&logLevel{hclog.Info}, "log-level", "the least severe lines to log: debug, info, warn, error or off")
-	root.AddCommand(scheduleCommand(), simulateCommand(), traceCommand(), checkCommand(), serveCommand(), stateCommand(), pluginCommand(), &cobra.Command{
+	root.AddCommand(initCommand(), scheduleCommand(), simulateCommand(), traceCommand(), checkCommand(), serveCommand(), stateCommand(), pluginCommand(), &cobra.Command{
 		Use:   "version",
 		Short: "Print the version, and that of the plugin ABI",
 		Args:  cobra.NoArgs,

@@ -79,6 +79,7 @@ func (f *scheduleFlags) run(cmd *cobra.Command) error {
 	// The files show one moment: no metric goes stale, and no lease ends, however slow the run.
 	began := time.Now()
 	options := []berth.Option{berth.WithLogger(logger(cmd)), berth.WithObserver(berth.Observer{Clamped: people.Clamped}), berth.WithClock(func() time.Time { return began })}
+	options = append(options, berth.WithFetcher(newFetcher(cmd, config)))
 	if cmd.Flag("seed").Changed {
 		options = append(options, berth.WithSeed(f.seed))
 	}

@@ -65,7 +65,7 @@ func (f *simulateFlags) run(cmd *cobra.Command) error {
 	}
 	s, err := simulate.New(cmd.Context(), config, t, simulate.Options{
 		Profiles: f.profiles, Seed: f.seed, Queue: f.queue, Events: f.events != "", Against: against,
-		Logger: logger(cmd), Host: newHost(cmd, config.CacheDir),
+		Logger: logger(cmd), Host: newHost(cmd, config.CacheDir), Fetcher: newFetcher(cmd, config),
 	})
 	if err != nil {
 		return err

@@ -24,6 +24,7 @@ import (
 	"github.com/berth-scheduler/berth/internal/daemon/watch"
 	"github.com/berth-scheduler/berth/internal/guard"
 	"github.com/berth-scheduler/berth/internal/input"
+	"github.com/berth-scheduler/berth/internal/registry"
 	"github.com/berth-scheduler/berth/internal/state/durable"
 	"github.com/berth-scheduler/berth/internal/state/store"
 )
@@ -147,7 +148,8 @@ func Start(ctx context.Context, path string, logger hclog.Logger) (_ *Daemon, er
 		return nil, err
 	}
 	onRollback := berth.WithAutomaticRollbackHandler(func(berth.Rollback) { d.announcePlugins() })
-	if d.scheduler, err = berth.New(ctx, config, berth.WithLogger(logger), berth.WithObserver(d.metrics.Observer()), onRollback); err != nil {
+	fetcher := berth.WithFetcher(registry.NewFetcher(config.CacheDir, logger))
+	if d.scheduler, err = berth.New(ctx, config, berth.WithLogger(logger), berth.WithObserver(d.metrics.Observer()), onRollback, fetcher); err != nil {
 		return nil, err
 	}
 	d.closers = append(d.closers, d.scheduler.Close)

@@ -52,7 +52,9 @@ func moduleFiles(config berth.Config) (paths []string) {
 		}
 	}
 	for _, e := range entries {
-		paths = append(paths, filepath.Join(config.PluginDir, e.Plugin+".wasm"))
+		if e.Source == "" {
+			paths = append(paths, filepath.Join(config.PluginDir, e.Plugin+".wasm"))
+		}
 	}
 	return slices.Compact(slices.Sorted(slices.Values(paths)))
 }

@@ -58,7 +58,7 @@ func NewAccess(s Settings) (*Access, error) {
 	switch {
 	case err != nil:
 		return nil, fmt.Errorf(`listen is %q; want a host and a port, as in "127.0.0.1:8000"`, s.Listen)
-	case !isLoopback(host) && s.TokenFile == "" && !s.NamedTokens && s.ClientCA == "" && !s.Insecure:
+	case !IsLoopback(host) && s.TokenFile == "" && !s.NamedTokens && s.ClientCA == "" && !s.Insecure:
 		return nil, fmt.Errorf("listen is %q, which other machines can reach; set %s, or insecure = true to let in anyone who can", s.Listen, s.authKeys())
 	case (s.TLSCert == "") != (s.TLSKey == ""):
 		return nil, errors.New("only one of tls_cert and tls_key is set; want both or neither")
@@ -80,7 +80,8 @@ func (s Settings) authKeys() string {
 	return "token_file"
 }
 
-func isLoopback(host string) bool {
+// IsLoopback reports whether a host, without a port, is this machine by its very name. It looks nothing up.
+func IsLoopback(host string) bool {
 	address, err := netip.ParseAddr(host)
 	return strings.EqualFold(host, "localhost") || err == nil && address.IsLoopback()
 }
@@ -88,7 +89,7 @@ func isLoopback(host string) bool {
 // Warning says what is risky about the settings, if anything is.
 func (a *Access) Warning() string {
 	switch host, _, _ := net.SplitHostPort(a.settings.Listen); {
-	case isLoopback(host), a.settings.ClientCA != "":
+	case IsLoopback(host), a.settings.ClientCA != "":
 		return ""
 	case !a.HasToken():
 		return "anyone who can reach this address is let in"
@@ -174,7 +175,7 @@ func (a *Access) Identify(r *http.Request) (*Token, error) {
 	if err != nil {
 		host = strings.Trim(r.Host, "[]")
 	}
-	if !a.settings.Insecure && a.settings.ClientCA == "" && !isLoopback(host) {
+	if !a.settings.Insecure && a.settings.ClientCA == "" && !IsLoopback(host) {
 		return nil, &Refusal{http.StatusForbidden, "the Host header must be localhost or a loopback address; to use another name, set " + a.settings.authKeys()}
 	}
 	return a.noToken, nil

@@ -35,6 +35,8 @@ type Options struct {
 	Logger  hclog.Logger
 	// Host, if set, compiles each module once for all replays.
 	Host *host.Host
+	// Fetcher, if set, gets the plugins that come from a registry.
+	Fetcher berth.Fetcher
 }
 
 // Against is a second configuration. Its replay has the last of the profiles, and the other replay has the first.
@@ -126,7 +128,7 @@ func (s *Simulation) loadAll(ctx context.Context) error {
 		if s.trace.Log == nil {
 			config.MetricsTTL = 0 // a file of candidates shows one moment, and nothing renews its metrics
 		}
-		options = append(options, berth.WithHost(s.Host), berth.WithSeed(s.Seed), berth.WithLogger(s.Logger))
+		options = append(options, berth.WithHost(s.Host), berth.WithFetcher(s.Fetcher), berth.WithSeed(s.Seed), berth.WithLogger(s.Logger))
 		loading.Go(func() { *into, errs[i] = berth.New(ctx, config, options...) })
 	}
 	for i, r := range s.replays {

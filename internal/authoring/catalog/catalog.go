@@ -29,14 +29,23 @@ type Item struct {
 	Error  string `json:"error,omitempty"`
 }
 
-// Inspect loads a .wasm file to read its manifest. There is no configuration to take a memory
-// limit from, so it uses the highest limit.
+// Inspect loads a .wasm file to read its manifest.
 func Inspect(ctx context.Context, h *host.Host, path string) (Item, error) {
-	item := Item{Plugin: strings.TrimSuffix(filepath.Base(path), ".wasm"), Path: path}
 	binary, err := host.ReadFile(path)
 	if err != nil {
-		return item, err
+		return itemAt(path), err
 	}
+	return InspectBytes(ctx, h, path, binary)
+}
+
+func itemAt(path string) Item {
+	return Item{Plugin: strings.TrimSuffix(filepath.Base(path), ".wasm"), Path: path}
+}
+
+// InspectBytes is [Inspect] for a module that has been read already. There is no configuration to take a memory
+// limit from, so it uses the highest limit.
+func InspectBytes(ctx context.Context, h *host.Host, path string, binary []byte) (Item, error) {
+	item := itemAt(path)
 	module, err := h.Load(ctx, item.Plugin, binary, host.Limits{Memory: host.MaxMemory})
 	if err != nil {
 		return item, fmt.Errorf("%s: %w", path, err)

@@ -5,11 +5,8 @@ package scaffold
 import (
 	"bytes"
 	"embed"
-	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
-	"os"
 	"path"
 	"path/filepath"
 	"regexp"
@@ -83,20 +80,7 @@ func New(dir, language, kind string) (Plugin, error) {
 	if err != nil {
 		return p, err
 	}
-	names := slices.Sorted(maps.Keys(files))
-	for _, name := range names {
-		if _, err := os.Lstat(filepath.Join(dir, name)); err == nil {
-			return p, fmt.Errorf("%s exists, and nothing was written; choose an empty folder", filepath.Join(dir, name))
-		} else if !errors.Is(err, fs.ErrNotExist) {
-			return p, err
-		}
-	}
-	for _, name := range names {
-		if err := create(filepath.Join(dir, name), files[name]); err != nil {
-			return p, err
-		}
-	}
-	return p, nil
+	return p, WriteNew(dir, files)
 }
 
 func (p Plugin) files() (map[string][]byte, error) {
@@ -132,16 +116,4 @@ func eachFile(files fs.FS, root string, visit func(path string) error) error {
 		}
 		return visit(path)
 	})
-}
-
-func create(path string, content []byte) error {
-	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
-		return err
-	}
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
-	if err != nil {
-		return err
-	}
-	_, err = file.Write(content)
-	return errors.Join(err, file.Close())
 }

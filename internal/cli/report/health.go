@@ -27,6 +27,7 @@ func Plugins(w io.Writer, plugins client.Plugins) error {
 		digest := cmp.Or(p.SHA256[:min(len(p.SHA256), digestLength)], none)
 		t.row(p.Profile, p.Name, strings.Join(p.Roles, ","), cmp.Or(p.Manifest.Version, none), digest, strconv.Itoa(p.Health.Faults), pluginHealth(p))
 	}
+	writeArtifacts(t, plugins.Values())
 	if plugins.Version != "" {
 		fmt.Fprintf(t, "The live policy has the version %s.\n", Safe(plugins.Version))
 	}
@@ -69,6 +70,9 @@ func Reloaded(w io.Writer, r client.Reload) error {
 	}
 	if r.RolledBack {
 		text += "; the files still have what was rolled back, so the rollback stays in force and no change to their policy applies; correct them, or run berth rollback --undo"
+	}
+	if len(r.Stale) > 0 {
+		text += "; the registry could not be reached, so these tags keep their earlier plugins: " + strings.Join(r.Stale, ", ")
 	}
 	if len(r.NeedsRestart) > 0 {
 		text += "; a restart is needed for the changes to " + strings.Join(r.NeedsRestart, ", ")

@@ -19,7 +19,25 @@ func Loaded(w io.Writer, plugins []berth.PluginInfo) error {
 	for _, p := range plugins {
 		t.row(p.Profile, p.Name, strings.Join(p.Roles, ", "), cmp.Or(p.Manifest.Version, "-"), p.Source)
 	}
+	writeArtifacts(t, plugins)
 	return t.Flush()
+}
+
+// writeArtifacts says, once for each source in a registry, which artifact is in use.
+func writeArtifacts(w io.Writer, plugins []berth.PluginInfo) {
+	var lines []string
+	for _, p := range plugins {
+		if p.Stale {
+			lines = append(lines, fmt.Sprintf("%s was %s when its registry last answered, and that is in use.", p.Source, p.Digest))
+		} else if p.Digest != "" && !strings.HasSuffix(p.Source, p.Digest) {
+			lines = append(lines, fmt.Sprintf("%s is in use as %s.", p.Source, p.Digest))
+		} else if p.Digest != "" {
+			lines = append(lines, p.Source+" is in use.")
+		}
+	}
+	for _, line := range slices.Compact(slices.Sorted(slices.Values(lines))) {
+		fmt.Fprintln(w, Safe(line))
+	}
 }
 
 // Catalog lists the available plugins.

@@ -25,7 +25,9 @@ type Digests struct{ configuration, plugins string }
 func DigestsOf(c berth.Config, candidates [sha256.Size]byte, loaded []berth.PluginInfo) Digests {
 	modules := map[string]string{}
 	for _, p := range loaded {
-		if p.SHA256 != "" {
+		if p.Digest != "" {
+			modules[p.Source] = p.SHA256
+		} else if p.SHA256 != "" {
 			modules[filepath.Base(p.Source)] = p.SHA256
 		}
 	}

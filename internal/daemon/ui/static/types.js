@@ -38,7 +38,7 @@
 
 /** @typedef {{hook: string, calls: number, mean_seconds: number, median_at_most_seconds?: number, p99_at_most_seconds?: number}} Latency */
 /**
- * @typedef {{profile: string, name: string, roles: string[], canary_of?: string[], source?: string, sha256?: string, memory_bytes?: number, latency?: Latency[],
+ * @typedef {{profile: string, name: string, roles: string[], canary_of?: string[], source?: string, digest?: string, sha256?: string, memory_bytes?: number, latency?: Latency[],
  *   manifest: {version?: string, description?: string},
  *   health: {faults: number, last_fault?: string, failing: boolean, resting_until?: string, not_pure?: string}}} Plugin
  */

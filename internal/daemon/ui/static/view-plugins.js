@@ -30,7 +30,7 @@ function pluginTable({ items: plugins, version }) {
  * @param {Plugin} plugin
  * @param {boolean} beginsProfile
  */
-function pluginRows({ profile, name, roles, canary_of: canaryOf, source, sha256, memory_bytes: memory, manifest, health, latency: hooks = [] }, beginsProfile) {
+function pluginRows({ profile, name, roles, canary_of: canaryOf, source, digest, sha256, memory_bytes: memory, manifest, health, latency: hooks = [] }, beginsProfile) {
   const key = JSON.stringify([profile, name]);
   /** @param {(hook: Latency) => string} text */
   const perHook = (text) => hooks.map((hook) => h("div", {}, text(hook)));
@@ -46,7 +46,7 @@ function pluginRows({ profile, name, roles, canary_of: canaryOf, source, sha256,
       cell(h("strong", { class: beginsProfile ? "name" : "unseen" }, profile), beginsProfile && canaryOf && h("span", { class: "note" }, ` canary of ${canaryOf.join(", ")}`)),
       h("th", { scope: "row", title: manifest.description }, h("span", { class: "name" }, name), " ", h("span", { class: "note" }, roles.join(", "))),
       cell(manifest.version ?? "–"),
-      h("td", { title: [source, sha256].filter(Boolean).join("\n") }, sha256 ? h("code", {}, sha256.slice(0, 12)) : h("span", { class: "faint" }, "built in")),
+      h("td", { title: [source, digest, sha256].filter(Boolean).join("\n") }, sha256 ? h("code", {}, sha256.slice(0, 12)) : h("span", { class: "faint" }, "built in")),
       cell(health.failing ? badge("bad", "failing") : health.not_pure ? badge("warning", "not pure") : badge("good", "ok")),
       numberCell(health.faults), numberCell(memory ? bytes(memory) : "–"),
       cell(hooks.length > 0 ? perHook((hook) => hook.hook) : h("span", { class: "faint" }, "not called yet")),

@@ -1,0 +1,56 @@
+package registry
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+
+	"oras.land/oras-go/v2/content"
+	"oras.land/oras-go/v2/errdef"
+	"oras.land/oras-go/v2/registry/remote/auth"
+	"oras.land/oras-go/v2/registry/remote/errcode"
+)
+
+// ErrUnreachable means that the registry gave no answer, or said that it is in trouble. A later try may work.
+var ErrUnreachable = errors.New("the registry could not be reached")
+
+// A credentialsError is a fault of Docker's credentials file, or of a helper that it names.
+type credentialsError struct{ error }
+
+// explain tells an outage from a refusal, and says what to do about a refusal.
+func explain(ref Reference, err error) error {
+	status := 0
+	if response, ok := errors.AsType[*errcode.ErrorResponse](err); ok {
+		status = response.StatusCode
+	}
+	unreadable, isOfCredentials := errors.AsType[credentialsError](err)
+	_, isOfNetwork := errors.AsType[net.Error](err)
+	_, isPinned := ref.pin()
+	login := "run docker login " + ref.parts.Registry + ", or set DOCKER_CONFIG to the folder of a config.json that has the password"
+	switch {
+	case errors.Is(err, context.Canceled):
+		return context.Canceled
+	case errors.Is(err, errPlainHTTP), errors.Is(err, http.ErrSchemeMismatch):
+		return errPlainHTTP
+	case isOfCredentials:
+		return fmt.Errorf("cannot read Docker's credentials: %w", unreadable.error)
+	case errors.Is(err, auth.ErrBasicCredentialNotFound):
+		return errors.New("the registry wants a password; " + login)
+	case status == http.StatusUnauthorized, status == http.StatusForbidden:
+		return fmt.Errorf("the registry has refused access, with the status %d; check the repository's name, and %s", status, login)
+	case errors.Is(err, errNoManifest) && isPinned:
+		return errors.New("the registry has no artifact with this digest; want the digest that berth plugin push prints, which is not the sha256 of the .wasm file")
+	case errors.Is(err, errNoManifest):
+		return errors.New("the registry has no such repository or tag")
+	case errors.Is(err, errdef.ErrNotFound):
+		return errors.New("the registry has the artifact's manifest, but has lost its module; push the plugin again")
+	case errors.Is(err, content.ErrMismatchedDigest), errors.Is(err, content.ErrTrailingData):
+		return errors.New("what the registry sent doesn't match its digest, so it was not used; the registry's copy may be damaged")
+	case isOfNetwork, errors.Is(err, io.ErrUnexpectedEOF), status >= http.StatusInternalServerError, status == http.StatusTooManyRequests, status == http.StatusRequestTimeout:
+		return fmt.Errorf("%w: %w", ErrUnreachable, err)
+	}
+	return err
+}
