@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/berth-scheduler/berth/internal/testkit/etcdtest"
+	"github.com/berth-scheduler/berth/internal/testkit/loopback"
 	"github.com/berth-scheduler/berth/internal/testkit/plugintest"
 )
 
@@ -62,7 +62,7 @@ func TestEveryNewPluginWorksAsItsREADMESays(t *testing.T) {
 func TestTheCommandsOfTheGuideWork(t *testing.T) {
 	t.Parallel()
 	plugintest.Tool(t, "curl")
-	free := etcdtest.FreeAddress(t)
+	free := loopback.FreeAddress(t)
 	// Only the port differs from the page.
 	script := strings.NewReplacer("localhost:7070", free,
 		"berth serve", fmt.Sprintf(`sed -i.old 's/^candidates =/listen = "%s"\ncandidates =/' berth.toml; berth serve`, free),

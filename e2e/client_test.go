@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/berth-scheduler/berth/engine"
-	"github.com/berth-scheduler/berth/internal/testkit/etcdtest"
+	"github.com/berth-scheduler/berth/internal/testkit/loopback"
 	"github.com/berth-scheduler/berth/internal/testkit/plugintest"
 	"github.com/berth-scheduler/berth/queue"
 )
@@ -45,7 +45,7 @@ func serveTwoNodes(t *testing.T) *daemon {
 
 // serveTwoNodesOnOnePort is for a daemon that must be at the same address after a restart.
 func serveTwoNodesOnOnePort(t *testing.T) *daemon {
-	d := serve(t, fmt.Sprintf("[server]\nlisten = '%s'\n", etcdtest.FreeAddress(t))+clientQueues, nil)
+	d := serve(t, fmt.Sprintf("[server]\nlisten = '%s'\n", loopback.FreeAddress(t))+clientQueues, nil)
 	d.ok("POST /v1/candidates", clientNodes)
 	return d
 }

@@ -19,7 +19,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/berth-scheduler/berth/internal/testkit/etcdtest"
+	"github.com/berth-scheduler/berth/internal/testkit/loopback"
 )
 
 // folder returns a new folder with a daemon's configuration, for the release's own plugins.
@@ -138,7 +138,7 @@ func TestCompatEveryRouteAnswersAsItDid(t *testing.T) {
 			[gateway]
 			listen = "127.0.0.1:0"
 			`
-		endpoint := fmt.Sprintf("endpoints = [{ addresses = [%q], labels = { zone = 'a' } }]", etcdtest.FreeAddress(t))
+		endpoint := fmt.Sprintf("endpoints = [{ addresses = [%q], labels = { zone = 'a' } }]", loopback.FreeAddress(t))
 		before, after := released.serve(t, released.folder(t, gateway+endpoint)), today.serve(t, released.folder(t, gateway+endpoint))
 		promised, operationOf := operations(before)
 		documented, _ := operations(after)

@@ -21,7 +21,7 @@ import (
 
 	"github.com/berth-scheduler/berth"
 	"github.com/berth-scheduler/berth/engine"
-	"github.com/berth-scheduler/berth/internal/testkit/etcdtest"
+	"github.com/berth-scheduler/berth/internal/testkit/loopback"
 	"github.com/berth-scheduler/berth/internal/testkit/plugintest"
 )
 
@@ -32,8 +32,8 @@ func TestTheInferenceExample(t *testing.T) {
 	require.NoError(t, err, string(output))
 	text, err := os.ReadFile("../examples/inference/berth.toml")
 	require.NoError(t, err)
-	moved := regexp.MustCompile(`127\.0\.0\.1:\d+`).ReplaceAllStringFunc(string(text), func(string) string { return etcdtest.FreeAddress(t) })
-	moved = strings.Replace(moved, "../..", plugintest.Root(), 1) + "[server]\nlisten = '" + etcdtest.FreeAddress(t) + "'\n"
+	moved := regexp.MustCompile(`127\.0\.0\.1:\d+`).ReplaceAllStringFunc(string(text), func(string) string { return loopback.FreeAddress(t) })
+	moved = strings.Replace(moved, "../..", plugintest.Root(), 1) + "[server]\nlisten = '" + loopback.FreeAddress(t) + "'\n"
 	config, err := berth.ReadConfig(write(t, dir, "berth.toml", []byte(moved)))
 	require.NoError(t, err)
 
@@ -77,7 +77,7 @@ func TestTheGatewayFollowsAServersKeyFileAndRefusesWaitingRequestsWhenItStops(t 
 		fmt.Fprint(w, r.Header.Get("Authorization"))
 	}))
 	defer server.Close()
-	dir, api, proxy := t.TempDir(), etcdtest.FreeAddress(t), etcdtest.FreeAddress(t)
+	dir, api, proxy := t.TempDir(), loopback.FreeAddress(t), loopback.FreeAddress(t)
 	write(t, dir, "key", []byte("first\n"))
 	config := write(t, dir, "berth.toml", fmt.Appendf(nil, `
 		server = { listen = %q }

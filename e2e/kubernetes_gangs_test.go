@@ -16,7 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/berth-scheduler/berth/internal/kube/objects"
-	"github.com/berth-scheduler/berth/internal/testkit/etcdtest"
+	"github.com/berth-scheduler/berth/internal/testkit/loopback"
 )
 
 func TestKubernetesJobLandsAsPlannedAndAReplacementRejoinsIt(t *testing.T) {
@@ -154,7 +154,7 @@ func TestKubernetesAnotherReplicaFinishesTheKilledLeadersGroup(t *testing.T) {
 	p := startPlane(t)
 	hosts := []string{"b1-r1-h1", "b1-r1-h2", "b1-r1-h3", "b1-r1-h4"}
 	p.addNodes(nodes(4, hosts...)...)
-	leader := p.startBerth(replica{extender: etcdtest.FreeAddress(t), settings: "qps = 2\nlease_duration = '4s'"})
+	leader := p.startBerth(replica{extender: loopback.FreeAddress(t), settings: "qps = 2\nlease_duration = '4s'"})
 	leader.eventually(func() bool { return leader.metric("berth_kubernetes_leading") == 1 })
 	follower := p.startBerth(replica{settings: "lease_duration = '4s'"})
 	p.startScheduler()

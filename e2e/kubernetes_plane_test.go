@@ -21,7 +21,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	clientapi "k8s.io/client-go/tools/clientcmd/api"
 
-	"github.com/berth-scheduler/berth/internal/testkit/etcdtest"
+	"github.com/berth-scheduler/berth/internal/testkit/loopback"
 	"github.com/berth-scheduler/berth/internal/testkit/plugintest"
 )
 
@@ -93,8 +93,8 @@ func (p *plane) eventually(condition func() bool, what string) {
 }
 
 func startPlane(t testing.TB) *plane {
-	p := &plane{t: t, dir: t.TempDir(), server: etcdtest.FreeAddress(t), extender: etcdtest.FreeAddress(t)}
-	etcd, peer, token, key := "http://"+etcdtest.FreeAddress(t), "http://"+etcdtest.FreeAddress(t), rand.Text(), filepath.Join(p.dir, "accounts.key")
+	p := &plane{t: t, dir: t.TempDir(), server: loopback.FreeAddress(t), extender: loopback.FreeAddress(t)}
+	etcd, peer, token, key := "http://"+loopback.FreeAddress(t), "http://"+loopback.FreeAddress(t), rand.Text(), filepath.Join(p.dir, "accounts.key")
 	p.etcd = p.start("etcd", "--data-dir", filepath.Join(p.dir, "etcd"), "--unsafe-no-fsync", "--log-level", "error", "--listen-client-urls", etcd, "--advertise-client-urls", etcd,
 		"--listen-peer-urls", peer, "--initial-advertise-peer-urls", peer, "--initial-cluster", "default="+peer)
 	p.exec("", "openssl", "ecparam", "-name", "prime256v1", "-genkey", "-noout", "-out", key)

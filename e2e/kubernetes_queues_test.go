@@ -19,7 +19,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/berth-scheduler/berth/internal/testkit/etcdtest"
+	"github.com/berth-scheduler/berth/internal/testkit/loopback"
 	"github.com/berth-scheduler/berth/queue"
 )
 
@@ -135,7 +135,7 @@ func TestKubernetesAnotherReplicaFinishesTheKilledLeadersPreemption(t *testing.T
 	var leader, follower *daemon
 	p, k := startBorrower(t, func(p *plane) {
 		// So few calls a second let the test kill it between two evictions.
-		leader = p.startBerth(replica{extender: etcdtest.FreeAddress(t), more: lendingTeams, settings: "qps = 2\nlease_duration = '6s'"})
+		leader = p.startBerth(replica{extender: loopback.FreeAddress(t), more: lendingTeams, settings: "qps = 2\nlease_duration = '6s'"})
 		leader.eventually(func() bool { return leader.metric("berth_kubernetes_leading") == 1 })
 		follower = p.startBerth(replica{more: lendingTeams, settings: "lease_duration = '6s'"})
 	})

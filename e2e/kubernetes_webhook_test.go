@@ -20,7 +20,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/berth-scheduler/berth/internal/testkit/etcdtest"
+	"github.com/berth-scheduler/berth/internal/testkit/loopback"
 )
 
 // queuedJob gives the manifest of a Job of two pods whose only sign of Berth is the queue label.
@@ -52,7 +52,7 @@ func TestKubernetesWebhookMakesAGangOfALabelledJob(t *testing.T) {
 	t.Parallel()
 	p := startPlane(t)
 	p.addNodes(nodes(1, "b1-r1-h1", "b1-r1-h2")...)
-	address := etcdtest.FreeAddress(t)
+	address := loopback.FreeAddress(t)
 	d := p.startBerth(replica{edits: []string{":7072", address}})
 	p.startScheduler()
 	p.start("kube-controller-manager", "--kubeconfig", p.admin, "--controllers=job-controller,garbage-collector-controller", "--secure-port=0", "--leader-elect=false")

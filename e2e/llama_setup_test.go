@@ -16,7 +16,7 @@ import (
 	"github.com/openai/openai-go/v3/option"
 	"github.com/stretchr/testify/require"
 
-	"github.com/berth-scheduler/berth/internal/testkit/etcdtest"
+	"github.com/berth-scheduler/berth/internal/testkit/loopback"
 	"github.com/berth-scheduler/berth/internal/testkit/tinymodel"
 )
 
@@ -40,7 +40,7 @@ type llamaServer struct {
 
 // newLlama gives a server its address, but doesn't start it.
 func newLlama(t *testing.T, letter rune) *llamaServer {
-	return &llamaServer{t: t, letter: string(letter), address: etcdtest.FreeAddress(t), model: tiny}
+	return &llamaServer{t: t, letter: string(letter), address: loopback.FreeAddress(t), model: tiny}
 }
 
 // start returns once the model is loaded. It also starts a server again that was killed.
@@ -92,7 +92,7 @@ type llamaGateway struct {
 // serveLlamas starts a gateway with more settings for [gateway]. It returns once the servers that
 // have been started are ready.
 func serveLlamas(t *testing.T, settings string, servers ...*llamaServer) *llamaGateway {
-	address, started := etcdtest.FreeAddress(t), 0
+	address, started := loopback.FreeAddress(t), 0
 	config := fmt.Sprintf("%s[gateway]\nlisten = %q\n%s\n", anyPort, address, settings)
 	for _, s := range servers {
 		config += fmt.Sprintf("[[gateway.endpoints]]\nengine = 'llama.cpp'\naddresses = [%q]\n", s.address)

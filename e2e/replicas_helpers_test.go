@@ -18,6 +18,7 @@ import (
 
 	"github.com/berth-scheduler/berth/internal/daemon/api"
 	"github.com/berth-scheduler/berth/internal/testkit/etcdtest"
+	"github.com/berth-scheduler/berth/internal/testkit/loopback"
 )
 
 // A replicaSet is three daemons on one etcd.
@@ -53,7 +54,7 @@ func startReplicas(t testing.TB, o replicaOptions) *replicaSet {
 	o.binary = cmp.Or(o.binary, daemonBinary)
 	s := &replicaSet{t: t, replicaOptions: o, etcd: etcdtest.Start(t, etcdtest.Options{Members: max(o.members, 1), Separable: o.wired}), wires: make([][]*etcdtest.Wire, 3)}
 	for i := range 3 {
-		address, dir, endpoints := etcdtest.FreeAddress(t), t.TempDir(), s.etcd.Addresses()
+		address, dir, endpoints := loopback.FreeAddress(t), t.TempDir(), s.etcd.Addresses()
 		for k := 0; o.wired && k < len(endpoints); k++ {
 			wire := etcdtest.NewWire(t, endpoints[k])
 			s.wires[i], endpoints[k] = append(s.wires[i], wire), wire.Address

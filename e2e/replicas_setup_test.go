@@ -17,6 +17,7 @@ import (
 
 	"github.com/berth-scheduler/berth/internal/input"
 	"github.com/berth-scheduler/berth/internal/testkit/etcdtest"
+	"github.com/berth-scheduler/berth/internal/testkit/loopback"
 )
 
 func TestReplicasRefuseAPrefixThatIsNotTheirsAndWriteNothing(t *testing.T) {
@@ -28,7 +29,7 @@ func TestReplicasRefuseAPrefixThatIsNotTheirsAndWriteNothing(t *testing.T) {
 	}
 	dir, revision := t.TempDir(), cluster.Revision()
 	backup := write(t, dir, "backup.db", []byte(serve(t, anyPort, nil).ok("GET /v1/backup", "")))
-	config := replicaConfig(etcdtest.FreeAddress(t), cluster.Addresses()...)
+	config := replicaConfig(loopback.FreeAddress(t), cluster.Addresses()...)
 	for prefix, want := range map[string]string{
 		"/registry":  `the prefix "/registry" already holds foreign data, such as the key "/registry/pods/a"`,
 		"/newer/a/b": `the prefix "/newer/a/b" lies inside "/newer"`,
@@ -50,7 +51,7 @@ func TestReplicasMayStartBeforeEtcd(t *testing.T) {
 	t.Parallel()
 	cluster := etcdtest.Start(t, etcdtest.Options{Members: 1})
 	cluster.Members[0].Kill()
-	d := serve(t, replicaConfig(etcdtest.FreeAddress(t), cluster.Addresses()...), nil)
+	d := serve(t, replicaConfig(loopback.FreeAddress(t), cluster.Addresses()...), nil)
 	assert.Contains(t, d.expect(503, "PUT /v1/candidates/n", "{}"), "connection refused")
 	assert.Empty(t, d.cluster().Leader)
 	assert.Equal(t, 1, run(t, "", "state", "export", "-c", filepath.Join(d.dir, "berth.toml")).status)
@@ -63,8 +64,8 @@ func TestReplicasMayStartBeforeEtcd(t *testing.T) {
 
 func TestReplicasDoNotServeAnEmptyStateInPlaceOfOneThatVanished(t *testing.T) {
 	t.Parallel()
-	cluster, address := etcdtest.Start(t, etcdtest.Options{Members: 1}), etcdtest.FreeAddress(t)
-	d := serve(t, strings.Replace(replicaConfig(address, cluster.Addresses()...), "http://"+address, "http://"+etcdtest.FreeAddress(t), 1), nil)
+	cluster, address := etcdtest.Start(t, etcdtest.Options{Members: 1}), loopback.FreeAddress(t)
+	d := serve(t, strings.Replace(replicaConfig(address, cluster.Addresses()...), "http://"+address, "http://"+loopback.FreeAddress(t), 1), nil)
 	d.eventually(func() bool { return strings.Contains(d.logged(), "cannot reach itself") })
 	d.ok("PUT /v1/candidates/n", "{}")
 	backup := d.ok("GET /v1/backup", "")
@@ -139,7 +140,7 @@ func TestReplicasUseTLSAndCredentials(t *testing.T) {
 	write(t, dir, "password", []byte("\ufeffpass word\r\n"))
 	write(t, dir, "token", []byte("secret\n"))
 	config := func(edits ...string) string {
-		address := etcdtest.FreeAddress(t)
+		address := loopback.FreeAddress(t)
 		return strings.NewReplacer("DIR", dir).Replace(strings.NewReplacer(edits...).Replace(fmt.Sprintf(`
 			[profiles.default]
 			[server]

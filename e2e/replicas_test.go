@@ -25,6 +25,7 @@ import (
 	"github.com/berth-scheduler/berth"
 	"github.com/berth-scheduler/berth/engine"
 	"github.com/berth-scheduler/berth/internal/testkit/etcdtest"
+	"github.com/berth-scheduler/berth/internal/testkit/loopback"
 	"github.com/berth-scheduler/berth/internal/testkit/plugintest"
 	"github.com/berth-scheduler/berth/queue"
 )
@@ -210,7 +211,7 @@ func TestReplicasApplyTheCandidatesFileAndRecordOnlyWhileTheyLead(t *testing.T) 
 	t.Parallel()
 	cluster, dir := etcdtest.Start(t, etcdtest.Options{Members: 1}), t.TempDir()
 	write(t, dir, "fleet.jsonl", []byte(`{"id": "n", "capacity": {"cpu": 4}, "metrics": {"load": 1}}`))
-	config := strings.Replace(replicaConfig(etcdtest.FreeAddress(t), cluster.Addresses()...), "[etcd]", "candidates = 'fleet.jsonl'\ndecision_log = 'log.jsonl'\n[etcd]", 1)
+	config := strings.Replace(replicaConfig(loopback.FreeAddress(t), cluster.Addresses()...), "[etcd]", "candidates = 'fleet.jsonl'\ndecision_log = 'log.jsonl'\n[etcd]", 1)
 	write(t, dir, "berth.toml", []byte("[profiles.default]"+config))
 	d := serveIn(t, dir)
 	for term := range 3 {
@@ -231,11 +232,11 @@ func TestReplicasApplyTheCandidatesFileAndRecordOnlyWhileTheyLead(t *testing.T) 
 
 func TestReplicasNoticeABrokenWayToTheLeaderAndALostPlaceWithoutACall(t *testing.T) {
 	t.Parallel()
-	cluster, address := etcdtest.Start(t, etcdtest.Options{Members: 1}), etcdtest.FreeAddress(t)
+	cluster, address := etcdtest.Start(t, etcdtest.Options{Members: 1}), loopback.FreeAddress(t)
 	wire := etcdtest.NewWire(t, address)
 	leader := serve(t, strings.Replace(replicaConfig(address, cluster.Addresses()...), "http://"+address, "http://"+wire.Address, 1), nil)
 	leader.ok("PUT /v1/candidates/n", "{}")
-	follower := serve(t, replicaConfig(etcdtest.FreeAddress(t), cluster.Addresses()...), nil)
+	follower := serve(t, replicaConfig(loopback.FreeAddress(t), cluster.Addresses()...), nil)
 	follower.ok("PUT /v1/candidates/n", "{}")
 
 	wire.Cut()

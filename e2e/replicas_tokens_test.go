@@ -10,12 +10,13 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/berth-scheduler/berth/internal/testkit/etcdtest"
+	"github.com/berth-scheduler/berth/internal/testkit/loopback"
 )
 
 func TestReplicasCheckScopesAndTheLeaderLogsTheChange(t *testing.T) {
 	cluster := etcdtest.Start(t, etcdtest.Options{Members: 1})
 	start := func(tokens string) *daemon {
-		d := serveIn(t, tokenDir(t, tokens+replicaConfig(etcdtest.FreeAddress(t), cluster.Addresses()...)))
+		d := serveIn(t, tokenDir(t, tokens+replicaConfig(loopback.FreeAddress(t), cluster.Addresses()...)))
 		d.await("admin", http.StatusOK)
 		return d
 	}

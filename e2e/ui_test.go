@@ -19,7 +19,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/berth-scheduler/berth"
-	"github.com/berth-scheduler/berth/internal/testkit/etcdtest"
+	"github.com/berth-scheduler/berth/internal/testkit/loopback"
 	"github.com/berth-scheduler/berth/internal/testkit/plugintest"
 )
 
@@ -122,7 +122,7 @@ quota = { "@" = 1, constructor = 1 }
 [gateway]
 listen = "127.0.0.1:0"
 [[gateway.endpoints]]
-addresses = ["`+etcdtest.FreeAddress(t)+`"]
+addresses = ["`+loopback.FreeAddress(t)+`"]
 labels = { "@" = "@" }`), nil)
 	d.ok("POST /v1/candidates", fill(`[{"id": "@", "labels": {"@": "@", "__proto__": "x"}, "capacity": {"@": 2, "constructor": 1}, "sets": {"@": ["@"]}, "metrics": {"@": 1}}]`))
 	d.ok("POST /v1/requests", fill(`{"id": "@ runs", "queue": "@", "demand": {"@": 1}, "labels": {"@": "@"}}`))
@@ -296,7 +296,7 @@ func webViewSharesLinksBehindAProxy(t *testing.T, chromium webBrowser) {
 }
 
 func webViewAcrossARestart(t *testing.T, chromium webBrowser) {
-	d := serve(t, fmt.Sprintf("[server]\nlisten = %q\n", etcdtest.FreeAddress(t))+webViewConfig, nil)
+	d := serve(t, fmt.Sprintf("[server]\nlisten = %q\n", loopback.FreeAddress(t))+webViewConfig, nil)
 	d.putRacks(1, 3)
 	p := openTab(t, chromium, d.url+"/ui#fleet?candidate=node-1", "net::ERR_")
 	p.see("aside", "Nothing runs here")

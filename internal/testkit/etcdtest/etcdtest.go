@@ -5,13 +5,10 @@ import (
 	"context"
 	"crypto/tls"
 	"fmt"
-	"math/rand/v2"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -20,6 +17,8 @@ import (
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
+
+	"github.com/berth-scheduler/berth/internal/testkit/loopback"
 )
 
 // A Cluster has etcd's default limits. It ends with its test.
@@ -60,7 +59,7 @@ func Start(t testing.TB, o Options) *Cluster {
 	c.peers.isolate(nil)
 	var peers []string
 	for i := range o.Members {
-		name, peerAddress, m := fmt.Sprint("member-", i), FreeAddress(t), &Member{Address: FreeAddress(t), t: t}
+		name, peerAddress, m := fmt.Sprint("member-", i), loopback.FreeAddress(t), &Member{Address: loopback.FreeAddress(t), t: t}
 		peer := "http://" + peerAddress
 		if o.Separable {
 			peer = c.peers.route(t, m, peerAddress)
@@ -151,27 +150,4 @@ func (m *Member) end() {
 	if logged, _ := os.ReadFile(m.log.Name()); m.t.Failed() {
 		m.t.Logf("the log of etcd at %s ends:\n%s", m.Address, logged[max(0, len(logged)-600):])
 	}
-}
-
-// Ports are taken from below the range that the system gives to outgoing connections.
-// Otherwise one of those could take the port of a process while that is down.
-const firstPort, ports = 10_000, 20_000
-
-var lastPort = func() *atomic.Int64 {
-	last := new(atomic.Int64)
-	last.Store(rand.Int64N(ports)) // other tests may be running
-	return last
-}()
-
-// FreeAddress returns an address on loopback that nothing listens on, and never the same one twice.
-func FreeAddress(t testing.TB) string {
-	for range ports {
-		address := fmt.Sprint("127.0.0.1:", firstPort+lastPort.Add(1)%ports)
-		if l, err := new(net.ListenConfig).Listen(t.Context(), "tcp", address); err == nil {
-			require.NoError(t, l.Close())
-			return address
-		}
-	}
-	t.Fatal("no port is free")
-	return ""
 }

@@ -13,6 +13,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/berth-scheduler/berth/internal/testkit/loopback"
 )
 
 // A peerNetwork carries the calls between the members, so that one can be cut off from the others.
@@ -41,7 +43,7 @@ func (n *peerNetwork) route(t testing.TB, to *Member, address string) string {
 		defer context.AfterFunc(unchanged, cancel)()
 		proxy.ServeHTTP(w, r.WithContext(ctx))
 	})}
-	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", FreeAddress(t))
+	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", loopback.FreeAddress(t))
 	require.NoError(t, err)
 	go func() { _ = server.Serve(listener) }()
 	t.Cleanup(func() { _ = server.Close() })

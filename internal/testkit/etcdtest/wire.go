@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/berth-scheduler/berth/internal/testkit/loopback"
 )
 
 // A Wire passes connections on to an address, and can fail as a network does.
@@ -26,7 +28,7 @@ type Wire struct {
 
 // NewWire returns a wire that ends with its test.
 func NewWire(t testing.TB, to string) *Wire {
-	w := &Wire{Address: FreeAddress(t)}
+	w := &Wire{Address: loopback.FreeAddress(t)}
 	w.mended = sync.NewCond(&w.mu)
 	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", w.Address)
 	require.NoError(t, err)
