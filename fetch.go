@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -39,14 +40,17 @@ func nameOfSource(source string) string {
 	return name
 }
 
+// userBeforeHost tells the @ that ends a password from that of a digest, which no slash follows.
+var userBeforeHost = regexp.MustCompile(`@.*/`)
+
 // checkSourceForm leaves the rest to the fetcher. It doesn't repeat the source, which may hold a password.
 func checkSourceForm(source string) error {
 	reference, hasPrefix := strings.CutPrefix(source, sourcePrefix)
-	registry, repository, _ := strings.Cut(reference, "/")
+	_, repository, _ := strings.Cut(reference, "/")
 	switch {
 	case !hasPrefix || repository == "":
 		return errors.New(`source is not a place in a registry; want "oci://HOST/REPOSITORY:TAG" or "oci://HOST/REPOSITORY@sha256:…", or plugin = "NAME" for a file`)
-	case strings.Contains(registry, "@"):
+	case userBeforeHost.MatchString(reference):
 		return errors.New("source has a user or a password in it; put those in Docker's credentials file instead")
 	}
 	return nil

@@ -1,7 +1,9 @@
 package e2e_test
 
 import (
+	"os"
 	"os/exec"
+	"path/filepath"
 	"runtime"
 	"strings"
 	"testing"
@@ -12,17 +14,21 @@ import (
 	"github.com/berth-scheduler/berth/internal/testkit/plugintest"
 )
 
-func TestAnArchiveRunsItsExampleElsewhere(t *testing.T) {
+func TestAnArchiveRunsElsewhereAndItsBinaryIsEnough(t *testing.T) {
 	t.Parallel()
-	output := shell(t, t.TempDir(), `
+	dir := t.TempDir()
+	output := shell(t, dir, `
 		"$ROOT/scripts/dist" test "$PWD/out" $PLATFORM
 		(cd out && shasum -a 256 -c SHA256SUMS)
 		tar -xzf out/*.tar.gz && cd berth-test-* && shasum -a 256 -c SHA256SUMS
 		bin/berth version
+		mkdir ../alone && cp bin/berth ../alone
+		PATH= ../alone/berth plugin install --all -o ../unpacked && diff -r bin/plugins ../unpacked
 		cd examples/cluster && ../../bin/berth schedule --candidates candidates.jsonl --requests requests.jsonl`,
 		"ROOT="+plugintest.Root(), "PLATFORM="+runtime.GOOS+"/"+runtime.GOARCH)
 	assert.Contains(t, output, "berth test (ABI version 1")
 	assert.Contains(t, output, "5 placed, 1 unschedulable, 0 errors")
+	startFromNothing(t, "PATH="+filepath.Join(dir, "alone")) // so there is no Go
 }
 
 // Git is told that the module's URL is a local repository, and the other modules
@@ -32,7 +38,8 @@ func TestGoInstallAndEmbeddingFromAGitURL(t *testing.T) {
 	plugintest.Tool(t, "git")
 	proxy, err := exec.Command("go", "env", "GOPROXY").Output()
 	require.NoError(t, err)
-	output := shell(t, t.TempDir(), `
+	dir := t.TempDir()
+	output := shell(t, dir, `
 		git init -q --bare repository.git
 		git="git --git-dir=$PWD/repository.git -C $ROOT --work-tree=. -c user.name=test -c user.email=test@example.com"
 		$git add -A && $git commit -qm snapshot && $git tag v0.1.0
@@ -60,6 +67,8 @@ func TestGoInstallAndEmbeddingFromAGitURL(t *testing.T) {
 	assert.Contains(t, output, "berth v0.1.0 ")
 	assert.Contains(t, output, `{"request":"installed","status":"placed"`)
 	assert.Contains(t, output, "report (green) runs on large")
+	// The source that go install has fetched is out of reach, and so is the network.
+	startFromNothing(t, "PATH="+filepath.Join(dir, "installed")+":"+os.Getenv("PATH"), "GOMODCACHE="+t.TempDir())
 
 	assert.Contains(t, output, "dep\tk8s.io/client-go\tv0.33.4\t")
 	assert.Contains(t, output, "dep\tgoogle.golang.org/grpc\tv1.72.1\t")

@@ -2,6 +2,7 @@ package registry
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -28,6 +29,7 @@ func explain(ref Reference, err error) error {
 	}
 	unreadable, isOfCredentials := errors.AsType[credentialsError](err)
 	_, isOfNetwork := errors.AsType[net.Error](err)
+	untrusted, isOfCertificate := errors.AsType[*tls.CertificateVerificationError](err)
 	_, isPinned := ref.pin()
 	login := "run docker login " + ref.parts.Registry + ", or set DOCKER_CONFIG to the folder of a config.json that has the password"
 	switch {
@@ -35,6 +37,8 @@ func explain(ref Reference, err error) error {
 		return context.Canceled
 	case errors.Is(err, errPlainHTTP), errors.Is(err, http.ErrSchemeMismatch):
 		return errPlainHTTP
+	case isOfCertificate:
+		return fmt.Errorf("%w; if the registry has an authority of its own, add that to the system's, or name its file in SSL_CERT_FILE", untrusted)
 	case isOfCredentials:
 		return fmt.Errorf("cannot read Docker's credentials: %w", unreadable.error)
 	case errors.Is(err, auth.ErrBasicCredentialNotFound):

@@ -23,10 +23,11 @@ type Reference struct{ parts registry.Reference }
 func Parse(text string) (Reference, error) {
 	bare := strings.TrimPrefix(strings.TrimSpace(text), scheme)
 	host, _, _ := strings.Cut(bare, "/")
+	_, afterAt, _ := strings.Cut(bare, "@")
 	switch { // these two don't repeat the text, which may hold a password
 	case strings.Contains(bare, "://"):
 		return Reference{}, errors.New("the reference is a URL; " + wantReference)
-	case strings.Contains(host, "@"):
+	case strings.Contains(afterAt, "/"): // a digest has no slash
 		return Reference{}, errors.New("the reference has a user or a password in it; put those in Docker's credentials file instead")
 	}
 	parts, err := registry.ParseReference(bare)
