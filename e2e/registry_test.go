@@ -126,6 +126,8 @@ func TestARestartOutlastsAnOutageOfTheRegistry(t *testing.T) {
 	}
 	assert.False(t, byDigest.onlyPlugin().Stale, "a digest cannot go out of date")
 	assert.True(t, byTag.onlyPlugin().Stale)
+	assert.EqualValues(t, 1, byTag.metric(`berth_plugin_stale{plugin="prefer",profile="default"}`))
+	assert.Contains(t, byTag.says("status"), "! the plugin default/prefer may be out of date")
 	assert.Contains(t, byTag.logged(), "using the cached plugin")
 	assert.Contains(t, byTag.says("reload"), "the registry could not be reached, so these tags keep their earlier plugins: "+source)
 
@@ -135,7 +137,7 @@ func TestARestartOutlastsAnOutageOfTheRegistry(t *testing.T) {
 	registry.Resume()
 	byTag.ok("POST /v1/reload", "")
 	assert.Equal(t, "2", byTag.picked())
-	assert.False(t, byTag.onlyPlugin().Stale)
+	assert.Contains(t, byTag.says("status", "--strict"), "no problems")
 }
 
 func TestABadArtifactIsRefusedAndTheLastGoodPluginGoesOn(t *testing.T) {

@@ -48,7 +48,7 @@ func (f *eventsFlags) run(ctx context.Context, r remote, _ []string) error {
 		case !client.IsGone(err) || follower.After == nil:
 			return err
 		case !f.skipGaps:
-			return failed(fmt.Errorf("cannot go on after event %d, because %w; give --after the oldest number that is kept, or use --skip-gaps to go on from now", *follower.After, err))
+			return failed(fmt.Errorf("cannot go on after event %d, because %w. To begin again from now, add --skip-gaps; to get what is kept, give --after that number", *follower.After, err))
 		}
 		r.notice("warning: the events after %d are no longer kept, so the next ones are from now; berth get requests shows what has changed", *follower.After)
 		follower.After = nil

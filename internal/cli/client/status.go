@@ -113,6 +113,9 @@ func (s *Status) findPluginProblems() {
 		if p.Health.Failing {
 			s.addProblem("the plugin %s/%s is failing: %s", p.Profile, p.Name, p.Health.LastFault)
 		}
+		if p.Stale {
+			s.addProblem("the plugin %s/%s may be out of date, because its registry could not be reached; run berth reload once that is back", p.Profile, p.Name)
+		}
 	}
 }
 

@@ -98,7 +98,7 @@ func RolledBack(w io.Writer, r client.Rollback) error {
 			fmt.Fprintf(t, "The replica %s has gone back to another version, %s.\n", Safe(other.URL), Safe(other.To))
 		}
 	}
-	fmt.Fprintln(t, "Now correct the files, because a restart would load them again. If this was not what you wanted, run berth rollback --undo.")
+	fmt.Fprintln(t, "Now correct the files, or the tag that has moved, because a restart would load the same version again. If this was not what you wanted, run berth rollback --undo.")
 	return t.Flush()
 }
 

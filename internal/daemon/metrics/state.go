@@ -11,6 +11,7 @@ var (
 	reservations = prometheus.NewDesc("berth_reservations", "Reservations.", nil, nil)
 	guestMemory  = prometheus.NewDesc("berth_plugin_memory_bytes", "Linear memory of a plugin's instances.", []string{"profile", "plugin"}, nil)
 	failing      = prometheus.NewDesc("berth_plugin_failing", "1 from a plugin's failure until its next success.", []string{"profile", "plugin"}, nil)
+	stale        = prometheus.NewDesc("berth_plugin_stale", "1 if a plugin is a cached copy, because its registry could not be reached.", []string{"profile", "plugin"}, nil)
 )
 
 // Watch adds the gauges that are read from a scheduler at each scrape.
@@ -28,6 +29,7 @@ func (m *Metrics) Watch(s *berth.Scheduler) {
 		for _, p := range s.Plugins() {
 			gauge(guestMemory, p.Memory, p.Profile, p.Name)
 			gauge(failing, map[bool]int64{true: 1}[p.Health.Failing], p.Profile, p.Name)
+			gauge(stale, map[bool]int64{true: 1}[p.Stale], p.Profile, p.Name)
 		}
 	}))
 }
