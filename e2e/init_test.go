@@ -90,6 +90,14 @@ func TestInstallReplacesAFileOnlyIfTold(t *testing.T) {
 	assert.Equal(t, "plugins/random.wasm: up to date\n", berthIn(t, dir, "plugin", "install", "random").stdout)
 }
 
+func TestInstallIgnoresTheUsersSettingsOfGo(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	workspace := write(t, dir, "go.work", []byte("go 1.26\n"))
+	shell(t, dir, "berth plugin install random", "GOWORK="+workspace, "GO111MODULE=off", "GOFLAGS=-race")
+	assert.FileExists(t, filepath.Join(dir, "plugins", "random.wasm"))
+}
+
 func TestInstallExplainsWhatItCannotDo(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()

@@ -16,6 +16,9 @@ import (
 // The stock plugins use only the SDK and Go's own library, so their module requires nothing, and Go fetches nothing.
 const goMod = "module github.com/berth-scheduler/berth\n\ngo 1.26.0\n"
 
+// ownSettings replace those of the user, which are meant for their projects. An empty GOFLAGS would let the one of go env -w through.
+var ownSettings = []string{"GOWORK=off", "GO111MODULE=on", "GOFLAGS=-mod=readonly"}
+
 func compile(ctx context.Context, names []string, log io.Writer) (map[string][]byte, error) {
 	root, err := os.MkdirTemp("", "berth-stock")
 	if err != nil {
@@ -37,6 +40,7 @@ func compile(ctx context.Context, names []string, log io.Writer) (map[string][]b
 		if err := tools.Check(ctx, dir); err != nil {
 			return nil, fmt.Errorf("this berth was built from source, so it needs Go to make the stock plugins, which the berth of a release archive doesn't. %w", err)
 		}
+		tools.Env = ownSettings
 		fmt.Fprintf(log, "Building %s with Go.\n", name)
 		if modules[name], err = tools.Build(ctx, dir, log); err != nil {
 			return nil, err

@@ -22,6 +22,8 @@ const rustTarget = "wasm32-unknown-unknown"
 // A Toolchain builds one language.
 type Toolchain struct {
 	Language string
+	// Env is added to the compiler's environment.
+	Env []string
 	// isSource reports whether a file's name shows that its folder is written in this
 	// language.
 	isSource    func(file string) bool
@@ -121,7 +123,7 @@ func (t Toolchain) Build(ctx context.Context, dir string, log io.Writer) ([]byte
 		return nil, err
 	}
 	defer os.RemoveAll(scratch)
-	module, err := t.build(buildJob{ctx, dir, filepath.Join(scratch, "plugin.wasm"), log})
+	module, err := t.build(buildJob{ctx, dir, filepath.Join(scratch, "plugin.wasm"), t.Env, log})
 	if err != nil {
 		return nil, fmt.Errorf("building %s: %w", dir, err)
 	}
@@ -131,12 +133,14 @@ func (t Toolchain) Build(ctx context.Context, dir string, log io.Writer) ([]byte
 type buildJob struct {
 	ctx      context.Context
 	dir, out string
+	env      []string
 	log      io.Writer
 }
 
 func (j buildJob) command(program string, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(j.ctx, program, args...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr = j.dir, j.log, j.log
+	cmd.Env = append(cmd.Environ(), j.env...)
 	return cmd
 }
 
