@@ -135,6 +135,8 @@ PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 # gets the security fixes of these newer ones, and the code that uses them is tested again.
 NETWORK_MODULES := google.golang.org/grpc@v1.85.0 golang.org/x/net@v0.62.0 oras.land/oras-go/v2@v2.7.1
 NETWORK_PACKAGES := ./internal/gateway/... ./internal/registry
+# scripts/dist builds with these, and says why.
+DIST_TAGS := -tags minimal,disable_pgv
 WITH_NETWORK_MODULES := GOFLAGS="$$GOFLAGS -modfile=$(CURDIR)/bin/dist.mod"
 
 bin/dist.mod: go.mod go.sum Makefile
@@ -143,10 +145,10 @@ bin/dist.mod: go.mod go.sum Makefile
 
 # The compiling that make dist takes most of its time for, without its tests.
 compile-dist: bin/dist.mod
-	for platform in $(PLATFORMS); do GOOS=$${platform%/*} GOARCH=$${platform#*/} $(WITH_NETWORK_MODULES) go build -o /dev/null ./cmd/berth || exit 1; done
+	for platform in $(PLATFORMS); do GOOS=$${platform%/*} GOARCH=$${platform#*/} $(WITH_NETWORK_MODULES) go build $(DIST_TAGS) -o /dev/null ./cmd/berth || exit 1; done
 
 dist: $(PLUGINS) bin/dist.mod
-	$(WITH_NETWORK_MODULES) go test -count=1 $(NETWORK_PACKAGES)
+	$(WITH_NETWORK_MODULES) go test $(DIST_TAGS) -count=1 $(NETWORK_PACKAGES)
 	$(WITH_NETWORK_MODULES) scripts/dist $(VERSION) dist $(PLATFORMS)
 
 clean:
