@@ -94,6 +94,7 @@ func (v *version) acceptFetched() {
 	for _, p := range v.plugins {
 		if p.origin.Accepted != nil {
 			p.origin.Accepted()
+			p.origin.Accepted = nil // it may hold the module's bytes
 		}
 	}
 }

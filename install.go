@@ -16,32 +16,33 @@ const (
 	endRollback
 )
 
-// install loads a configuration's plugins, and makes its profiles the engine's.
-func (s *Scheduler) install(ctx context.Context, config Config, rule rollbackRule) (started []string, err error) {
+// install loads a configuration's plugins, and makes its profiles the engine's. Of its result, it sets Started and Stale.
+func (s *Scheduler) install(ctx context.Context, config Config, rule rollbackRule) (Reloaded, error) {
 	running := s.running.Load()
 	next, err := s.loadVersion(ctx, config, nil)
 	if err != nil {
-		return nil, err
+		return Reloaded{}, err
 	}
+	r := Reloaded{Started: []string{}, Stale: next.staleSources()}
 	after := s.history.after(running, next, s.now())
 	if rule == keepRollback && running.withdrawn.isStillIn(next) {
 		s.retire(next.plugins)
 		if next, err = s.loadVersion(ctx, withPolicyOf(config, running.config), running.plugins); err != nil {
-			return nil, err
+			return Reloaded{}, err
 		}
 		next.withdrawn, after = running.withdrawn, s.history
 	}
 	if err := s.activate(ctx, next, after); err != nil {
-		return nil, err
+		return Reloaded{}, err
 	}
 	next.acceptFetched()
-	s.asked, started = config, []string{}
+	s.asked = config
 	for _, p := range next.plugins {
 		if !p.isAmong(running.plugins) {
-			started = append(started, p.profile+"/"+p.entry.Name)
+			r.Started = append(r.Started, p.profile+"/"+p.entry.Name)
 		}
 	}
-	return started, nil
+	return r, nil
 }
 
 // loadVersion is as [Scheduler.loadAll] about the earlier plugins.

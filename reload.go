@@ -58,13 +58,13 @@ func (s *Scheduler) reconfigure(ctx context.Context, config Config, rule rollbac
 	defer cancel()
 	defer context.AfterFunc(s.open, cancel)()
 	_, wasRolledBack := s.RolledBack()
-	started, err := s.install(ctx, config, rule)
+	r, err := s.install(ctx, config, rule)
 	if err != nil && s.open.Err() != nil {
 		return Reloaded{}, engine.ErrClosed
 	} else if err != nil {
 		return Reloaded{}, err
 	}
-	r := Reloaded{Started: started, NeedsRestart: []string{}, Stale: s.running.Load().staleSources()}
+	r.NeedsRestart = []string{}
 	_, r.RolledBack = s.RolledBack()
 	r.RollbackEnded = wasRolledBack && !r.RolledBack
 	if r.RollbackEnded {

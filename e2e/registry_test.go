@@ -108,6 +108,7 @@ func TestAReloadFollowsAMovedTagAndFailsNoRequest(t *testing.T) {
 	registry.Stop()
 	d.says("rollback")
 	assert.Equal(t, "1", d.picked(), "a rollback needs no registry")
+	containsEach(t, d.says("reload"), "the rollback stays in force", "the registry could not be reached")
 }
 
 func TestARestartOutlastsAnOutageOfTheRegistry(t *testing.T) {

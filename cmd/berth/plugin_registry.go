@@ -18,7 +18,7 @@ const referenceHelp = "REF is HOST/REPOSITORY:TAG, with or without oci:// before
 	"A password comes from Docker's credentials file, which docker login writes."
 
 func newFetcher(cmd *cobra.Command, config berth.Config) berth.Fetcher {
-	return registry.NewFetcher(config.CacheDir, logger(cmd))
+	return registry.NewFetcher(config.CacheDir, "", logger(cmd))
 }
 
 func pushCommand() *cobra.Command {

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -148,7 +149,11 @@ func Start(ctx context.Context, path string, logger hclog.Logger) (_ *Daemon, er
 		return nil, err
 	}
 	onRollback := berth.WithAutomaticRollbackHandler(func(berth.Rollback) { d.announcePlugins() })
-	fetcher := berth.WithFetcher(registry.NewFetcher(config.CacheDir, logger))
+	owner, err := filepath.Abs(path)
+	if err != nil {
+		return nil, err
+	}
+	fetcher := berth.WithFetcher(registry.NewFetcher(config.CacheDir, owner, logger))
 	if d.scheduler, err = berth.New(ctx, config, berth.WithLogger(logger), berth.WithObserver(d.metrics.Observer()), onRollback, fetcher); err != nil {
 		return nil, err
 	}

@@ -1,11 +1,13 @@
 package registry
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/google/renameio/v2"
 	"github.com/opencontainers/go-digest"
@@ -14,15 +16,35 @@ import (
 // A cache keeps artifacts in a folder, which several processes may share. The zero cache keeps nothing.
 //
 //	sha256/HEX   a manifest or a module, under its digest
-//	tags/HEX     the digest that a tag last had, under the sha256 of the reference
-type cache struct{ dir string }
+//	tags/HEX     the digest that a tag last had, under the sha256 of the reference and of an owner
+type cache struct {
+	dir string
+	// owner, if set, gets a record of each tag that no other user of the folder changes.
+	owner string
+}
 
 func (c cache) blobPath(d digest.Digest) string {
 	return filepath.Join(c.dir, d.Algorithm().String(), d.Encoded())
 }
 
-func (c cache) tagPath(ref Reference) string {
-	return filepath.Join(c.dir, "tags", digest.FromString(ref.String()).Encoded())
+// tagPaths returns the owner's record of a tag, and then the one that all share.
+func (c cache) tagPaths(ref Reference) []string {
+	path := func(owner string) string {
+		return filepath.Join(c.dir, "tags", digest.FromString(ref.String()+" "+owner).Encoded())
+	}
+	return slices.Compact([]string{path(c.owner), path("")})
+}
+
+func (c cache) digestOf(ref Reference) (digest.Digest, error) {
+	if pinned, isPinned := ref.pin(); isPinned {
+		return pinned, nil
+	}
+	for _, path := range c.tagPaths(ref) {
+		if recorded, err := c.read(path); !errors.Is(err, fs.ErrNotExist) {
+			return digest.Digest(recorded), err
+		}
+	}
+	return "", fs.ErrNotExist
 }
 
 func (c cache) read(path string) ([]byte, error) {
@@ -46,13 +68,8 @@ func (c cache) blob(d digest.Digest) ([]byte, error) {
 
 // artifact returns the artifact of a digest, or the one that a tag had when it was last kept.
 func (c cache) artifact(ref Reference) (a Artifact, err error) {
-	var isPinned bool
-	if a.Digest, isPinned = ref.pin(); !isPinned {
-		recorded, err := c.read(c.tagPath(ref))
-		if err != nil {
-			return a, err
-		}
-		a.Digest = digest.Digest(recorded)
+	if a.Digest, err = c.digestOf(ref); err != nil {
+		return a, err
 	}
 	if a.manifest, err = c.blob(a.Digest); err != nil {
 		return a, err
@@ -70,9 +87,6 @@ func (c cache) keep(ref Reference, a Artifact) error {
 	if c.dir == "" {
 		return errors.New("the user has no cache folder")
 	}
-	if kept, err := c.artifact(ref); err == nil && kept.Digest == a.Digest {
-		return nil
-	}
 	module, err := moduleOf(a.manifest)
 	if err != nil {
 		return err
@@ -86,10 +100,16 @@ func (c cache) keep(ref Reference, a Artifact) error {
 	if _, isPinned := ref.pin(); isPinned {
 		return nil
 	}
-	return write(c.tagPath(ref), []byte(a.Digest))
+	for _, path := range c.tagPaths(ref) {
+		err = errors.Join(err, write(path, []byte(a.Digest)))
+	}
+	return err
 }
 
 func write(path string, data []byte) error {
+	if present, err := os.ReadFile(path); err == nil && bytes.Equal(present, data) {
+		return nil
+	}
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err
 	}

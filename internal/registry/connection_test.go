@@ -1,7 +1,9 @@
 package registry
 
 import (
+	"encoding/base64"
 	"errors"
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
@@ -9,11 +11,13 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/berth-scheduler/berth/internal/testkit/loopback"
 	"github.com/berth-scheduler/berth/internal/testkit/registrytest"
 )
 
@@ -95,4 +99,48 @@ func TestACredentialHelperIsAsked(t *testing.T) {
 	helper := "#!/bin/sh\necho '{\"Username\": \"" + registrytest.User + "\", \"Secret\": \"" + registrytest.Password + "\"}'\n"
 	require.NoError(t, os.WriteFile(filepath.Join(docker, "docker-credential-vault"), []byte(helper), 0o700))
 	push(t, registry.Source("spread:v1"), "the module")
+}
+
+func TestNoErrorRepeatsASecret(t *testing.T) {
+	locked, docker := registrytest.Start(t, registrytest.Options{WantsPassword: true}), t.TempDir()
+	t.Setenv("DOCKER_CONFIG", docker)
+	config := fmt.Sprintf(`{"auths": {%q: {"auth": %q}}}`, locked.Address, base64.StdEncoding.EncodeToString([]byte("a-secret-with-no-user")))
+	require.NoError(t, os.WriteFile(filepath.Join(docker, "config.json"), []byte(config), 0o600))
+	_, err := Pull(t.Context(), parse(t, locked.Source("spread:v1")))
+	require.ErrorContains(t, err, "base64(username:password)")
+	assert.NotContains(t, err.Error(), "secret")
+
+	storage := loopback.FreeAddress(t)
+	redirecting := inFrontOf(t, locked, func(w http.ResponseWriter, r *http.Request) bool {
+		http.Redirect(w, r, "http://"+storage+"/blob?signature=secret", http.StatusTemporaryRedirect)
+		return true
+	})
+	_, err = Pull(t.Context(), parse(t, redirecting+"/spread:v1"))
+	require.ErrorContains(t, err, storage+"/blob")
+	assert.NotContains(t, err.Error(), "secret")
+}
+
+func TestARegistryThatFallsSilentIsAnOutage(t *testing.T) {
+	registry := registrytest.Start(t, registrytest.Options{})
+	push(t, registry.Source("spread:v1"), "the module")
+	var pulling sync.WaitGroup
+	for _, part := range []string{"/manifests/", "/blobs/"} {
+		ref := parse(t, inFrontOf(t, registry, func(w http.ResponseWriter, r *http.Request) bool {
+			if !strings.Contains(r.URL.Path, part) {
+				return false
+			}
+			if part == "/blobs/" {
+				_, _ = w.Write([]byte("the"))
+				_ = http.NewResponseController(w).Flush()
+			}
+			<-r.Context().Done()
+			return true
+		})+"/spread:v1")
+		pulling.Go(func() {
+			_, err := Pull(t.Context(), ref)
+			assert.ErrorIs(t, err, ErrUnreachable)
+			assert.ErrorContains(t, err, map[string]string{"/manifests/": "deadline exceeded", "/blobs/": "i/o timeout"}[part])
+		})
+	}
+	pulling.Wait()
 }

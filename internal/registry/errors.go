@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"regexp"
 
 	"oras.land/oras-go/v2/content"
 	"oras.land/oras-go/v2/errdef"
@@ -40,7 +41,7 @@ func explain(ref Reference, err error) error {
 	case isOfCertificate:
 		return fmt.Errorf("%w; if the registry has an authority of its own, add that to the system's, or name its file in SSL_CERT_FILE", untrusted)
 	case isOfCredentials:
-		return fmt.Errorf("cannot read Docker's credentials: %w", unreadable.error)
+		return errors.New("cannot read Docker's credentials: " + withoutSecrets(unreadable))
 	case errors.Is(err, auth.ErrBasicCredentialNotFound):
 		return errors.New("the registry wants a password; " + login)
 	case status == http.StatusUnauthorized, status == http.StatusForbidden:
@@ -54,7 +55,19 @@ func explain(ref Reference, err error) error {
 	case errors.Is(err, content.ErrMismatchedDigest), errors.Is(err, content.ErrTrailingData):
 		return errors.New("what the registry sent doesn't match its digest, so it was not used; the registry's copy may be damaged")
 	case isOfNetwork, errors.Is(err, io.ErrUnexpectedEOF), status >= http.StatusInternalServerError, status == http.StatusTooManyRequests, status == http.StatusRequestTimeout:
-		return fmt.Errorf("%w: %w", ErrUnreachable, err)
+		return fmt.Errorf("%w: %s", ErrUnreachable, withoutSecrets(err))
 	}
-	return err
+	return errors.New(withoutSecrets(err))
+}
+
+var (
+	// A registry may redirect to a URL whose query is a signature.
+	urlQuery = regexp.MustCompile(`(https?://[^?"\s]*)\?[^"\s]*`)
+	// oras-go quotes a credential that it cannot split into a user and a password.
+	quotedCredential = regexp.MustCompile(`(?s)auth '.*'`)
+)
+
+// withoutSecrets is for a library's errors, which reach the log and the API.
+func withoutSecrets(err error) string {
+	return quotedCredential.ReplaceAllString(urlQuery.ReplaceAllString(err.Error(), "$1"), "auth")
 }

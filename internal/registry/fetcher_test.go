@@ -2,6 +2,7 @@ package registry
 
 import (
 	"bytes"
+	"context"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -62,7 +63,7 @@ func TestOnlyAnOutageFallsBackToTheCache(t *testing.T) {
 				}
 				return isBroken
 			}) + "/spread:v1"
-			fetch := NewFetcher(t.TempDir(), hclog.NewNullLogger())
+			fetch := NewFetcher(t.TempDir(), "", hclog.NewNullLogger())
 			fetchAndAccept(t, fetch, source)
 			broken.Store(true)
 
@@ -90,7 +91,7 @@ func TestWhatIsCachedIsNotFetchedAgain(t *testing.T) {
 		}
 		return false
 	}) + "/spread"
-	fetch := NewFetcher(t.TempDir(), hclog.NewNullLogger())
+	fetch := NewFetcher(t.TempDir(), "", hclog.NewNullLogger())
 	for _, version := range []string{":v1", ":v1", "@" + pushed} {
 		assert.Equal(t, "the module", fetchAndAccept(t, fetch, repository+version))
 	}
@@ -100,7 +101,10 @@ func TestWhatIsCachedIsNotFetchedAgain(t *testing.T) {
 
 func TestADamagedCacheIsNeverUsedAndIsRepaired(t *testing.T) {
 	registry, dir := registrytest.Start(t, registrytest.Options{}), t.TempDir()
-	source, fetch := registry.Source("spread:v1"), NewFetcher(dir, hclog.NewNullLogger())
+	source := registry.Source("spread:v1")
+	fetch := func(ctx context.Context, source string) (berth.Fetched, error) { // each time as after a restart
+		return NewFetcher(dir, "", hclog.NewNullLogger())(ctx, source)
+	}
 	push(t, source, "the module")
 	fetchAndAccept(t, fetch, source)
 	files, err := filepath.Glob(filepath.Join(dir, "registry", "*", "*"))
@@ -122,7 +126,36 @@ func TestACacheThatCannotBeWrittenIsAWarning(t *testing.T) {
 	require.NoError(t, os.WriteFile(notAFolder, nil, 0o600))
 	push(t, registry.Source("spread:v1"), "the module")
 	var log bytes.Buffer
-	fetch := NewFetcher(notAFolder, hclog.New(&hclog.LoggerOptions{Output: &log}))
+	fetch := NewFetcher(notAFolder, "", hclog.New(&hclog.LoggerOptions{Output: &log}))
 	assert.Equal(t, "the module", fetchAndAccept(t, fetch, registry.Source("spread:v1")))
-	assert.Contains(t, log.String(), "the next start needs its registry")
+	assert.Contains(t, log.String(), "a start or a reload needs its registry")
+}
+
+func TestADaemonFallsBackOnItsOwnLastPlugin(t *testing.T) {
+	registry, dir := registrytest.Start(t, registrytest.Options{}), t.TempDir()
+	source := registry.Source("spread:v1")
+	start := func(owner string) berth.Fetcher { return NewFetcher(dir, owner, hclog.NewNullLogger()) }
+	daemon := start("daemon")
+	push(t, source, "deployed")
+	fetchAndAccept(t, daemon, source)
+	push(t, source, "only checked")
+	fetchAndAccept(t, start(""), source)
+	registry.Stop()
+
+	assert.Equal(t, "only checked", fetchAndAccept(t, start("a new daemon"), source))
+	assert.Equal(t, "deployed", fetchAndAccept(t, daemon, source), "at a reload")
+	assert.Equal(t, "deployed", fetchAndAccept(t, start("daemon"), source), "at a restart")
+}
+
+func TestAnOutageNeverBringsAnOlderPluginBack(t *testing.T) {
+	registry, dir := registrytest.Start(t, registrytest.Options{}), t.TempDir()
+	source, fetch := registry.Source("spread:v1"), NewFetcher(dir, "daemon", hclog.NewNullLogger())
+	push(t, source, "older")
+	fetchAndAccept(t, fetch, source)
+	push(t, source, "newer")
+	require.NoError(t, os.Mkdir(filepath.Join(dir, "registry", "sha256", digest.FromString("newer").Encoded()), 0o700)) // so that it cannot be cached
+	fetchAndAccept(t, fetch, source)
+	registry.Stop()
+	_, err := fetch(t.Context(), source)
+	assert.ErrorContains(t, err, "the cache has no good copy")
 }

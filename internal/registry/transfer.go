@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"time"
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
@@ -15,7 +16,7 @@ import (
 )
 
 const (
-	// answerTimeout is for the manifest. It is short, because a start waits this long for a registry that hangs.
+	// answerTimeout is for the manifest, and for each pause within a module. It is short, because a start waits this long for a registry that hangs.
 	answerTimeout = 10 * time.Second
 	// transferTimeout is for a module.
 	transferTimeout = 2 * time.Minute
@@ -84,12 +85,23 @@ func pullManifest(ctx context.Context, repository *remote.Repository) (Artifact,
 func pullModule(ctx context.Context, repository *remote.Repository, module ocispec.Descriptor) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, transferTimeout)
 	defer cancel()
+	ctx, giveUp := context.WithCancelCause(ctx)
+	silence := time.AfterFunc(answerTimeout, func() { giveUp(os.ErrDeadlineExceeded) })
+	defer silence.Stop()
 	body, err := repository.Blobs().Fetch(ctx, module)
 	if err != nil {
 		return nil, err
 	}
 	defer body.Close()
-	return readVerified(body, module)
+	return readVerified(io.TeeReader(body, postponer{silence}), module)
+}
+
+// A postponer starts its timer again whenever bytes arrive.
+type postponer struct{ timer *time.Timer }
+
+func (p postponer) Write(data []byte) (int, error) {
+	p.timer.Reset(answerTimeout)
+	return len(data), nil
 }
 
 // readVerified stands in for content.ReadAll, whose own limit on size is below ours.
