@@ -155,3 +155,52 @@ func TestAllocationsDoNotGrowWithTheCandidates(t *testing.T) {
 	}
 	assert.Equal(t, int(allocations(50)), int(allocations(5000)))
 }
+
+func TestAStartSectionRunsOnceBeforeInitialize(t *testing.T) {
+	// Each step appends its digit to the number at address 1024.
+	const steps = `
+		(func $step (param $digit i32)
+			(i32.store (i32.const 1024) (i32.add (i32.mul (i32.load (i32.const 1024)) (i32.const 10)) (local.get $digit))))
+		(func $start
+			(call $log (i32.const 1) (i32.const 0) (i32.const 4))
+			(if (i32.ne (i32.const -2) (call $request (i32.const 1) (i32.const 0) (i32.const 0) (i32.const 0) (i32.const 0))) (then (unreachable)))
+			(call $step (i32.const 1)))
+		(start $start)`
+	for want, fields := range map[int]string{1: steps, 12: steps + `(func (export "_initialize") (call $step (i32.const 2)))`} {
+		var log recordedLog
+		guest := plugintest.Misbehaving(t, fmt.Sprintf("(if (i32.ne (i32.load (i32.const 1024)) (i32.const %d)) (then (unreachable)))", want), fields)
+		r := newRig(t, load(t, host.New(host.Options{Logger: log.logger()}), guest, host.Limits{}), engine.Observer{})
+		assert.NoError(t, r.marked(""))
+		assert.Contains(t, log.take(), "mark")
+	}
+}
+
+func TestReleasedReadsTheWholeRequestWhenOnlySomeMembersLeave(t *testing.T) {
+	// The hook released reads the fields, and the filter traps unless it has seen these values.
+	var reads, checks string
+	for i, field := range []struct {
+		kind  abi.Field
+		value uint64
+	}{
+		{abi.FieldID, 'r'},
+		{abi.FieldCount, 3},
+		{abi.FieldDemand, 1500},
+		{abi.FieldLabel, 'x'},
+		{abi.FieldSpec, '7'},
+	} {
+		at := 2048 + 8*i
+		reads += fmt.Sprintf("(drop (call $request (i32.const %d) (i32.const 1024) (i32.const 3) (i32.const %d) (i32.const 8)))", field.kind, at)
+		checks += fmt.Sprintf("(if (i32.ne (i32.load (i32.const %d)) (i32.const %d)) (then (unreachable)))", at, field.value)
+	}
+	r := run(t, plugintest.Guest(t, `"hooks": ["filter", "released"], "class": "stateful"`, `
+		(data (i32.const 1024) "gpu")
+		(func (export "berth_released") (param i32) (result i32) `+reads+` (i32.const 0))
+		(func (export "berth_filter") (param i32) (result i32) (if (call $marked) (then `+checks+`)) (i32.const 0))`), host.Limits{})
+	require.NoError(t, r.Put(engine.Candidate{ID: "a", Capacity: gpu(8000)}))
+	_, err := r.Schedule(t.Context(), engine.Request{
+		ID: "r", Count: 3, Demand: gpu(1500), Labels: map[string]string{"gpu": "x"}, Spec: map[string]json.RawMessage{"gpu": []byte("7")},
+	})
+	require.NoError(t, err)
+	require.NoError(t, r.ReleasePart("r", engine.Placement{Candidate: "a", Count: 1}))
+	assert.NoError(t, r.marked(""))
+}
