@@ -16,7 +16,7 @@ import (
 )
 
 func pluginCommand() *cobra.Command {
-	return group("plugin", "Work with plugins", newCommand(), buildCommand(), testCommand(), inspectCommand(), listCommand(), installCommand(), pushCommand(), pullCommand())
+	return group("plugin", "Work with plugins", newCommand(), updateCommand(), buildCommand(), testCommand(), inspectCommand(), listCommand(), installCommand(), pushCommand(), pullCommand())
 }
 
 func newHost(cmd *cobra.Command, cacheDir string) *host.Host {

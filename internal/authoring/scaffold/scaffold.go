@@ -1,5 +1,5 @@
 // Package scaffold creates the folder of a new plugin: its source, a test, sample inputs and a
-// copy of the SDK.
+// copy of the SDK. It also brings that copy up to date.
 package scaffold
 
 import (
@@ -101,12 +101,25 @@ func (p Plugin) files() (map[string][]byte, error) {
 			return nil, err
 		}
 	}
-	return files, eachFile(berth.SDKSource(), ".", func(from string) (err error) {
+	err := eachFile(berth.SDKSource(), ".", func(from string) (err error) {
 		if to, wanted := sdkFolders[p.Language][path.Dir(from)]; wanted && !strings.HasSuffix(from, "_test.go") {
 			files[path.Join(to, path.Base(from))], err = fs.ReadFile(berth.SDKSource(), from)
 		}
 		return err
 	})
+	files[checksumFile] = formatChecksums(sdkPart(files))
+	return files, err
+}
+
+// sdkPart returns those of a new plugin's files that are its copy of the SDK.
+func sdkPart(files map[string][]byte) map[string][]byte {
+	part := map[string][]byte{}
+	for name, content := range files {
+		if name == sdkHeader || strings.HasPrefix(name, sdkFolder+"/") {
+			part[name] = content
+		}
+	}
+	return part
 }
 
 func eachFile(files fs.FS, root string, visit func(path string) error) error {
