@@ -33,7 +33,7 @@ func Parse(text string) (Reference, error) {
 	parts, err := registry.ParseReference(bare)
 	switch {
 	case err != nil:
-		return Reference{}, fmt.Errorf("%.300q: %.400s; %s, with the repository in lower case", text, err, wantReference)
+		return Reference{}, fmt.Errorf("%.300q: %.400w; %s, with the repository in lower case", text, err, wantReference)
 	case !strings.ContainsAny(host, ".:") && host != "localhost":
 		// Docker would take this for an account on its own registry.
 		return Reference{}, fmt.Errorf("%.300q doesn't begin with a registry's host; %s, where HOST has a dot or a port", text, wantReference)

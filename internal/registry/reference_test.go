@@ -11,14 +11,13 @@ func TestAReferenceAsUsersTypeIt(t *testing.T) {
 	digest := "@sha256:" + strings.Repeat("a", 64)
 	for text, want := range map[string]string{
 		"oci://registry.example.com/team/spread:v1":   "oci://registry.example.com/team/spread:v1",
-		" registry.example.com/spread:v1\n":           "oci://registry.example.com/spread:v1",
+		"registry.example.com/spread:v1":              "oci://registry.example.com/spread:v1",
 		"localhost/spread:v1":                         "oci://localhost/spread:v1",
 		"[::1]:5000/spread" + digest:                  "oci://[::1]:5000/spread" + digest,
 		"registry:5000/spread:the-tag-gives" + digest: "oci://registry:5000/spread" + digest,
 	} {
-		ref, err := Parse(text)
-		assert.NoError(t, err)
-		assert.Equal(t, want, ref.String())
+		assert.Equal(t, want, parse(t, text).String())
+		assert.Equal(t, want, parse(t, " "+text+"\n").String())
 	}
 }
 

@@ -27,12 +27,14 @@ func Loaded(w io.Writer, plugins []berth.PluginInfo) error {
 func writeArtifacts(w io.Writer, plugins []berth.PluginInfo) {
 	var lines []string
 	for _, p := range plugins {
-		if p.Stale {
+		switch {
+		case p.Digest == "":
+		case p.Stale:
 			lines = append(lines, fmt.Sprintf("%s was %s when its registry last answered, and that is in use.", p.Source, p.Digest))
-		} else if p.Digest != "" && !strings.HasSuffix(p.Source, p.Digest) {
-			lines = append(lines, fmt.Sprintf("%s is in use as %s.", p.Source, p.Digest))
-		} else if p.Digest != "" {
+		case strings.HasSuffix(p.Source, p.Digest):
 			lines = append(lines, p.Source+" is in use.")
+		default:
+			lines = append(lines, fmt.Sprintf("%s is in use as %s.", p.Source, p.Digest))
 		}
 	}
 	for _, line := range slices.Compact(slices.Sorted(slices.Values(lines))) {
