@@ -89,10 +89,37 @@ func bindAll(b *testing.B, percentage string, extender *replica) (rate float64) 
 	return rate
 }
 
+// BenchmarkKubernetesMemoryOfPods starts Berth on 5,000 nodes, before and after 10,000 pods are bound to them.
+func BenchmarkKubernetesMemoryOfPods(b *testing.B) {
+	const size = 10_000
+	p := startPlane(b)
+	p.addLargeFleet()
+	b.Setenv("GOGC", "2") // so that the heap holds little but what is live
+	liveHeap := func() float64 {
+		d := p.startBerth(replica{})
+		defer d.stop(syscall.SIGTERM)
+		time.Sleep(5 * time.Second) // the queue takes its copy of the pods after Berth is ready
+		collections := func() float64 { return d.metric("go_gc_duration_seconds_count") }
+		before := collections()
+		d.eventually(func() bool { return collections() >= before+2 }) // each scrape makes garbage
+		return d.metric("go_memstats_heap_alloc_bytes")
+	}
+	empty := liveHeap()
+	var pods []*corev1.Pod
+	for i := range size {
+		pods = append(pods, with(pod(fmt.Sprint("pod-", i), 1), func(p *corev1.Pod) { p.Spec.NodeName = largeFleetNode(i % 5000) }))
+	}
+	p.addPods(pods...)
+	b.ReportMetric((liveHeap()-empty)/size, "B/pod")
+	b.ReportMetric(0, "ns/op")
+}
+
+func largeFleetNode(i int) string { return fmt.Sprintf("b%d-r%d-h%d", i/640, i/40, i) }
+
 func (p *plane) addLargeFleet() {
 	var nodes []*corev1.Node
 	for i := range 5000 {
-		nodes = append(nodes, node(fmt.Sprintf("b%d-r%d-h%d", i/640, i/40, i), 16+i%4*16))
+		nodes = append(nodes, node(largeFleetNode(i), 16+i%4*16))
 	}
 	p.addNodes(nodes...)
 }
