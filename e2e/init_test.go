@@ -37,7 +37,7 @@ func startFromNothing(t *testing.T, env ...string) {
 
 	output := shell(t, dir, script.String()+"berth plugin install spread && berth plugin inspect plugins/spread.wasm", env...)
 	containsEach(t, output, "plugins/least-allocated.wasm", "4 placed, 0 unschedulable, 0 errors", "insufficient gpu", "plugins/spread.wasm: ")
-	assert.Regexp(t, `(?m)^second +placed .* gpu-1`, output)
+	assert.Regexp(t, `(?m)^second +default +placed .* gpu-1`, output)
 }
 
 func berthIn(t *testing.T, dir string, args ...string) result {
@@ -87,7 +87,7 @@ func TestInstallReplacesAFileOnlyIfTold(t *testing.T) {
 	installed, err := os.ReadFile(own)
 	require.NoError(t, err)
 	assert.True(t, bytes.Equal(plugintest.Stock(t, "random"), installed), "it is the file that make builds")
-	assert.Equal(t, "plugins/random.wasm: up to date\n", berthIn(t, dir, "plugin", "install", "random").stdout)
+	assert.Equal(t, "plugins/random.wasm: up to date\n", berthIn(t, dir, "plugin", "install", "random", "builtin:random", "random.wasm").stdout)
 }
 
 func TestInstallIgnoresTheUsersSettingsOfGo(t *testing.T) {
@@ -103,6 +103,7 @@ func TestInstallExplainsWhatItCannotDo(t *testing.T) {
 	dir := t.TempDir()
 	berthIn(t, dir, "plugin", "install", "sprad").failsInOneLine(t, 2, `did you mean "spread"?`)
 	berthIn(t, dir, "plugin", "install", "../spread").failsInOneLine(t, 2, "there is no stock plugin")
+	berthIn(t, dir, "plugin", "install", "127.0.0.1:1/spread:v1").failsInOneLine(t, 2, "berth plugin pull")
 	berthIn(t, dir, "plugin", "install").failsInOneLine(t, 2, "--all")
 
 	withoutGo := command("plugin", "install", "spread", "-o", filepath.Join(dir, "plugins"))

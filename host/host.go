@@ -79,17 +79,20 @@ func (l Limits) Or(other Limits) Limits {
 
 // Validate returns an error unless each limit is 0 or within its bounds.
 func (l Limits) Validate() error {
-	switch {
-	case l.Timeout < 0:
-		return fmt.Errorf("timeout is %v; want more than 0", l.Timeout)
-	case l.Memory != 0 && (l.Memory < MinMemory || l.Memory > MaxMemory):
-		return fmt.Errorf("memory is %d bytes; want from 64KiB to 2GiB", l.Memory)
-	case l.CompileTimeout < 0:
-		return fmt.Errorf("compile_timeout is %v; want more than 0", l.CompileTimeout)
-	case l.CompileMemory != 0 && l.CompileMemory < minCompileMemory:
-		return fmt.Errorf("compile_memory is %d bytes; want at least 64MiB", l.CompileMemory)
+	var errs []error
+	if l.Timeout < 0 {
+		errs = append(errs, fmt.Errorf("timeout is %v; want more than 0", l.Timeout))
 	}
-	return nil
+	if l.Memory != 0 && (l.Memory < MinMemory || l.Memory > MaxMemory) {
+		errs = append(errs, fmt.Errorf("memory is %d bytes; want from 64KiB to 2GiB", l.Memory))
+	}
+	if l.CompileTimeout < 0 {
+		errs = append(errs, fmt.Errorf("compile_timeout is %v; want more than 0", l.CompileTimeout))
+	}
+	if l.CompileMemory != 0 && l.CompileMemory < minCompileMemory {
+		errs = append(errs, fmt.Errorf("compile_memory is %d bytes; want at least 64MiB", l.CompileMemory))
+	}
+	return errors.Join(errs...)
 }
 
 // A Host loads modules. It is safe for concurrent use.

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -15,6 +16,7 @@ import (
 	"github.com/berth-scheduler/berth/internal/authoring/stock"
 	"github.com/berth-scheduler/berth/internal/cli/report"
 	"github.com/berth-scheduler/berth/internal/input"
+	"github.com/berth-scheduler/berth/internal/registry"
 )
 
 func installCommand() *cobra.Command {
@@ -31,6 +33,12 @@ func installCommand() *cobra.Command {
 				return errors.New("want either the names of stock plugins, or --all; berth plugin list shows the names")
 			} else if all {
 				names = stock.Names()
+			}
+			for i, name := range names {
+				if _, err := registry.Parse(name); err == nil {
+					return fmt.Errorf("%.300q is in a registry, and is no stock plugin; get it with berth plugin pull REF -o FILE", name)
+				}
+				names[i] = strings.TrimSuffix(strings.TrimPrefix(name, "builtin:"), ".wasm") // as plugin list, or an error, has spelled it
 			}
 			if err := stock.CheckNames(names); err != nil {
 				return err

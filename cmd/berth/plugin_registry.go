@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -63,7 +64,6 @@ func pullCommand() *cobra.Command {
 		RunE:  func(cmd *cobra.Command, args []string) error { return pull(cmd, args[0], out) },
 	}
 	cmd.Flags().StringVarP(&out, "output", "o", "", "the `FILE` to write")
-	_ = cmd.MarkFlagRequired("output") // the flag exists
 	return cmd
 }
 
@@ -73,7 +73,7 @@ func pull(cmd *cobra.Command, reference, out string) error {
 		return err
 	}
 	if info, err := os.Stat(out); out == "" || err == nil && !info.Mode().IsRegular() {
-		return fmt.Errorf("-o is %q; want the path of a file, such as plugins/NAME.wasm", out)
+		return errors.New("want -o with the path of a file to write, such as -o plugins/NAME.wasm")
 	}
 	artifact, err := registry.Pull(cmd.Context(), ref)
 	if err != nil {

@@ -154,6 +154,7 @@ func Start(ctx context.Context, path string, logger hclog.Logger) (_ *Daemon, er
 		return nil, err
 	}
 	fetcher := berth.WithFetcher(registry.NewFetcher(config.CacheDir, owner, logger))
+	logger.Info("loading the plugins; each new one takes a few seconds to compile")
 	if d.scheduler, err = berth.New(ctx, config, berth.WithLogger(logger), berth.WithObserver(d.metrics.Observer()), onRollback, fetcher); err != nil {
 		return nil, err
 	}

@@ -33,7 +33,7 @@ func AsText(r io.Reader) io.Reader { return transform.NewReader(r, unicode.BOMOv
 func Config(path string) (berth.Config, error) {
 	file, err := os.Open(path)
 	if err != nil {
-		return berth.Config{}, fmt.Errorf("%w; name the configuration with -c FILE", err)
+		return berth.Config{}, fmt.Errorf("%w; name the configuration with -c FILE, or start a project with berth init DIR", err)
 	}
 	defer file.Close()
 	return berth.ParseConfig(AsText(file), path)

@@ -75,3 +75,10 @@ func TestAManifestThatIsNotAPlugins(t *testing.T) {
 		assert.ErrorContains(t, err, want)
 	}
 }
+
+func TestTheFilesSHA256IsNotTheDigest(t *testing.T) {
+	registry := registrytest.Start(t, registrytest.Options{})
+	push(t, registry.Source("spread:v1"), "the module")
+	_, err := Pull(t.Context(), parse(t, registry.Source("spread@"+digest.FromString("the module").String())))
+	assert.ErrorContains(t, err, "not the sha256 of the .wasm file")
+}

@@ -19,6 +19,8 @@ import (
 // ErrUnreachable means that the registry gave no answer, or said that it is in trouble. A later try may work.
 var ErrUnreachable = errors.New("the registry could not be reached")
 
+const wantArtifactDigest = "want the digest that berth plugin push prints, which is not the sha256 of the .wasm file"
+
 // A credentialsError is a fault of Docker's credentials file, or of a helper that it names.
 type credentialsError struct{ error }
 
@@ -47,7 +49,9 @@ func explain(ref Reference, err error) error {
 	case status == http.StatusUnauthorized, status == http.StatusForbidden:
 		return fmt.Errorf("the registry has refused access, with the status %d; check the repository's name, and %s", status, login)
 	case errors.Is(err, errNoManifest) && isPinned:
-		return errors.New("the registry has no artifact with this digest; want the digest that berth plugin push prints, which is not the sha256 of the .wasm file")
+		return errors.New("the registry has no artifact with this digest; " + wantArtifactDigest)
+	case status == http.StatusInternalServerError && isPinned: // as the reference registry answers if the digest is that of a layer
+		return fmt.Errorf("%w: %s; if it is up, the digest may be wrong: %s", ErrUnreachable, withoutSecrets(err), wantArtifactDigest)
 	case errors.Is(err, errNoManifest):
 		return errors.New("the registry has no such repository or tag")
 	case errors.Is(err, errdef.ErrNotFound):
