@@ -255,8 +255,8 @@ func TestALinkedSDKIsExplained(t *testing.T) {
 		dir := newPlugin(t, language)
 		name, _, _ := strings.Cut(file, "/")
 		require.NoError(t, os.Rename(filepath.Join(dir, name), filepath.Join(dir, "..", "shared")))
-		require.NoError(t, os.Symlink("../shared", filepath.Join(dir, name)))
+		require.NoError(t, os.Symlink("../elsewhere", filepath.Join(dir, name)))
 		_, err := scaffold.FindSDK(t.Context(), dir)
-		assert.ErrorContains(t, err, name+" is a link to ../shared")
+		assert.ErrorContains(t, err, name+" is a link to ../elsewhere")
 	}
 }
