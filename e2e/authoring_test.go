@@ -20,10 +20,7 @@ import (
 func shell(t *testing.T, dir, script string, env ...string) string {
 	t.Helper()
 	cmd := exec.Command("bash", "-e", "-c", "trap 'kill $(jobs -p) 2>/dev/null || true' EXIT\n"+script)
-	goCache, err := exec.Command("go", "env", "GOCACHE").Output()
-	require.NoError(t, err)
-	cmd.Dir, cmd.Env = dir, command().Env
-	cmd.Env = append(cmd.Env, "PATH="+filepath.Dir(binary)+":"+os.Getenv("PATH"), "GOPROXY=off", "GOCACHE="+strings.TrimSpace(string(goCache)))
+	cmd.Dir, cmd.Env = dir, append(buildingEnv(t), "PATH="+filepath.Dir(binary)+":"+os.Getenv("PATH"))
 	cmd.Env = append(cmd.Env, env...)
 	output, err := cmd.CombinedOutput()
 	require.NoError(t, err, string(output))

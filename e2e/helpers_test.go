@@ -52,6 +52,13 @@ func command(args ...string) *exec.Cmd {
 	return cmd
 }
 
+// buildingEnv is the environment of [command], for a program that runs Go. Go has no network in it, and keeps its usual cache.
+func buildingEnv(t testing.TB) []string {
+	goCache, err := exec.Command("go", "env", "GOCACHE").Output()
+	require.NoError(t, err)
+	return append(command().Env, "GOPROXY=off", "GOCACHE="+strings.TrimSpace(string(goCache)))
+}
+
 func run(t testing.TB, stdin string, args ...string) result {
 	t.Helper()
 	return finish(t, command(args...), stdin)

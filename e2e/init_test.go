@@ -3,7 +3,6 @@ package e2e_test
 import (
 	"bytes"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -42,9 +41,7 @@ func startFromNothing(t *testing.T, env ...string) {
 
 func berthIn(t *testing.T, dir string, args ...string) result {
 	cmd := command(args...)
-	goCache, err := exec.Command("go", "env", "GOCACHE").Output()
-	require.NoError(t, err)
-	cmd.Dir, cmd.Env = dir, append(cmd.Env, "GOPROXY=off", "GOCACHE="+strings.TrimSpace(string(goCache)))
+	cmd.Dir, cmd.Env = dir, buildingEnv(t)
 	return finish(t, cmd, "")
 }
 
